@@ -1,0 +1,13 @@
+# Asynchronous Q-learning. n_step=1 is the one-step variant, and null the paper's n-step one.
+defaults: [base/q, _self_]
+
+name: async_q
+schema: rlplat.config.AsyncQConfig
+module: rlplat.modules.async_q.AsyncQModule
+lr: 1e-3
+unroll_length: 5 # steps that a worker takes between its updates
+n_step: null
+huber: true
+target_every: 50 # updates, of all workers together, between copies to the shared target
+epsilon_end: 0.02 # of the first worker
+epsilon_end_max: 0.2 # of the last; the others lie between, in equal ratios

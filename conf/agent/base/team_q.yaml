@@ -1,0 +1,14 @@
+# @package agent
+defaults: [replay, _self_]
+
+schema: rlplat.config.TeamQConfig
+module: rlplat.modules.team_q.TeamQModule
+recurrent: true
+replay: sequences # or episodes
+batch_size: 32 # sequences: each of one team under a mixer, else of one agent
+update_every: 16
+n_step: null
+td_lambda: 0.6
+mixer_size: 32 # width of QMIX's mixing layer
+network:
+  hidden: [64]

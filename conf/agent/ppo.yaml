@@ -1,0 +1,15 @@
+defaults: [base/policy_gradient, _self_]
+
+name: ppo
+schema: rlplat.config.PpoConfig
+module: rlplat.modules.ppo.PpoModule
+loss: rlplat.losses.ppo.Ppo
+lr: 1e-3
+unroll_length: 128 # steps of each copy in a rollout
+epochs: 4
+batch_size: 256 # transitions in a minibatch
+sequence_length: 16 # when recurrent, the steps in each sequence of a minibatch
+clip: 0.2
+gae_lambda: 0.95
+normalise_obs: false # by their running mean and deviation, saved with the policy
+normalise_rewards: false # by the running deviation of the discounted return

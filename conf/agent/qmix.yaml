@@ -1,0 +1,5 @@
+# QMIX: a team is worth a monotonic, state-dependent mix of its members.
+defaults: [base/team_q, _self_]
+
+name: qmix
+mixer: monotonic

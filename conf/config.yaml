@@ -1,0 +1,44 @@
+# Later wins: these defaults, conf/tuned/, a config file of your own, the command line.
+defaults:
+  - _self_
+  - agent: vdn
+  - env: nmmo
+  - hardware: auto
+  - tuned: auto # by agent, environment and id; tuned=none turns it off
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+total_steps: 100_000 # a step is one `step` of one environment copy, whatever its agents
+max_time: null # seconds of training; reaching it is a normal finish
+
+eval:
+  episodes: 10 # 0 skips evaluation
+  every: 25_000 # steps; 0 evaluates only at the end
+  greedy: true # take the best action instead of sampling
+  max_steps: 30_000 # an episode that is still going is cut here
+
+checkpoint:
+  every: 25_000 # steps; 0 saves only at the end, or when interrupted
+  keep: 3 # numbered checkpoints kept, to fall back on if the last is damaged
+
+tracking:
+  uri: null # MLFLOW_TRACKING_URI, else sqlite:///mlflow.db in the working folder
+  experiment: rlplat
+
+health:
+  max_nan_streak: 25 # non-finite steps or updates in a row that stop the run
+  nan_reports: 3 # how many NaN events are saved with their batch
+  max_restarts: 5 # worker restarts that stop the run when exceeded
+  worker_timeout: 60 # seconds without an answer after which a worker counts as hung
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${agent.name}_${env.name}_${unique:}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d_%H-%M-%S}_${unique:}
+  output_subdir: null # the run saves its own config.yaml, with `auto` resolved
+  help:
+    app_name: rlplat train
+    header: "rlplat train [OVERRIDES]: one run, or with -m a sweep.\n"
+    footer: "Example: rlplat train agent=ppo env=cartpole seed=1\nHydra's own flags: --hydra-help\n"

@@ -1,0 +1,8 @@
+# @package env
+schema: rlplat.config.LibraryConfig
+kwargs: {} # for the environment's constructor: +env.kwargs.NAME=VALUE
+clip_rewards: false # to [-1, 1], for learning only
+channels: auto # of images: first or last, where their shape does not tell
+teams: one # or by_name (red_0 with red_1), or alone
+shared_reward: false # true: a team counts its reward once instead of summing it
+agent_id: true # with several agents, each observes which one it is

@@ -1,0 +1,5 @@
+defaults: [base/library, _self_]
+
+name: gym
+adapter: rlplat.envs.gym.GymGame
+id: ??? # a Gymnasium id, or module:Name-v0

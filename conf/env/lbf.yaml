@@ -1,0 +1,6 @@
+# Level-based foraging.
+defaults: [gym, _self_]
+
+name: lbf
+adapter: rlplat.envs.lbf.LbfGame
+id: Foraging-2s-8x8-2p-2f-coop-v3

@@ -1,0 +1,5 @@
+defaults: [base/library, _self_]
+
+name: pettingzoo
+adapter: rlplat.envs.pettingzoo.PettingZooGame
+id: ??? # a module that has parallel_env()

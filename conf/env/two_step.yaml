@@ -1,0 +1,6 @@
+# The QMIX paper's two-step game.
+defaults: [pettingzoo, _self_]
+
+name: two_step
+id: rlplat.envs.two_step
+shared_reward: true

@@ -1,0 +1,1 @@
+# No tuned settings: the agent's and the environment's own defaults apply.

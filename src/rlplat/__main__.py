@@ -1,0 +1,5 @@
+import sys
+
+from rlplat.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,25 @@
+"""`rlplat doctor OVERRIDES`: the checks made before a run, with no training."""
+
+from pathlib import Path
+
+from rlplat.compose import App, checked
+from rlplat.console import out, quiet_libraries
+
+
+def main(arguments: list[str]) -> None:
+    if {"-h", "--help"} & set(arguments):
+        out.print(
+            "usage: rlplat doctor [OVERRIDES]\n\nChecks the run that `rlplat train OVERRIDES` would make."
+        )
+        return
+    app = App(arguments)
+    composed = app.compose(app.overrides)
+    cfg = checked(composed)
+    with quiet_libraries():
+        from rlplat import preflight
+
+        plan = preflight.check(cfg, Path(str(composed.hydra.run.dir)).absolute())
+    out.print(plan.table())
+    out.print(
+        f"{cfg.agent.name} on {cfg.env.name} fits. A probe step and a trial update both worked."
+    )

@@ -1,0 +1,51 @@
+"""Play a checkpoint, on the episodes that the run's own evaluation uses."""
+
+import argparse
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlplat.console import out, quiet_libraries
+from rlplat.errors import Refusal
+
+USUAL_EPISODES = 10
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("rlplat eval", description=__doc__)
+    parser.add_argument("run", metavar="RUN", help="a run folder, a checkpoint or an MLflow run id")
+    parser.add_argument(
+        "--episodes", type=int, metavar="N", help="default: the run's eval.episodes"
+    )
+    parser.add_argument(
+        "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the first episode"
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options = parser.parse_args(arguments)
+    if options.episodes is not None and options.episodes < 1:
+        raise Refusal("--episodes should be 1 or more.")
+
+    from rlplat.closing import describe_evaluation
+
+    with quiet_libraries(), contextlib.redirect_stdout(sys.stderr):
+        result = _play(options)
+    out.print(json.dumps(result) if options.json else describe_evaluation(result))
+
+
+def _play(options: argparse.Namespace) -> dict[str, Any]:
+    import torch
+
+    from rlplat.envs.source import probe
+    from rlplat.policy import open_saved
+    from rlplat.runtime import machine
+    from rlplat.runtime.evaluation import evaluate
+
+    saved = open_saved(options.run)
+    cfg, source = saved.cfg, probe(saved.cfg.env)
+    source.require_same_as(saved.spec)
+    cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
+    cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
+    torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
+    return evaluate(cfg, source, saved.loss)

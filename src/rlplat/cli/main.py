@@ -1,0 +1,54 @@
+"""The `rlplat` command. Each subcommand is a module, imported only when it is asked for."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "train": "train one run, or with -m a sweep",
+    "resume": "continue a run, or the unfinished jobs of a sweep",
+    "doctor": "make the checks that come before a run, and train nothing",
+    "eval": "play a checkpoint",
+    "compare": "statistics and figures across runs",
+    "export": "write a policy as one ONNX file",
+    "ui": "open MLflow's UI on the runs",
+    "install": "build the Neural MMO simulator ahead of time",
+}
+USAGE = "\n".join(
+    [
+        "usage: rlplat COMMAND [ARGUMENTS]\n",
+        *(f"  {name:<9}{purpose}" for name, purpose in COMMANDS.items()),
+        "\nStart with: rlplat train agent=ppo env=cartpole\nEach command has its own --help.",
+    ]
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        print(USAGE)
+        return 0
+    if name == "--version":
+        print(importlib.import_module("importlib.metadata").version("rlplat"))
+        return 0
+    return _run(name, rest)
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    import logging
+
+    from rlplat.console import show_messages
+    from rlplat.errors import Refusal, RlplatError, suggest
+
+    show_messages()
+    try:
+        if name not in COMMANDS:
+            raise Refusal(f"There is no command {name}. {suggest(name, COMMANDS)}")
+        return importlib.import_module(f"rlplat.cli.{name}").main(arguments) or 0
+    except RlplatError as error:
+        logging.getLogger("rlplat").error("%s", error)
+        return error.exit_status
+    except KeyboardInterrupt as interrupt:
+        return getattr(interrupt, "exit_status", 130)

@@ -1,0 +1,18 @@
+"""Continue a run, or every unfinished job of a sweep."""
+
+import argparse
+from pathlib import Path
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("rlplat resume", description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as total_steps=2e6"
+    )
+    options = parser.parse_args(arguments)
+
+    from rlplat.launch import resume
+
+    resume(options.folder, options.overrides)
+    return 0

@@ -1,0 +1,57 @@
+"""What is printed when a run ends: how it went, and what to type next."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from typing import Any
+
+from rlplat.config import Config
+from rlplat.console import out
+from rlplat.storage.folder import RunFolder
+from rlplat.tracking.uri import resolve
+from rlplat.units import format_duration
+
+
+def describe_evaluation(result: dict[str, Any]) -> str:
+    if not result.get("episodes"):
+        return "no episodes"
+    parts = [f"return {result['return_mean']:.4g} ± {result['return_std']:.2g}"]
+    if "team_return_mean" in result:
+        parts.append(f"team return {result['team_return_mean']:.4g}")
+    parts.append(
+        f"{'lifespan' if 'team_return_mean' in result else 'length'} {result['length_mean']:.1f}"
+    )
+    if "success_rate" in result:
+        parts.append(f"success {result['success_rate']:.0%}")
+    return f"{', '.join(parts)}, over {result['episodes']} episode{'s' * (result['episodes'] > 1)}"
+
+
+def ui_command(uri: str | None) -> str:
+    return "rlplat ui" + ("" if uri == resolve(None) else f" --uri {shlex.quote(str(uri))}")
+
+
+def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> None:
+    status, steps = summary["status"], summary["steps"]
+    took = format_duration(summary["train_seconds"])
+    lines = [
+        f"\n{status.capitalize()} after {steps:,} steps and {summary['updates']:,} updates, in {took}."
+    ]
+    if summary["eval"]["episodes"]:
+        lines.append(f"Evaluation: {describe_evaluation(summary['eval'])}.")
+    if summary["nan_events"] or summary["worker_restarts"]:
+        lines.append(
+            f"NaN events: {summary['nan_events']:,}. Worker restarts: {summary['worker_restarts']}."
+        )
+    commands = {"See the curves": ui_command(cfg.tracking.uri)}
+    if status == "finished":
+        longer = (
+            f"total_steps={2 * cfg.total_steps}" if steps >= cfg.total_steps else "max_time=null"
+        )
+        commands["Play it"] = f"rlplat eval {folder}"
+        commands["Train it longer"] = f"rlplat resume {folder} {longer}"
+    else:
+        commands["Continue"] = f"rlplat resume {folder}"
+    lines += [f"  {purpose + ':':<17}{command}" for purpose, command in commands.items()]
+    with contextlib.suppress(OSError):
+        out.print("\n".join(lines))

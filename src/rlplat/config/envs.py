@@ -1,0 +1,71 @@
+"""The settings of each environment adapter."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from rlplat.config.types import Count, Fraction, PositiveCount, Settings
+
+
+@dataclass(kw_only=True)
+class EnvConfig(Settings):
+    files: ClassVar[tuple[str, ...]] = ()
+    """The settings that name a file. A run keeps its own copy of each."""
+
+    name: str
+    adapter: str
+    schema: str = "rlplat.config.EnvConfig"
+    clip_rewards: bool = False
+
+
+@dataclass(kw_only=True)
+class LibraryConfig(EnvConfig):
+    """Any Gymnasium or PettingZoo environment."""
+
+    id: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    channels: Literal["auto", "first", "last"] = "auto"
+    teams: Literal["one", "by_name", "alone"] = "one"
+    shared_reward: bool = False
+    agent_id: bool = True
+
+
+@dataclass(kw_only=True)
+class MinAtarConfig(EnvConfig):
+    game: str
+    sticky_actions: Fraction
+
+
+@dataclass(kw_only=True)
+class AtariConfig(EnvConfig):
+    game: str
+    sticky_actions: Fraction
+    episodic_life: bool
+    noop_max: Count
+    max_frames: PositiveCount
+
+
+@dataclass(kw_only=True)
+class BeaconConfig(EnvConfig):
+    size: PositiveCount
+    max_steps: PositiveCount
+
+
+@dataclass(kw_only=True)
+class RoutingConfig(EnvConfig):
+    files = ("graph",)
+
+    graph: str | None
+    directed: bool
+
+
+@dataclass(kw_only=True)
+class NmmoConfig(EnvConfig):
+    agents: PositiveCount
+    team_size: PositiveCount
+    horizon: PositiveCount
+    map_size: PositiveCount
+    maps: PositiveCount
+    systems: Literal["all"] | list[str]
+    heads: Literal["all"] | list[str]
+    view_radius: PositiveCount
+    auto_install: bool

@@ -1,0 +1,90 @@
+"""The settings that every run has, whatever its agent and environment."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, SkipValidation
+
+from rlplat.config.agents import AgentConfig
+from rlplat.config.envs import EnvConfig
+from rlplat.config.types import Auto, Count, Positive, PositiveCount, Settings, Size
+
+
+def _device(name: str) -> str:
+    kind, colon, index = name.partition(":")
+    if name not in ("auto", "cpu") and not (kind == "cuda" and (not colon or index.isdigit())):
+        raise ValueError("should be auto, cpu, cuda or cuda:N")
+    return name
+
+
+@dataclass(kw_only=True)
+class HardwareConfig(Settings):
+    device: Annotated[str, AfterValidator(_device)]
+    num_workers: Auto | Count
+    threads: Auto | PositiveCount
+    precision: Literal["auto", 32, "32", "bf16"]
+    shm_size: Size
+    dev_shm_size: Size
+    parallel_jobs: Auto | PositiveCount
+
+    @property
+    def workers(self) -> int:
+        """`num_workers`, once preflight has resolved it."""
+        return int(self.num_workers)
+
+
+@dataclass(kw_only=True)
+class EvalConfig(Settings):
+    episodes: Count
+    every: Count | None
+    greedy: bool
+    max_steps: PositiveCount
+
+
+@dataclass(kw_only=True)
+class CheckpointConfig(Settings):
+    every: Count | None
+    keep: PositiveCount
+
+
+@dataclass(kw_only=True)
+class TrackingConfig(Settings):
+    uri: str | None
+    experiment: str
+
+
+@dataclass(kw_only=True)
+class HealthConfig(Settings):
+    max_nan_streak: PositiveCount
+    nan_reports: Count
+    max_restarts: Count
+    worker_timeout: Positive
+
+
+@dataclass(kw_only=True)
+class Config(Settings):
+    agent: SkipValidation[AgentConfig]
+    env: SkipValidation[EnvConfig]
+    hardware: HardwareConfig
+    seed: Count
+    total_steps: PositiveCount
+    max_time: Positive | None
+    eval: EvalConfig
+    checkpoint: CheckpointConfig
+    tracking: TrackingConfig
+    health: HealthConfig
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by their dotted keys, as one types them."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -1,0 +1,38 @@
+"""The ranges that settings share."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from rlplat.units import parse_size
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _auto_or_size(value: int | str) -> int | str:
+    if value != "auto":
+        parse_size(value)
+    return value
+
+
+_Number = BeforeValidator(_not_a_flag)
+Count = Annotated[int, Field(ge=0), _Number]
+PositiveCount = Annotated[int, Field(ge=1), _Number]
+Positive = Annotated[float, Field(gt=0), _Number]
+NonNegative = Annotated[float, Field(ge=0), _Number]
+Fraction = Annotated[float, Field(ge=0, le=1), _Number]
+Size = Annotated[int | str, AfterValidator(_auto_or_size)]
+Auto = Literal["auto"]
+
+
+class Settings:
+    """The base of every group of settings. A key that it does not declare is refused."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )

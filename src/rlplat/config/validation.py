@@ -1,0 +1,79 @@
+"""From plain data to a checked `Config`, or to one message that names the bad key."""
+
+import dataclasses
+import difflib
+import functools
+from collections.abc import Iterable
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from rlplat.config.agents import AgentConfig
+from rlplat.config.envs import EnvConfig
+from rlplat.config.run import Config
+from rlplat.config.types import Settings
+from rlplat.errors import Refusal, suggest
+from rlplat.imports import load_class
+
+S = TypeVar("S", bound=Settings)
+_adapter = functools.cache(TypeAdapter)
+
+
+def parse(data: dict[str, Any]) -> Config:
+    groups: dict[str, Settings] = {}
+    for group, base in (("agent", AgentConfig), ("env", EnvConfig)):
+        values = data.get(group)
+        if not isinstance(values, dict):
+            raise Refusal(
+                f"The config has no {group} settings. A config file of your own starts with\n"
+                f"`defaults: [config, override {group}: NAME, _self_]`."
+            )
+        path = values.get("schema", f"rlplat.config.{base.__name__}")
+        groups[group] = _check(load_class(str(path), base, f"{group}.schema"), values, f"{group}.")
+    return _check(Config, data | groups, "")
+
+
+def unknown_key(key: str, known: Iterable[str]) -> Refusal:
+    """The refusal of a misspelt or misplaced key, naming the nearest one among `known`."""
+    keys = list(known)
+    group, _, leaf = key.rpartition(".")
+    siblings = {k.rpartition(".")[2]: k for k in keys if k.rpartition(".")[0] == group}
+    nearest = [siblings[name] for name in difflib.get_close_matches(leaf, siblings, n=1)]
+    nearest += [k for k in keys if k.rpartition(".")[2] == leaf]
+    hint = f"Did you mean {nearest[0]}?" if nearest else suggest(key, siblings.values() or keys)
+    return Refusal(f"There is no setting {key}. {hint}")
+
+
+def _keys(schema: type, prefix: str) -> list[str]:
+    hints = get_type_hints(schema)
+    keys = []
+    for name in (field.name for field in dataclasses.fields(schema)):
+        nested = dataclasses.is_dataclass(hints[name])
+        keys += _keys(hints[name], f"{prefix}{name}.") if nested else [prefix + name]
+    return keys
+
+
+def _check(schema: type[S], values: dict[str, Any], prefix: str) -> S:
+    try:
+        checked: S = _adapter(schema).validate_python(values)
+    except ValidationError as error:
+        raise _explain(error, _keys(schema, prefix), prefix) from None
+    return checked
+
+
+def _explain(error: ValidationError, keys: list[str], prefix: str) -> Refusal:
+    problems = [(prefix + ".".join(map(str, item["loc"])), item) for item in error.errors()]
+    for where, item in problems:
+        if item["type"] == "unexpected_keyword_argument":
+            return unknown_key(where, keys)
+    where, first = problems[0]
+    if first["type"] == "missing":
+        return Refusal(f"{where} is not set. Give it a value: {where}=…")
+    # A union reports one problem for each of its members, below the key.
+    key = next((key for key in keys if f"{where}.".startswith(f"{key}.")), where)
+    wanted = dict.fromkeys(
+        item["msg"].partition("should be ")[2].partition(", unable")[0] or item["msg"]
+        for place, item in problems
+        if f"{place}.".startswith(f"{key}.")
+    )
+    return Refusal(f"{key}={first['input']} is not valid: it should be {' or '.join(wanted)}.")

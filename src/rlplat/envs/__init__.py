@@ -1,0 +1,1 @@
+"""One adapter a library, and the built-in tasks."""

@@ -1,0 +1,93 @@
+"""What an adapter provides: one copy of an environment, and a codec for its data."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from rlplat.imports import load_class
+from rlplat.spec import Agent, Arrays, EnvSpec
+
+Purpose = Literal["train", "eval", "video"]
+ByAgent = Mapping[Agent, Any]
+
+
+class Outcome(NamedTuple):
+    """What a reset or a step gave, in the environment's own terms."""
+
+    acting: Sequence[Agent]
+    """The agents that act next. With none, the episode is over."""
+    obs: ByAgent
+    info: ByAgent
+    reward: ByAgent = MappingProxyType({})
+    truncated: ByAgent = MappingProxyType({})
+    """Of the agents that stop acting, these were cut short. The others have terminated."""
+
+
+class Adapter(ABC):
+    """What `env.adapter` names: a `Game`, or a `VectorEnv` where a library steps many itself."""
+
+    memory: ClassVar[int] = 0
+    """Roughly the bytes that one copy takes, where that is enough to matter to the memory plan."""
+
+    @classmethod
+    def maker(cls, cfg: Any) -> Callable[..., Any]:
+        """Do one-off set-up in the main process, and return a constructor to send to workers."""
+        return functools.partial(cls, cfg)  # type: ignore[call-arg]
+
+    @abstractmethod
+    def describe(self) -> EnvSpec:
+        """Called once a run, on a copy made for the purpose."""
+
+    def render(self) -> np.ndarray | None:
+        """An RGB picture `[H, W, 3]` of a copy made for the purpose `video`."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the simulator holds."""
+
+
+class Game(Adapter):
+    """One copy of an environment, constructed as `Game(cfg, purpose)`."""
+
+    @abstractmethod
+    def reset(self, seed: int) -> Outcome:
+        """Start an episode. Exact resume needs it to depend only on `seed` and the actions."""
+
+    @abstractmethod
+    def step(self, actions: ByAgent) -> Outcome: ...
+
+    def state(self) -> np.ndarray:
+        """The global state, if the spec gives it a size."""
+        raise NotImplementedError
+
+
+class Codec(ABC):
+    """Translates between an environment's own data and the arrays `[N, …]` of one copy.
+
+    It is built from the spec alone, so a saved policy acts without the simulator.
+    """
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self.spec = spec
+        self.slot = {agent: slot for slot, agent in enumerate(spec.agents)}
+
+    @abstractmethod
+    def encode(self, agents: Sequence[Agent], obs: ByAgent, info: ByAgent, view: Arrays) -> None:
+        """Copy these agents' observations and masks into their slots of `view`."""
+
+    @abstractmethod
+    def decode(self, agents: Sequence[Agent], view: Arrays) -> dict[Agent, Any]:
+        """These agents' actions, read from their slots of `view`."""
+
+    def check(self, agent: Agent, obs: Any) -> None:  # noqa: B027
+        """Raise `ValueError` if an observation is not what was declared. It may be slow."""
+
+
+def codec_for(spec: EnvSpec) -> Codec:
+    return load_class(spec.codec, Codec, "the environment's codec")(spec)  # type: ignore[type-abstract]

@@ -1,0 +1,46 @@
+"""Level-based foraging: a Gymnasium environment with tuple spaces, and two quirks."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import lbforaging  # noqa: F401  (registers its environments)
+import numpy as np
+from gymnasium.envs.registration import EnvSpec as Registration
+
+from rlplat.config import LibraryConfig
+from rlplat.envs.drawing import draw_grid
+from rlplat.envs.game import Game, Outcome, Purpose
+from rlplat.envs.gym import TupleGame
+from rlplat.errors import Refusal, suggest
+
+FLOOR, FOOD, PLAYER = (245, 243, 235), (205, 60, 50), (45, 100, 190)
+
+
+class LbfGame(TupleGame):
+    @classmethod
+    def maker(cls, cfg: LibraryConfig) -> Callable[..., Game]:
+        tasks = [name for name in gymnasium.registry if name.startswith("Foraging")]
+        if cfg.id not in tasks:
+            raise Refusal(f"lbforaging has no task {cfg.id}. {suggest(cfg.id, tasks)}")
+        return functools.partial(cls, cfg, gymnasium.spec(cfg.id))
+
+    def __init__(self, cfg: LibraryConfig, registration: Registration, purpose: Purpose) -> None:
+        # Its own renderer needs a display, so a video is drawn here instead.
+        super().__init__(cfg, registration, "train")
+        self._world: Any = self.env.unwrapped
+
+    def reset(self, seed: int) -> Outcome:
+        # Players avoid the cells where the last episode ended, which would tie this one to it.
+        for player in self._world.players:
+            player.position = None
+        return super().reset(seed)
+
+    def render(self) -> np.ndarray:
+        cells = (self._world.field > 0).astype(int)
+        for player in self._world.players:
+            cells[player.position] = 2
+        return draw_grid(cells, (FLOOR, FOOD, PLAYER))

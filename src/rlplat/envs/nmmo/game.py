@@ -1,0 +1,86 @@
+"""The adapter for Neural MMO."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlplat.config import NmmoConfig
+from rlplat.envs.drawing import draw_grid
+from rlplat.envs.game import ByAgent, Game, Outcome, Purpose
+from rlplat.envs.nmmo import codec, rules
+from rlplat.envs.nmmo.install import install
+from rlplat.imports import search_also
+from rlplat.spec import EnvSpec
+from rlplat.units import MIB
+
+_VOID, _WATER, _GRASS, _SCRUB = (25, 25, 35), (70, 130, 200), (176, 204, 140), (200, 200, 150)
+_FOOD, _STONE, _RESOURCE = (60, 140, 70), (120, 120, 125), (160, 180, 135)
+_PLAYER, _NPC = (225, 30, 40), (70, 55, 50)
+PALETTE = [
+    _VOID,
+    _WATER,
+    _GRASS,
+    _SCRUB,
+    _FOOD,
+    _STONE,
+    *[_RESOURCE] * 8,
+    _WATER,
+    _WATER,
+    _NPC,
+    _PLAYER,
+]
+"""By the game's material numbers, and then for those who walk on them."""
+
+
+class NmmoGame(Game):
+    memory = 120 * MIB
+
+    @classmethod
+    def maker(cls, cfg: NmmoConfig) -> Callable[..., Game]:
+        rules.check(cfg)
+        return functools.partial(cls, cfg, install(cfg.auto_install))
+
+    def __init__(self, cfg: NmmoConfig, build: Path, purpose: Purpose) -> None:
+        search_also(build, first=True)
+        from rlplat.envs.nmmo.world import World, game_config
+
+        self.cfg, self.only_moves = cfg, rules.heads_of(cfg) == ["Move.Direction"]
+        self.world = World(game_config(cfg, unseen=purpose != "train", **self.more_settings()))
+
+    def more_settings(self) -> dict[str, Any]:
+        """For a subclass: any of the game's own settings, by their upper-case names."""
+        return {}
+
+    def describe(self) -> EnvSpec:
+        return codec.describe(self.cfg)
+
+    def reset(self, seed: int) -> Outcome:
+        obs, _ = self.world.reset(seed)
+        return Outcome(
+            sorted(self.world.agents), self.world.overview() if self.only_moves else obs, {}
+        )
+
+    def step(self, actions: ByAgent) -> Outcome:
+        world = self.world
+        if self.only_moves:
+            obs, rewards = world.quick_step(actions)
+        else:
+            obs, rewards, *_ = world.step(actions)
+        acting = sorted(world.agents)
+        return Outcome(
+            acting, obs, {}, rewards, {} if acting else dict.fromkeys(world.realm.players, True)
+        )
+
+    def render(self) -> np.ndarray:
+        """From above: players are red, and other creatures brown."""
+        cells, realm = self.world.tile_map[:, :, 2].copy(), self.world.realm
+        for colour, group in enumerate((realm.npcs, realm.players), len(PALETTE) - 2):
+            for entity in group.values():
+                cells[entity.pos] = colour
+        edge = rules.BORDER - 2
+        return draw_grid(cells[edge:-edge, edge:-edge], PALETTE)

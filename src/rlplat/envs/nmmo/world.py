@@ -1,0 +1,104 @@
+"""The simulator itself, with its maps kept in rlplat's cache."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import nmmo
+import numpy as np
+from nmmo.core.terrain import MapGenerator
+from nmmo.entity.entity import EntityState
+
+from rlplat.config import NmmoConfig
+from rlplat.envs.game import ByAgent
+from rlplat.envs.nmmo.codec import ID, Overview
+from rlplat.envs.nmmo.install import VERSION, cache_folder
+from rlplat.envs.nmmo.rules import BORDER, SYSTEMS, systems_of
+
+vars(np).setdefault("in1d", np.isin)  # The game's event log uses it, and NumPy 2.4 removed it.
+
+
+class _OnDemand(MapGenerator):
+    def generate_all_maps(self, seed: int | None = None) -> None:
+        """The game would write every map under the working folder, in each constructor."""
+
+
+def game_config(cfg: NmmoConfig, unseen: bool, **more: Any) -> Any:
+    """The default game, with what grows with the map scaled as its own presets scale it."""
+    systems, area = systems_of(cfg), (cfg.map_size / 128) ** 2
+    settings = {f"{name.upper()}_SYSTEM_ENABLED": name in systems for name in SYSTEMS} | {
+        "PLAYER_N": cfg.agents,
+        "HORIZON": cfg.horizon,
+        "MAP_N": cfg.maps,
+        "MAP_CENTER": cfg.map_size,
+        "MAP_SIZE": cfg.map_size + 2 * BORDER,
+        "NPC_N": cfg.map_size,
+        "PROGRESSION_SPAWN_CLUSTERS": round(area * nmmo.config.Default.PROGRESSION_SPAWN_CLUSTERS),
+        "PROGRESSION_SPAWN_UNIFORMS": round(area * nmmo.config.Default.PROGRESSION_SPAWN_UNIFORMS),
+        "MAP_GENERATOR": _OnDemand,
+        # Terrain follows from a map's number alone, so only this gives any that is new.
+        "TERRAIN_FLIP_SEED": unseen,
+        "TASK_EMBED_DIM": 1,
+    }
+    return type("Game", (nmmo.config.Default,), settings | more)()
+
+
+class World(nmmo.Env):
+    """An episode depends only on its seed and its actions."""
+
+    def reset(self, seed: int) -> Any:
+        self.realm.map.pathfinding_cache.clear()  # It would hold the last map's paths.
+        return super().reset(seed=seed, map_id=1 + seed % self.config.MAP_N)
+
+    def _load_map_file(self, map_id: int) -> dict[str, np.ndarray]:
+        """Each map is made once. Jobs that race make the same one, and rename it into place."""
+        config = self.config
+        systems = f"{config.TERRAIN_SYSTEM_ENABLED:d}{config.PROFESSION_SYSTEM_ENABLED:d}"
+        kind = f"{'unseen' if config.TERRAIN_FLIP_SEED else 'train'}-{config.MAP_CENTER}-{systems}"
+        file = cache_folder() / f"nmmo-{VERSION}-maps" / f"{kind}-{map_id}-of-{config.MAP_N}.npy"
+        try:
+            return {"map": np.load(file).astype(int)}
+        except (OSError, ValueError, EOFError):
+            tiles = self._make_map(map_id).astype(np.uint8)
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            np.save(partial := file.with_suffix(f".{os.getpid()}.npy"), tiles)
+            partial.replace(file)
+        except OSError:
+            pass  # With a read-only cache the map is made again next time, and is the same.
+        return {"map": tiles.astype(int)}
+
+    def _make_map(self, map_id: int) -> np.ndarray:
+        config, fish = self.config, self.config.PROGRESSION_SPAWN_UNIFORMS
+        try:
+            while True:
+                try:
+                    return np.asarray(
+                        _OnDemand(config).generate_map(map_id - 1, np.random.default_rng(map_id))[1]
+                    )
+                except RuntimeError:  # A small or dry map has too little shore for its fish.
+                    config.PROGRESSION_SPAWN_UNIFORMS //= 2
+        finally:
+            config.PROGRESSION_SPAWN_UNIFORMS = fish
+
+    def quick_step(self, actions: ByAgent) -> tuple[Overview, dict[int, float]]:
+        """`step`, for agents that only move: the same tick and rewards in about half the time.
+
+        It leaves out each agent's own observation and masks, and the records that tasks read.
+        """
+        realm = self.realm
+        realm.event_log.record = realm.event_log.update = lambda *_, **__: None
+        acted = list(realm.players)
+        dead, dead_npcs = realm.step(self._validate_actions(actions))
+        self.game.update({agent: agent in dead for agent in acted}, dead, dead_npcs)
+        self._alive_agents = list(realm.players) if realm.tick < self.config.HORIZON else []
+        rewards = {agent: -1.0 if agent in dead else 1 / self.config.HORIZON for agent in acted}
+        return self.overview(), rewards
+
+    def overview(self) -> Overview:
+        table = EntityState.Query.table(self.realm.datastore)
+        players = table[table[:, ID] > 0]
+        overview = Overview(zip(players[:, ID].tolist(), players, strict=True))
+        overview.materials = self.tile_map[:, :, 2]
+        return overview

@@ -1,0 +1,205 @@
+"""Describes Gymnasium spaces as an `EnvSpec`, and as the plain data that `SpaceCodec` runs on."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlplat.config import LibraryConfig
+from rlplat.errors import Refusal
+from rlplat.spec import Agent, EnvSpec, Field, Head
+
+log = logging.getLogger(__name__)
+
+MASK = "action_mask"
+AGENT_ID = "agent_id"
+SMALLEST_GREY_IMAGE = 36
+Path = tuple[str | int, ...]
+
+
+def describe_spaces(
+    by_agent: Mapping[Agent, tuple[spaces.Space, spaces.Space]],
+    *,
+    masked: bool,
+    multi_agent: bool = False,
+    channels: str = "auto",
+    agent_id: bool = False,
+) -> EnvSpec:
+    """The spec of agents with these observation and action spaces, all in one team.
+
+    Agents whose spaces differ share one network: each kind of observation gets its own fields,
+    zero for the other agents, and each kind of action its own heads, with empty masks for them.
+    """
+    obs_kinds, obs_of = _distinct([pair[0] for pair in by_agent.values()])
+    action_kinds, action_of = _distinct([pair[1] for pair in by_agent.values()])
+    masked = masked or any(isinstance(s, spaces.Dict) and MASK in s.spaces for s in obs_kinds)
+    fields: dict[str, Field] = {}
+    heads: dict[str, Head] = {}
+    native = {
+        "masked": masked,
+        "obs_of": obs_of,
+        "action_of": action_of,
+        "obs": [
+            _describe_obs(space, prefix, channels, fields)
+            for space, prefix in zip(obs_kinds, _prefixes(obs_kinds), strict=True)
+        ],
+        "action": [
+            _describe_action(space, prefix, heads)
+            for space, prefix in zip(action_kinds, _prefixes(action_kinds), strict=True)
+        ],
+    }
+    if agent_id and len(by_agent) > 1:
+        native["id_key"] = key = f"own_{AGENT_ID}" if AGENT_ID in fields else AGENT_ID
+        fields[key] = Field((1,), "int32", "category", classes=len(by_agent))
+    for name, head in heads.items():
+        if len(action_kinds) > 1 or (masked and not head.continuous):
+            heads[name] = dataclasses.replace(head, masked=True)
+    return EnvSpec(
+        agents=tuple(by_agent),
+        obs=fields,
+        heads=heads,
+        teams=(tuple(range(len(by_agent))),),
+        codec="rlplat.envs.space_codec.SpaceCodec",
+        native=native,
+        multi_agent=multi_agent,
+    )
+
+
+def with_teams(spec: EnvSpec, cfg: LibraryConfig, state_size: int) -> EnvSpec:
+    teams: dict[object, list[int]] = {}
+    for slot, agent in enumerate(spec.agents):
+        label = {"one": "", "by_name": str(agent).rstrip("0123456789"), "alone": slot}[cfg.teams]
+        teams.setdefault(label, []).append(slot)
+    return dataclasses.replace(
+        spec,
+        teams=tuple(map(tuple, teams.values())),
+        shared_reward=cfg.shared_reward,
+        state_size=state_size,
+    )
+
+
+def has_mask(*by_agent: Mapping[Agent, Any]) -> bool:
+    """Whether any of these observations or infos holds an action mask."""
+    return any(isinstance(x, Mapping) and MASK in x for each in by_agent for x in each.values())
+
+
+def state_size_of(env: Any) -> int:
+    """The length of a reset environment's `state()`, or 0 if it has none."""
+    try:
+        return np.asarray(env.state(), np.float32).size if callable(env.state) else 0
+    except (AttributeError, NotImplementedError):
+        return 0
+
+
+def _distinct(every: list[spaces.Space]) -> tuple[list[spaces.Space], list[int]]:
+    kinds: list[spaces.Space] = []
+    for space in every:
+        if space not in kinds:
+            kinds.append(space)
+    return kinds, [kinds.index(space) for space in every]
+
+
+def _prefixes(kinds: list[spaces.Space]) -> list[Path]:
+    return [(f"kind{index}",) if len(kinds) > 1 else () for index in range(len(kinds))]
+
+
+def _name(path: Path, default: str) -> str:
+    return ".".join(map(str, path)) or default
+
+
+def _children(space: spaces.Space) -> list[tuple[Any, spaces.Space]] | None:
+    if isinstance(space, spaces.Dict):
+        return list(space.spaces.items())
+    return list(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else None
+
+
+def _leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
+    children = _children(space)
+    if children is None:
+        yield path, space
+    for key, child in children or ():
+        if (*path, key) != (MASK,):
+            yield from _leaves(child, (*path, key))
+
+
+def _unsupported(what: str, space: spaces.Space) -> Refusal:
+    return Refusal(
+        f"{what} is a {type(space).__name__} space, which no agent can handle.\n"
+        "Wrap the environment so that it uses Box, Discrete, MultiDiscrete, MultiBinary, "
+        "Tuple and Dict spaces."
+    )
+
+
+def _describe_obs(
+    space: spaces.Space, prefix: Path, channels: str, fields: dict[str, Field]
+) -> list[dict[str, Any]]:
+    """Adds to `fields`, and returns where each comes from in an observation."""
+    parts = []
+    for path, leaf in _leaves(space):
+        key = _name(prefix + path, "obs")
+        part: dict[str, Any] = {"key": key, "path": path, "shape": leaf.shape}
+        if isinstance(leaf, spaces.Text) or type(leaf).__name__ == "MissionSpace":
+            log.info("The observation %s is text, and is left out.", key)
+            continue
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            sizes = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
+            fields[key] = Field((len(sizes),), "int32", "category", classes=int(sizes.max()))
+            part |= {"start": np.asarray(leaf.start).tolist(), "sizes": sizes.tolist()}
+        elif isinstance(leaf, spaces.Box | spaces.MultiBinary):
+            fields[key], part["channels_last"] = _describe_array(leaf, channels)
+        else:
+            raise _unsupported(f"The observation {key}", leaf)
+        parts.append(part)
+    if not parts:
+        raise Refusal("The observation holds no numbers. Wrap the environment to encode its text.")
+    return parts
+
+
+def _describe_array(space: spaces.Box | spaces.MultiBinary, channels: str) -> tuple[Field, bool]:
+    shape = tuple(map(int, space.shape))
+    dtype = "float32" if space.dtype == np.float64 else str(space.dtype)
+    is_bytes = isinstance(space, spaces.Box) and bool(np.all(space.high == 255))
+    scale = 1 / 255 if is_bytes else 1.0
+    if len(shape) == 2 and is_bytes and min(shape) >= SMALLEST_GREY_IMAGE:
+        return Field((1, *shape), dtype, "image", scale), False
+    if len(shape) == 3 and shape[1] == shape[2] >= SMALLEST_GREY_IMAGE > shape[0]:
+        channels = "first" if channels == "auto" else channels
+    if len(shape) not in (3, 4):
+        return Field((math.prod(shape),), dtype, scale=scale), False
+    *stack, a, b, c = shape
+    # The two equal sides are the picture's; failing that, the shorter end holds the channels.
+    last = (a == b or (b != c and c <= a)) if channels == "auto" else channels == "last"
+    depth, height, width = (c, a, b) if last else (a, b, c)
+    return Field((math.prod(stack) * depth, height, width), dtype, "image", scale), last
+
+
+def _describe_action(space: spaces.Space, path: Path, heads: dict[str, Head]) -> dict[str, Any]:
+    """Adds to `heads`, and returns the tree by which their choices become an action."""
+    name = _name(path, "action")
+    children = _children(space)
+    if children is not None:
+        nodes = [(key, _describe_action(child, (*path, key), heads)) for key, child in children]
+        return {"kind": "dict" if isinstance(space, spaces.Dict) else "tuple", "children": nodes}
+    if isinstance(space, spaces.Discrete):
+        heads[name] = Head(int(space.n))
+        return {"kind": "discrete", "heads": [name], "start": int(space.start)}
+    node: dict[str, Any] = {"shape": space.shape, "dtype": str(space.dtype)}
+    if isinstance(space, spaces.Box):
+        heads[name] = Head(math.prod(space.shape), continuous=True)
+        bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
+        return node | bounds | {"kind": "box", "heads": [name]}
+    if isinstance(space, spaces.MultiDiscrete):
+        sizes, start = space.nvec.ravel().tolist(), space.start.tolist()
+    elif isinstance(space, spaces.MultiBinary):
+        sizes, start = [2] * math.prod(space.shape), 0
+    else:
+        raise _unsupported(f"The action {name}", space)
+    named = {f"{name}.{index}": Head(size) for index, size in enumerate(sizes)}
+    heads |= named
+    return node | {"kind": "choices", "heads": list(named), "start": start}

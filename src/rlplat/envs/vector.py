@@ -1,0 +1,58 @@
+"""Several copies of an environment, stepped together through one frame of arrays."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from rlplat.envs.game import Adapter
+from rlplat.spec import Arrays, EnvSpec, Layout, allocate
+
+
+def frame_layout(spec: EnvSpec, copies: int) -> Layout:
+    return {
+        **spec.view_layout(copies),
+        **spec.step_layout(copies),
+        "episode": ((copies,), "int64"),  # how many this copy has started
+        "success": ((copies,), "float32"),  # of the episode just ended; NaN if it does not say
+        "paused": ((copies,), "bool"),  # set by evaluation, for a copy that has played its share
+    }
+
+
+def blank_frame(spec: EnvSpec, copies: int) -> Arrays:
+    frame = allocate(frame_layout(spec, copies))
+    frame["over"][:] = True
+    return frame
+
+
+class VectorEnv(Adapter):
+    """Write actions into `frame`, call `send` and `receive`, and read the results from it.
+
+    A copy whose `over` flag is set ignores its actions and starts an episode instead. That is
+    how the first episode starts, and how a broken one is abandoned.
+    """
+
+    spec: EnvSpec
+    frame: Arrays
+
+    def describe(self) -> EnvSpec:
+        return self.spec
+
+    def send(self) -> None:
+        """Start the step, where that lets the caller do something else meanwhile."""
+
+    @abstractmethod
+    def receive(self) -> Sequence[int]:
+        """Finish the step, and return the copies whose worker was lost during it."""
+
+    def worker_of(self, copy: int) -> int | None:
+        return None
+
+    def histories(self) -> list[Any]:
+        """For each copy, what `restore` needs to bring back its episode, or None."""
+        return [None] * len(self.frame["over"])
+
+    def restore(self, histories: list[Any]) -> list[bool]:
+        """Replay the episodes that `frame["episode"]` numbers, and say which could be."""
+        return [False] * len(histories)

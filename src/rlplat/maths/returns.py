@@ -1,0 +1,76 @@
+"""Targets for values. Time is the first axis, every argument has one shape, and none gets a
+gradient.
+
+`next_value[t]` is the value of the observation after step `t`. Only termination stops it from
+counting: a time limit is not an ending. `linked[t]` says that step `t + 1` continues step `t`.
+"""
+
+import torch
+from torch import Tensor
+
+from rlplat.maths.shapes import require_same_shape
+
+
+def links(valid: Tensor, terminated: Tensor, truncated: Tensor) -> Tensor:
+    """Where a trace may run on to the next step."""
+    require_same_shape(valid=valid, terminated=terminated, truncated=truncated)
+    linked = valid & ~(terminated | truncated)
+    linked[:-1] &= valid[1:]
+    linked[-1] = False
+    return linked
+
+
+def td_target(
+    reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: float | Tensor
+) -> Tensor:
+    require_same_shape(reward=reward, next_value=next_value, terminated=terminated)
+    return reward + gamma * torch.where(terminated, 0.0, next_value.detach())
+
+
+def discounted_sum(terms: Tensor, decay: Tensor) -> Tensor:
+    """`y[t] = terms[t] + decay[t] * y[t + 1]`, in log T vector operations."""
+    require_same_shape(terms=terms, decay=decay)
+    total, decay = terms.detach().clone(), decay.detach().clone()
+    reach = 1
+    while reach < len(total):
+        total[:-reach] += decay[:-reach] * total[reach:]
+        decay[:-reach] = decay[:-reach] * decay[reach:]
+        reach *= 2
+    return total
+
+
+def lambda_return(
+    reward: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    linked: Tensor,
+    gamma: float,
+    lam: float,
+    n_step: int | None = None,
+) -> Tensor:
+    """Peng's Q(λ) return, cut after `n_step` steps. With λ = 1 it is the n-step return."""
+    require_same_shape(reward=reward, linked=linked)
+    one_step = td_target(reward, next_value, terminated, gamma)
+    decay = gamma * lam * linked
+    terms = one_step - decay * next_value.detach()
+    if n_step is None or n_step >= len(reward):
+        return discounted_sum(terms, decay)
+    target = one_step
+    for _ in range(n_step - 1):
+        target = terms + decay * target.roll(-1, dims=0)
+    return target
+
+
+def gae(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    linked: Tensor,
+    gamma: float,
+    lam: float,
+) -> Tensor:
+    """Advantages, as in Schulman et al. (2016), "Generalized Advantage Estimation"."""
+    require_same_shape(reward=reward, value=value, linked=linked)
+    errors = td_target(reward, next_value, terminated, gamma) - value
+    return discounted_sum(errors, gamma * lam * linked)

@@ -1,0 +1,1 @@
+"""One Lightning module a family: how it collects, and when it updates."""

@@ -1,0 +1,30 @@
+"""Mnih et al. (2015), "Human-level control through deep reinforcement learning"."""
+
+from __future__ import annotations
+
+from rlplat.config import DqnConfig
+from rlplat.losses.base import Loss
+from rlplat.modules.off_policy import OffPolicyModule
+from rlplat.runtime.batches import Groups
+from rlplat.runtime.priorities import Prioritised
+from rlplat.runtime.samplers import Sampler, Sequences, Transitions
+
+
+class DqnModule(OffPolicyModule):
+    agent: DqnConfig
+
+    @classmethod
+    def batch_shape(cls, agent: DqnConfig, loss: Loss) -> tuple[int, int, int]:
+        if not agent.recurrent:
+            return 2, agent.batch_size, 1
+        return agent.burn_in + agent.window + 1, max(1, agent.batch_size // agent.window), 1
+
+    def build_sampler(self) -> Sampler:
+        agent, common = self.agent, (self.replay, Groups.of(self.spec, teams=False), self.rng)
+        if agent.recurrent:
+            sampler = Sequences(*common, agent.window, agent.burn_in)
+        else:
+            sampler = Transitions(*common, agent.window, agent.gamma)
+        if agent.prioritised:
+            return Prioritised(sampler, agent.priority_alpha, agent.priority_beta)
+        return sampler

@@ -1,0 +1,31 @@
+"""Agents that act in the main process. Their workers only step environments."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from rlplat.modules.base import AgentModule
+from rlplat.runtime.actor import Actor
+from rlplat.runtime.collector import Collector
+from rlplat.runtime.remote_envs import open_envs
+from rlplat.seeding import Stream, generator, restore_generator, save_generator
+
+
+class SynchronousModule(AgentModule):
+    """Nothing here depends on timing, so a run is repeatable, and resumes, bit for bit."""
+
+    def start(self) -> None:
+        cfg, copies = self.cfg, self.cfg.agent.num_envs
+        envs = open_envs(cfg, self.source, "train", cfg.seed, copies, self.tally)
+        self.resources.callback(envs.close)
+        actor = Actor(self.loss.network, generator(cfg.seed, Stream.ACTIONS), None, copies)
+        self.collector = Collector(cfg, envs, actor, self.tally)
+        self.rng = generator(cfg.seed, Stream.BATCHES)
+
+    def save_progress(self, replay_folder: Path) -> dict[str, Any]:
+        return {"collector": self.collector.state_dict(), "rng": save_generator(self.rng)}
+
+    def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
+        self.collector.load_state_dict(saved["collector"])
+        restore_generator(self.rng, saved["rng"])

@@ -1,0 +1,56 @@
+"""Recurrent cores. The state of one agent is a single vector: an LSTM's is h, then c."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class _KeepsItsStorage:
+    def flatten_parameters(self) -> None:
+        """On CUDA this would move the weights out of the optimiser's flat buffer."""
+
+
+class _Lstm(_KeepsItsStorage, nn.LSTM): ...
+
+
+class _Gru(_KeepsItsStorage, nn.GRU): ...
+
+
+class Core(nn.Module):
+    def __init__(self, kind: str, inputs: int, size: int) -> None:
+        super().__init__()
+        self.is_lstm, self.size = kind == "lstm", size
+        self.rnn = (_Lstm if self.is_lstm else _Gru)(inputs, size)
+        self.state_size = 2 * size if self.is_lstm else size
+
+    def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """One step of `[rows, inputs]`, without the set-up cost of a whole sequence."""
+        weights = self.rnn.all_weights[0]
+        if self.is_lstm:
+            h, c = torch.lstm_cell(inputs, state.chunk(2, -1), *weights)
+            return h, torch.cat([h, c], -1)
+        h = torch.gru_cell(inputs, state, *weights)
+        return h, h
+
+    def forward(self, inputs: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Sequences `[T, M, inputs]`. The state is cleared wherever `first` `[T, M]` is set."""
+        restarts = (first[1:].any(1).nonzero()[:, 0] + 1).tolist()
+        outputs = []
+        for start, end in pairwise([0, *restarts, len(inputs)]):
+            state = state.masked_fill(first[start, :, None], 0.0)
+            output, state = self._run(inputs[start:end], state)
+            outputs.append(output)
+        return torch.cat(outputs) if restarts else outputs[0], state
+
+    def _run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        if len(inputs) == 1:
+            output, state = self.step(inputs[0], state)
+            return output[None], state
+        if self.is_lstm:
+            output, pair = self.rnn(
+                inputs, [part.contiguous() for part in state[None].chunk(2, -1)]
+            )
+            return output, torch.cat(pair, -1)[0]
+        output, last = self.rnn(inputs, state[None].contiguous())
+        return output, last[0]

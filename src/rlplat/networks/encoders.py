@@ -1,0 +1,135 @@
+"""From an agent's observation to one vector. Each field's encoder is chosen from its shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from rlplat.config import NetworkConfig
+from rlplat.networks.normaliser import Normaliser
+from rlplat.spec import EnvSpec, Field
+
+NATURE_MIN_SIDE = 36
+SMALL_CONV_MIN_SIDE = 5
+EMBEDDING = 16
+"""The width of each pixel or set member that a head can point at."""
+
+Encoded = tuple[Tensor, dict[str, Tensor]]
+
+
+def mlp(widths: Sequence[int], activation: str = "relu") -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for fan_in, fan_out in pairwise(widths):
+        layers += [nn.Linear(fan_in, fan_out), nn.Tanh() if activation == "tanh" else nn.ReLU()]
+    return nn.Sequential(*layers)
+
+
+def as_input(field: Field, values: Tensor) -> Tensor:
+    """Stored values as floats: categories one-hot, and the rest scaled."""
+    if field.kind == "category":
+        classes = torch.arange(field.classes, device=values.device)
+        return (values.unsqueeze(-1) == classes).flatten(-2).float()
+    return values.float() if field.scale == 1 else values * field.scale
+
+
+def is_large_image(field: Field) -> bool:
+    return field.kind == "image" and min(field.shape[1:]) >= NATURE_MIN_SIDE
+
+
+class Encoder(nn.Module):
+    """The base of every encoder, yours included (`agent.network.encoder`).
+
+    `forward` takes the observations `[rows, …]` of living agents, in their stored types. It
+    returns features `[rows, width]` and, for each field that a head points at, an embedding
+    `[rows, options, EMBEDDING]`.
+    """
+
+    width: int
+
+    def __init__(self, spec: EnvSpec, cfg: NetworkConfig) -> None:
+        super().__init__()
+
+    def forward(self, obs: dict[str, Tensor]) -> Encoded:
+        raise NotImplementedError
+
+
+class FieldsEncoder(Encoder):
+    """Encodes each field, joins the results, and passes them through the hidden layers."""
+
+    def __init__(self, spec: EnvSpec, cfg: NetworkConfig) -> None:
+        super().__init__(spec, cfg)
+        targets = {head.points_at for head in spec.heads.values()}
+        self.keys = list(spec.obs)
+        parts = [_part(field, key in targets) for key, field in spec.obs.items()]
+        self.parts = nn.ModuleList(parts)
+        widths = [sum(part.width for part in parts), *cfg.hidden]
+        self.layers, self.width = mlp(widths, cfg.activation), widths[-1]
+
+    def forward(self, obs: dict[str, Tensor]) -> Encoded:
+        features, embeddings = [], {}
+        for key, part in zip(self.keys, self.parts, strict=True):
+            flat, embeddings[key] = part(obs[key])
+            features.append(flat)
+        return self.layers(
+            torch.cat(features, -1) if len(features) > 1 else features[0]
+        ), embeddings
+
+
+class Part(nn.Module):
+    """A field as it is. Subclasses add layers, and embeddings that heads can point at."""
+
+    def __init__(self, field: Field) -> None:
+        super().__init__()
+        self.field, self.width = field, field.width
+        self.normaliser: Normaliser | None = None
+
+    def forward(self, values: Tensor) -> tuple[Tensor, Tensor | None]:
+        flat = as_input(self.field, values).flatten(1)
+        return (flat if self.normaliser is None else self.normaliser(flat)), None
+
+
+class Convolutions(Part):
+    """Each layer is `(channels, kernel, stride, padding)`. Channels-last is faster on CPUs."""
+
+    def __init__(self, field: Field, layers: Sequence[tuple[int, int, int, int]]) -> None:
+        super().__init__(field)
+        self.layers = nn.Sequential()
+        depth, *sides = field.shape
+        for channels, kernel, stride, padding in layers:
+            self.layers.extend([nn.Conv2d(depth, channels, kernel, stride, padding), nn.ReLU(True)])
+            depth, sides = channels, [(s + 2 * padding - kernel) // stride + 1 for s in sides]
+        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.width = depth * sides[0] * sides[1]
+
+    def forward(self, values: Tensor) -> tuple[Tensor, Tensor | None]:
+        if self.field.shape[0] > 1:
+            values = values.contiguous(memory_format=torch.channels_last)
+        pixels = self.layers(as_input(self.field, values)).permute(0, 2, 3, 1).flatten(1, 2)
+        return pixels.flatten(1), pixels
+
+
+class Members(Part):
+    """Embeds each member of a set, and pools those that are present."""
+
+    def __init__(self, field: Field) -> None:
+        super().__init__(field)
+        self.layers, self.width = mlp([field.shape[-1], EMBEDDING, EMBEDDING]), EMBEDDING
+
+    def forward(self, values: Tensor) -> tuple[Tensor, Tensor | None]:
+        members = self.layers(as_input(self.field, values)) * (values != 0).any(-1, keepdim=True)
+        return members.amax(1), members
+
+
+def _part(field: Field, pointed_at: bool) -> Part:
+    if field.kind == "set":
+        return Members(field)
+    if field.kind == "image" and pointed_at:
+        return Convolutions(field, [(EMBEDDING, 5, 1, 2), (EMBEDDING, 3, 1, 1)])
+    if is_large_image(field):
+        return Convolutions(field, [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)])  # the Nature CNN
+    if field.kind == "image" and min(field.shape[1:]) >= SMALL_CONV_MIN_SIDE:
+        return Convolutions(field, [(16, 3, 1, 0)])
+    return Part(field)

@@ -1,0 +1,132 @@
+"""The one network that every agent acts with: encoder, optional recurrent core, heads."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rlplat.config import AgentConfig, NetworkConfig
+from rlplat.imports import load_class
+from rlplat.maths.actions import Choices
+from rlplat.networks.cores import Core
+from rlplat.networks.encoders import Encoded, Encoder, FieldsEncoder
+from rlplat.networks.heads import build_head
+from rlplat.spec import EnvSpec, Trajectory
+
+EVERY_ROW = slice(None)
+
+
+class Output(NamedTuple):
+    """All `[T, B, N, …]`, and zero where no agent lives."""
+
+    scores: dict[str, Tensor]
+    value: Tensor | None
+    memory: Tensor | None
+    """What the core put out."""
+    hidden: Tensor | None
+    """`[B, N, H]`: the recurrent state after the last row."""
+
+
+class Living:
+    """Packs the living entries of `[T, B, N, …]` into rows, and spreads results back."""
+
+    def __init__(self, alive: Tensor) -> None:
+        self._shape = alive.shape
+        self._index = None if alive.all() else alive.flatten().nonzero()[:, 0]
+
+    def pack(self, values: Tensor) -> Tensor:
+        rows = values.flatten(0, 2)
+        return rows if self._index is None else rows.index_select(0, self._index)
+
+    def spread(self, rows: Tensor) -> Tensor:
+        if self._index is not None:
+            blank = rows.new_zeros(self._shape.numel(), *rows.shape[1:])
+            rows = blank.index_copy(0, self._index, rows)
+        return rows.unflatten(0, self._shape)
+
+
+def build_encoder(spec: EnvSpec, cfg: NetworkConfig) -> Encoder:
+    custom = cfg.encoder and load_class(cfg.encoder, Encoder, "agent.network.encoder")
+    return (custom or FieldsEncoder)(spec, cfg)
+
+
+class Tower(nn.Module):
+    """An encoder that can run in bf16. Everything above it stays in float32."""
+
+    def __init__(self, spec: EnvSpec, cfg: NetworkConfig) -> None:
+        super().__init__()
+        self.encoder = build_encoder(spec, cfg)
+        self.bf16 = False
+
+    def encode(self, obs: dict[str, Tensor]) -> Encoded:
+        precision: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+        if self.bf16:
+            precision = torch.autocast(next(iter(obs.values())).device.type, torch.bfloat16)
+        with precision:
+            features, embeddings = self.encoder(obs)
+        return features.float(), embeddings
+
+
+class Network(Tower):
+    def __init__(self, spec: EnvSpec, cfg: AgentConfig, value: bool) -> None:
+        super().__init__(spec, cfg.network)
+        self.spec, self.skip = spec, cfg.network.skip
+        width = self.encoder.width
+        self.core = None
+        if cfg.recurrent:
+            self.core = Core(cfg.network.core, width, cfg.network.core_size)
+            width = self.core.size + (width if self.skip else 0)
+        self.heads = nn.ModuleList(build_head(spec, head, width) for head in spec.heads.values())
+        self.value = nn.Linear(width, 1) if value else None
+        self.state_size = 0 if self.core is None else self.core.state_size
+
+    def step(
+        self, obs: dict[str, Tensor], hidden: Tensor | None
+    ) -> tuple[dict[str, Tensor], Tensor | None]:
+        """Scores and next recurrent states, for one row of each of some living agents."""
+        features, embeddings = self.encode(obs)
+        if self.core is not None and hidden is not None:
+            memory, hidden = self.core.step(features, hidden)
+            features = self._join(features, memory)
+        return self._scores(features, embeddings), hidden
+
+    def forward(self, batch: Trajectory, rows: slice = EVERY_ROW) -> Output:
+        """Runs over these rows of a batch. A recurrent network's must start at 0."""
+        alive = batch.alive[rows]
+        living = Living(alive)
+        obs = {key: living.pack(values[rows]) for key, values in batch.obs.items()}
+        features, embeddings = self.encode(obs)
+        memory = hidden = None
+        if self.core is not None:
+            slots = alive.shape[1:]
+            hidden = batch.hidden
+            if hidden is None:
+                hidden = features.new_zeros(*slots, self.state_size)
+            outputs, state = self.core(
+                living.spread(features).flatten(1, 2),
+                batch.first[rows].flatten(1),
+                hidden.flatten(0, 1),
+            )
+            memory, hidden = outputs.unflatten(1, slots), state.unflatten(0, slots)
+            features = self._join(features, living.pack(memory))
+        scores = {name: living.spread(s) for name, s in self._scores(features, embeddings).items()}
+        value = None if self.value is None else living.spread(self.value(features)[:, 0])
+        return Output(scores, value, memory, hidden)
+
+    def choices(self, output: Output, batch: Trajectory, rows: slice) -> Choices:
+        """The heads at these rows of an output that starts at the batch's row 0."""
+        return Choices(
+            self.spec.heads,
+            {name: scores[rows] for name, scores in output.scores.items()},
+            {name: mask[rows] for name, mask in batch.mask.items()},
+        )
+
+    def _join(self, features: Tensor, memory: Tensor) -> Tensor:
+        return torch.cat([features, memory], -1) if self.skip else memory
+
+    def _scores(self, features: Tensor, embeddings: dict[str, Tensor]) -> dict[str, Tensor]:
+        pairs = zip(self.spec.heads, self.heads, strict=True)
+        return {name: head(features, embeddings) for name, head in pairs}

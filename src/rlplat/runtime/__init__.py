@@ -1,0 +1,1 @@
+"""Collecting, replaying, updating, and the processes and memory they use."""

@@ -1,0 +1,74 @@
+"""What has happened, counted. A worker sends its own to the main process, which adds it in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+COUNTS = ("steps", "agent_steps", "episodes", "updates", "nan_events", "worker_restarts")
+
+
+class Episode(NamedTuple):
+    """Returns are raw. With several agents, these are means over those that took part."""
+
+    copy: int
+    total_reward: float
+    length: float
+    team_reward: float
+    success: float
+    """NaN if the environment does not say."""
+
+
+@dataclass
+class NanEvent:
+    kind: str
+    """`observation`, `reward`, `loss` or `gradient`."""
+    streak: int
+    """How many in a row there have been, with this one."""
+    origin: str = ""
+    """The first tensor or layer that went bad."""
+    worker: int | None = None
+    evidence: dict[str, Any] | None = None
+    """The batch and the weights, for the first few events."""
+
+
+@dataclass
+class Tally:
+    steps: int = 0
+    agent_steps: int = 0
+    episodes: int = 0
+    updates: int = 0
+    nan_events: int = 0
+    worker_restarts: int = 0
+    # News, until a callback takes it:
+    finished: list[Episode] = field(default_factory=list)
+    events: list[NanEvent] = field(default_factory=list)
+    sums: dict[str, tuple[float, int]] = field(default_factory=dict)
+
+    def measure(self, metric: str, total: float, count: int = 1) -> None:
+        """Add to a metric that is logged as its mean since it was last logged."""
+        before, times = self.sums.get(metric, (0.0, 0))
+        self.sums[metric] = (before + total, times + count)
+
+    def report(self, event: NanEvent) -> None:
+        self.nan_events += 1
+        self.events.append(event)
+
+    def counts(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in COUNTS}
+
+    def take(self) -> Tally:
+        """Everything so far. This tally starts again from nothing."""
+        taken = Tally(**vars(self))
+        vars(self).update(vars(Tally()))
+        return taken
+
+    def add(self, other: Tally, worker: int | None) -> None:
+        for name, count in other.counts().items():
+            setattr(self, name, getattr(self, name) + count)
+        for event in other.events:
+            event.worker = worker
+        self.finished += other.finished
+        self.events += other.events
+        for metric, (total, count) in other.sums.items():
+            self.measure(metric, total, count)

@@ -1,0 +1,166 @@
+"""The data contract between environments and agents. `docs/architecture.md` gives its rules.
+
+Axes are time T, environment copies B and agent slots N. A single agent is N = 1.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Agent = str | int
+Arrays = dict[str, np.ndarray]
+"""Data at rest, by flat names: `obs/KEY`, `mask/HEAD`, `action/HEAD`, `reward` and so on."""
+Layout = dict[str, tuple[tuple[int, ...], str]]
+"""The shape and dtype of each array, so that memory is sized before it is allocated."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """One array of an agent's observation, stored in its native type."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    kind: Literal["vector", "image", "category", "set"] = "vector"
+    """An image is `[C, H, W]`; a set is `[members, features]`, with rows of zeros for none."""
+    scale: float = 1.0
+    """What the network multiplies it by."""
+    classes: int = 0
+    """For a category: each entry is below this."""
+    stacked: bool = False
+    """The channels are the latest frames, oldest first, and zeros before the episode began."""
+
+    @property
+    def width(self) -> int:
+        """Its length as a flat network input."""
+        return math.prod(self.shape) * max(self.classes, 1)
+
+
+@dataclass(frozen=True)
+class Head:
+    """One part of an agent's action: a choice among `size` options, or `size` real numbers."""
+
+    size: int
+    continuous: bool = False
+    masked: bool = False
+    points_at: str | None = None
+    """The observation whose members or pixels are its first options."""
+    argument_of: str | None = None
+    """Another head. This one then counts only when that one chooses among `used_by`."""
+    used_by: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """All that an agent, or a saved policy, needs to know of an environment."""
+
+    agents: tuple[Agent, ...]
+    obs: dict[str, Field]
+    heads: dict[str, Head]
+    teams: tuple[tuple[int, ...], ...]
+    codec: str
+    """The class that translates the environment's own observations and actions."""
+    native: dict[str, Any] = field(default_factory=dict)
+    """Plain data from which that class is rebuilt."""
+    multi_agent: bool = False
+    shared_reward: bool = False
+    """A team counts a shared reward once, and sums rewards that are each agent's own."""
+    state_size: int = 0
+
+    @property
+    def team_size(self) -> int:
+        return max(map(len, self.teams))
+
+    def view_layout(self, *lead: int) -> Layout:
+        """What agents see before they act, under the leading axes `lead`."""
+        slots = (*lead, len(self.agents))
+        layout: Layout = dict.fromkeys(("alive", "first", "valid"), (slots, "bool"))
+        layout["over"] = (lead, "bool")
+        for key, part in self.obs.items():
+            layout[f"obs/{key}"] = ((*slots, *part.shape), part.dtype)
+        for name, head in self.heads.items():
+            if head.masked:
+                layout[f"mask/{name}"] = ((*slots, 1 if head.continuous else head.size), "bool")
+        if self.state_size:
+            layout["state"] = ((*lead, self.state_size), "float32")
+        return layout
+
+    def step_layout(self, *lead: int) -> Layout:
+        """What agents then do, and what comes of it."""
+        slots = (*lead, len(self.agents))
+        layout: Layout = dict.fromkeys(("terminated", "truncated"), (slots, "bool"))
+        layout["reward"] = (slots, "float32")
+        for name, head in self.heads.items():
+            layout[f"action/{name}"] = (
+                ((*slots, head.size), "float32") if head.continuous else (slots, "int64")
+            )
+        return layout
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> EnvSpec:
+        obs = {key: Field(**part) for key, part in saved["obs"].items()}
+        heads = {name: Head(**head) for name, head in saved["heads"].items()}
+        return cls(**{**saved, "obs": obs, "heads": heads})
+
+
+@dataclass
+class Trajectory:
+    """A batch for a loss. Views have T + 1 rows, so `obs[t + 1]` follows every valid step."""
+
+    obs: dict[str, Tensor]
+    mask: dict[str, Tensor]
+    alive: Tensor
+    """`[T + 1, B, N]`: this row holds an observation."""
+    first: Tensor
+    """`[T + 1, B, N]`: the agent's first row, where its memory is cleared."""
+    action: dict[str, Tensor]
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    valid: Tensor
+    """`[T, B, N]`: the agent took this step."""
+    log_prob: Tensor | None = None
+    state: Tensor | None = None
+    hidden: Tensor | None = None
+    """`[B, N, H]`: the recurrent state before row 0."""
+    extra: dict[str, Tensor] = field(default_factory=dict)
+    """What one algorithm adds, such as advantages."""
+
+    def since(self, row: int, hidden: Tensor | None) -> Trajectory:
+        """The rows from `row` on, with the recurrent state before that row."""
+
+        def cut(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {key: value[row:] for key, value in part.items()}
+            return None if part is None else part[row:]
+
+        parts = {name: cut(part) for name, part in vars(self).items() if name != "hidden"}
+        return Trajectory(**parts, hidden=hidden)
+
+
+def allocate(layout: Layout) -> Arrays:
+    return {name: np.zeros(shape, dtype) for name, (shape, dtype) in layout.items()}
+
+
+def size_of(layout: Layout) -> int:
+    return sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
+
+
+def under(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
+    """The entries called `prefix/NAME`, by NAME."""
+    start = prefix + "/"
+    return {name[len(start) :]: item for name, item in named.items() if name.startswith(start)}
+
+
+def prefixed(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}/{name}": item for name, item in named.items()}

@@ -1,0 +1,122 @@
+"""A run's folder. Paths inside it are relative, so it can be moved."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import logging
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rlplat.config import Config, parse
+from rlplat.errors import Refusal
+from rlplat.imports import search_also
+from rlplat.storage.atomic import copy, read_json, write_json, write_text
+
+log = logging.getLogger(__name__)
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).absolute()
+        self.config = self.path / "config.yaml"
+        self.origin = self.path / "origin.json"
+        self.summary = self.path / "summary.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.tracking = self.path / "tracking.json"
+        self.log = self.path / "train.log"
+        self.lock = self.path / ".lock"
+        self.pruned = self.path / "pruned"
+        self.sweep = self.path / "sweep.json"
+        self.inputs = self.path / "inputs"
+        self.nan_events = self.path / "nan_events"
+        self.checkpoints = self.path / "checkpoints"
+        self.last = self.checkpoints / "last.ckpt"
+        self.best = self.checkpoints / "best.ckpt"
+        self.replay = self.checkpoints / "replay"
+
+    @classmethod
+    def around(cls, path: Path) -> RunFolder:
+        """The run that `path` is, or whose checkpoint or NaN report it is."""
+        path = path.expanduser().absolute()
+        path = path.parent if path.is_file() else path
+        return cls(path.parent if path.name in ("checkpoints", "nan_events") else path)
+
+    def __str__(self) -> str:
+        return typed(self.path)
+
+    def numbered(self) -> list[Path]:
+        """The numbered checkpoints, newest first."""
+        return sorted(self.checkpoints.glob("step_*.ckpt"), reverse=True)
+
+    def save_config(self, cfg: Config) -> None:
+        write_text(self.config, yaml.safe_dump(cfg.to_dict(), sort_keys=False, allow_unicode=True))
+
+    def create(self, cfg: Config, **origin: Any) -> None:
+        """Save all that is needed to start the run again, should it die before a checkpoint."""
+        try:
+            for key in cfg.env.files:
+                if name := getattr(cfg.env, key):
+                    copy(Path(name), self.inputs / Path(name).name)
+            write_json(self.origin, {"working_folder": str(Path.cwd()), **origin})
+            self.save_config(cfg)
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def save_summary(self, summary: dict[str, Any]) -> None:
+        try:
+            write_json(self.summary, summary)
+        except OSError as error:
+            log.warning("Cannot save summary.json: %s.", error.strerror)
+
+    def _unwritable(self, error: OSError) -> Refusal:
+        return Refusal(f"Cannot write to {self}: {error.strerror}. Choose another folder.")
+
+    def read_config(self) -> dict[str, Any]:
+        if not self.config.is_file():
+            raise Refusal(f"{self} is not a run folder: it has no config.yaml.")
+        try:
+            return dict(yaml.safe_load(self.config.read_bytes()))
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            raise Refusal(f"{typed(self.config)} is damaged: {error}") from None
+
+    def adopt(self, settings: dict[str, Any]) -> Config:
+        """This run's saved settings, checked, with its own files and modules within reach."""
+        if started_in := read_json(self.origin).get("working_folder"):
+            search_also(Path(started_in))
+        cfg = parse(settings)
+        for key in cfg.env.files:
+            name = getattr(cfg.env, key)
+            if name and (kept := self.inputs / Path(name).name).is_file():
+                setattr(cfg.env, key, str(kept))
+        return cfg
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder for one process. The kernel lets go of it however that one ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = self.lock.open("a")
+        except OSError as error:
+            raise self._unwritable(error) from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Refusal(
+                    f"{self} is in use by a run that is still going.\n"
+                    f"Stop that one, and then: rlplat resume {self}"
+                ) from None
+            except OSError:
+                pass  # Some network file systems have no locks; that is no reason not to train.
+            yield
+
+
+def typed(path: Path) -> str:
+    """A path as one would type it in a shell, from the working folder."""
+    inside = path.is_relative_to(Path.cwd())
+    return shlex.quote(str(path.relative_to(Path.cwd()) if inside else path))

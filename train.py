@@ -1,0 +1,8 @@
+"""`python train.py OVERRIDES` is `rlplat train OVERRIDES`."""
+
+import sys
+
+from rlplat.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))
