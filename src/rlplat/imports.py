@@ -1,7 +1,10 @@
 """Finding code by name: ours, an installed package's, or a file in the working folder."""
 
+import contextlib
+import gc
 import importlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
@@ -9,6 +12,18 @@ from typing import TypeVar
 from rlplat.errors import Refusal
 
 T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Heavy imports make millions of objects and no garbage: collecting adds a fifth to them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def search_also(folder: Path, first: bool = False) -> None:

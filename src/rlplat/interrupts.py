@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import logging
+import contextlib
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
-
-log = logging.getLogger(__name__)
 
 SAME_PRESS_SECONDS = 1.0
 """A terminal, `make` and `timeout` may each pass on the same signal."""
@@ -23,18 +22,20 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
-        self.exit_status = 128 + number
+        self.number, self.exit_status = number, 128 + number
 
 
 class Interrupts:
     def __init__(self) -> None:
         self.received: int | None = None
-        self._since = 0.0
+        self._since, self._patient = 0.0, True
         self._before: dict[int, Any] = {}
 
     def __enter__(self) -> Interrupts:
         if threading.current_thread() is threading.main_thread():
-            numbers = [signal.SIGINT, signal.SIGTERM]
+            # submitit warns of a time limit or a preemption by SIGUSR2, and sees to SIGTERM itself.
+            submitit = callable(signal.getsignal(signal.SIGUSR2))
+            numbers = [signal.SIGINT, signal.SIGUSR2 if submitit else signal.SIGTERM]
             if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # but not under `nohup`
                 numbers.append(signal.SIGHUP)
             self._before = {number: signal.signal(number, self._handle) for number in numbers}
@@ -44,8 +45,18 @@ class Interrupts:
         for number, handler in self._before.items():
             signal.signal(number, handler or signal.SIG_DFL)
 
+    @contextlib.contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For a wait that never looks at `received`: the first signal ends it."""
+        self._patient = False
+        try:
+            yield
+        finally:
+            self._patient = True
+
     def _handle(self, number: int, _frame: object) -> None:
         if self.received is None:
             self.received, self._since = number, time.monotonic()
-        elif number == signal.SIGINT and time.monotonic() - self._since > SAME_PRESS_SECONDS:
+        again = number == signal.SIGINT and time.monotonic() - self._since > SAME_PRESS_SECONDS
+        if again or not self._patient:
             raise Abandoned

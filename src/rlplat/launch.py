@@ -14,6 +14,7 @@ from rlplat.compose import App, apply_overrides
 from rlplat.config import Config
 from rlplat.console import copy_messages, quiet_libraries, show_messages
 from rlplat.errors import Refusal, RunFailed
+from rlplat.imports import collector_paused
 from rlplat.interrupts import Abandoned, Interrupted, Interrupts
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
@@ -128,7 +129,8 @@ def _run(cfg: Config, folder: RunFolder) -> Summary:
     with Interrupts() as interrupts, copy_messages(folder.log), quiet_libraries():
         log.info("%s on %s, in %s", cfg.agent.name, cfg.env.name, folder)
         try:
-            from rlplat import experiment
+            with collector_paused():
+                from rlplat import experiment
 
             summary = experiment.run(cfg, folder, interrupts)
         except (Abandoned, Refusal):

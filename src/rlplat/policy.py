@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,10 +46,11 @@ def open_saved(run: Path | str) -> Saved:
         raise Refusal(f"{folder} holds no checkpoint. Give one run's folder, or a .ckpt file.")
     if not re.fullmatch("[0-9a-f]{32}", str(run)):
         raise Refusal(f"{run} is not a run folder, a checkpoint file or an MLflow run id.")
-    from rlplat.tracking.store import download_checkpoint
+    from rlplat.tracking.store import download_run
 
-    with tempfile.TemporaryDirectory() as temporary:
-        return open_saved(download_checkpoint(resolve(None), str(run), Path(temporary)))
+    temporary = tempfile.mkdtemp(prefix="rlplat-")
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)  # The environment may need it.
+    return open_saved(download_run(resolve(None), str(run), Path(temporary)))
 
 
 def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder) -> Saved:

@@ -11,6 +11,7 @@ recurrent: false
 network:
   hidden: [64, 64] # layers after the observation's parts are joined
   activation: relu
+  convolutions: nature # for large images; `small` is the 2013 DQN's, a third of the work
   core: lstm # or gru; used when recurrent
   core_size: 64
   skip: true # the heads see the core's input beside its output

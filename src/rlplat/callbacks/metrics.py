@@ -39,6 +39,7 @@ class Metrics(RunCallback):
         metrics = {name: total / count for name, (total, count) in tally.sums.items()}
         metrics |= {
             "perf/steps_per_second": (tally.steps - self._counts["steps"]) / seconds,
+            "perf/train_seconds": self.run.module.train_seconds,
             "train/updates": tally.updates,
             "train/lr": self.cfg.agent.lr_at(tally.steps),
             "health/nan_events": tally.nan_events,

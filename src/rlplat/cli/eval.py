@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -42,10 +43,17 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     from rlplat.runtime import machine
     from rlplat.runtime.evaluation import evaluate
 
+    from rlplat import video
+
+    if options.video:
+        video.check_name(options.video)
     saved = open_saved(options.run)
     cfg, source = saved.cfg, probe(saved.cfg.env)
     source.require_same_as(saved.spec)
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
     cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
     torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
+    if options.video:
+        frames = video.film(saved, source, options.video)
+        logging.getLogger("rlplat").info("Wrote %s, of %d frames.", options.video, frames)
     return evaluate(cfg, source, saved.loss)

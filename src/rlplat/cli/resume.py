@@ -12,7 +12,10 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse_args(arguments)
 
-    from rlplat.launch import resume
+    if (options.folder / "sweep.json").is_file():
+        from rlplat.sweeps.conduct import resume
+    else:
+        from rlplat.launch import resume  # type: ignore[assignment]
 
     resume(options.folder, options.overrides)
     return 0

@@ -8,5 +8,10 @@ def main(arguments: list[str]) -> int:
     app = App(arguments)
     if app.answer_question():
         return 0
-    app.run(start)
+    if app.flags.multirun:
+        from rlplat.sweeps import conduct
+
+        conduct.start(app)
+    else:
+        app.run(start)
     return 0

@@ -37,12 +37,18 @@ class App:
         flags = self.flags
         self.name: str = flags.config_name or "config"
         self.overrides = [normalise(override, flags.multirun) for override in flags.overrides]
+        folders = [Path(name).absolute() for name in (flags.config_dir, flags.config_path) if name]
+        self.arguments = [f"--config-dir={folder}" for folder in folders[:1]] + self.overrides
+        """Enough to build this again from another folder, and free of passwords."""
+        self.arguments[:0] = ["-m"] * flags.multirun + [f"--config-name={self.name}"] * (
+            self.name != "config"
+        )
         version.setbase(None)
         search_path = create_config_search_path(str(CONF))
-        for folder in filter(None, (flags.config_dir, flags.config_path)):
-            if not Path(folder).is_dir():
+        for folder in folders:
+            if not folder.is_dir():
                 raise Refusal(f"The config folder {folder} does not exist.")
-            search_path.append("command-line", f"file://{Path(folder).absolute()}")
+            search_path.append("command-line", f"file://{folder}")
         register()
         self.hydra = Hydra("rlplat", Loader(search_path))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,18 +49,22 @@ def register() -> None:
     """Called in any process that composes, which under a launcher is not only the first."""
     SourcesRegistry.instance().types["file"] = _Files
     OmegaConf.register_new_resolver("unique", _unique, use_cache=True, replace=True)
-    _store_tuned({})
+    _store_tuned([])
 
 
 def _unique() -> str:
     return secrets.token_hex(2)
 
 
-def _store_tuned(settings: Any) -> None:
+def _store_tuned(files: Sequence[Path]) -> None:
+    settings = OmegaConf.merge({}, *map(_read_tuned, files))
     ConfigStore.instance().store("auto", settings, group="tuned", package="_global_")
 
 
 class Loader(ConfigLoaderImpl):
+    _guess: Sequence[Path] = ()
+    _guessed_for: list[str] | None = None
+
     def load_configuration(
         self,
         config_name: str | None,
@@ -68,13 +73,18 @@ class Loader(ConfigLoaderImpl):
         from_shell: bool = True,
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
-        """Composes once to learn the agent and environment, and again with what is tuned for them."""
+        """Which tuned files apply is known only after composing, so a wrong guess composes again."""
         arguments = (config_name, overrides, run_mode, from_shell, validate_sweep_overrides)
         register()
+        unseeded = [override for override in overrides if not override.startswith("seed=")]
+        guess = self._guess if unseeded == self._guessed_for and run_mode == RunMode.RUN else []
+        _store_tuned(guess)
         cfg = super().load_configuration(*arguments)
-        if run_mode == RunMode.RUN and (files := _tuned_files(cfg)):
-            _store_tuned(OmegaConf.merge(*map(_read_tuned, files)))
+        files = _tuned_files(cfg) if run_mode == RunMode.RUN else []
+        if files != guess:
+            _store_tuned(files)
             cfg = super().load_configuration(*arguments)
+        self._guess, self._guessed_for = files, unseeded
         uri = OmegaConf.select(cfg, "tracking.uri", throw_on_resolution_failure=False)
         if isinstance(uri, str):
             cfg.tracking.uri = hide_password(uri)

@@ -15,6 +15,7 @@ def _ramp(start: float, end: float, step: int, steps: int) -> float:
 class NetworkConfig(Settings):
     hidden: list[PositiveCount]
     activation: Literal["relu", "tanh"]
+    convolutions: Literal["nature", "small"]
     core: Literal["lstm", "gru"]
     core_size: PositiveCount
     skip: bool

@@ -29,8 +29,10 @@ def parse(data: dict[str, Any]) -> Config:
                 f"`defaults: [config, override {group}: NAME, _self_]`."
             )
         path = values.get("schema", f"rlplat.config.{base.__name__}")
-        groups[group] = _check(load_class(str(path), base, f"{group}.schema"), values, f"{group}.")
-    return _check(Config, data | groups, "")
+        groups[group] = check_settings(
+            load_class(str(path), base, f"{group}.schema"), values, f"{group}."
+        )
+    return check_settings(Config, data | groups, "")
 
 
 def unknown_key(key: str, known: Iterable[str]) -> Refusal:
@@ -53,7 +55,7 @@ def _keys(schema: type, prefix: str) -> list[str]:
     return keys
 
 
-def _check(schema: type[S], values: dict[str, Any], prefix: str) -> S:
+def check_settings(schema: type[S], values: dict[str, Any], prefix: str) -> S:
     try:
         checked: S = _adapter(schema).validate_python(values)
     except ValidationError as error:

@@ -133,14 +133,18 @@ def _reader(node: Node) -> Callable[[Arrays, int], Any]:
         return lambda view, slot: (
             np.reshape([view[name][slot] for name in names], shape) + node["start"]
         ).astype(dtype)
-    # The policy works in [-1, 1] where the space has bounds, and in its own units where not.
-    low, high = np.asarray(node["low"], float), np.asarray(node["high"], float)
-    bounded = (np.abs(low) < 1e30) & (np.abs(high) < 1e30)
-    bottom, top = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-    centre, reach = (top + bottom) / 2, (top - bottom) / 2
+    centre, reach, low, high = box_scale(node)
 
     def read_box(view: Arrays, slot: int) -> np.ndarray:
         action = (centre + reach * view[names[0]][slot].reshape(shape)).clip(low, high)
         return (action if dtype.kind == "f" else action.round()).astype(dtype)
 
     return read_box
+
+
+def box_scale(node: Node) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Centre, reach and bounds. The policy works in [-1, 1], or without bounds in plain units."""
+    low, high = np.asarray(node["low"], float), np.asarray(node["high"], float)
+    bounded = (np.abs(low) < 1e30) & (np.abs(high) < 1e30)
+    bottom, top = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+    return (top + bottom) / 2, (top - bottom) / 2, low, high

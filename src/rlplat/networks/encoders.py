@@ -14,6 +14,10 @@ from rlplat.spec import EnvSpec, Field
 
 NATURE_MIN_SIDE = 36
 SMALL_CONV_MIN_SIDE = 5
+LARGE_IMAGE_LAYERS = {
+    "nature": [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)],  # Mnih et al. (2015)
+    "small": [(16, 8, 4, 0), (32, 4, 2, 0)],  # Mnih et al. (2013)
+}
 EMBEDDING = 16
 """The width of each pixel or set member that a head can point at."""
 
@@ -63,7 +67,7 @@ class FieldsEncoder(Encoder):
         super().__init__(spec, cfg)
         targets = {head.points_at for head in spec.heads.values()}
         self.keys = list(spec.obs)
-        parts = [_part(field, key in targets) for key, field in spec.obs.items()]
+        parts = [_part(field, key in targets, cfg) for key, field in spec.obs.items()]
         self.parts = nn.ModuleList(parts)
         widths = [sum(part.width for part in parts), *cfg.hidden]
         self.layers, self.width = mlp(widths, cfg.activation), widths[-1]
@@ -123,13 +127,13 @@ class Members(Part):
         return members.amax(1), members
 
 
-def _part(field: Field, pointed_at: bool) -> Part:
+def _part(field: Field, pointed_at: bool, cfg: NetworkConfig) -> Part:
     if field.kind == "set":
         return Members(field)
     if field.kind == "image" and pointed_at:
         return Convolutions(field, [(EMBEDDING, 5, 1, 2), (EMBEDDING, 3, 1, 1)])
     if is_large_image(field):
-        return Convolutions(field, [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)])  # the Nature CNN
+        return Convolutions(field, LARGE_IMAGE_LAYERS[cfg.convolutions])
     if field.kind == "image" and min(field.shape[1:]) >= SMALL_CONV_MIN_SIDE:
         return Convolutions(field, [(16, 3, 1, 0)])
     return Part(field)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -18,6 +19,7 @@ import traceback
 import warnings
 from multiprocessing.connection import Connection
 
+from rlplat.imports import collector_paused
 from rlplat.runtime.arena import Arena
 
 PR_SET_PDEATHSIG = 1
@@ -47,7 +49,9 @@ def _on_sigterm(number: int, _: object) -> None:
 
 def serve(channel: Connection) -> None:
     sys.path[:], layout, descriptor = pickle.loads(channel.recv_bytes())
-    service = pickle.loads(channel.recv_bytes())(Arena(layout, descriptor).arrays)
+    with collector_paused():
+        service = pickle.loads(channel.recv_bytes())(Arena(layout, descriptor).arrays)
+    gc.freeze()  # What has been built so far stays, so the collector need not look at it again.
     channel.send_bytes(pickle.dumps((True, None)))
     try:
         while request := pickle.loads(channel.recv_bytes()):

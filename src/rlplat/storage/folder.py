@@ -73,6 +73,16 @@ class RunFolder:
         except OSError as error:
             log.warning("Cannot save summary.json: %s.", error.strerror)
 
+    def save_failure(self, problem: str) -> None:
+        """The summary of a run that could not write its own. Its counts are unknown, so 0."""
+        counts = ("steps", "agent_steps", "updates", "nan_events", "worker_restarts", "parameters")
+        summary: dict[str, Any] = dict.fromkeys((*counts, "resumed_from_step", "train_seconds"), 0)
+        summary |= {
+            "mlflow_run_id": read_json(self.tracking).get("run_id"),
+            "eval": {"episodes": 0},
+        }
+        self.save_summary({"status": "failed", **summary, "error": problem})
+
     def _unwritable(self, error: OSError) -> Refusal:
         return Refusal(f"Cannot write to {self}: {error.strerror}. Choose another folder.")
 

@@ -1,1 +1,1 @@
-"""Many runs at once: launching, searching and comparing."""
+"""Many runs from one command: a grid or a search, here or through one of Hydra's launchers."""

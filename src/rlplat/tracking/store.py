@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
+from sqlalchemy import create_engine
+from sqlalchemy.exc import SQLAlchemyError
 
 from rlplat.errors import Refusal, suggest
 from rlplat.tracking.uri import database_of, reveal, scrub
@@ -46,7 +49,6 @@ def connect(uri: str) -> MlflowClient:
 
 def _make_tables(path: Path) -> Path:
     from mlflow.store.db.utils import _initialize_tables
-    from sqlalchemy import create_engine
 
     path.unlink(missing_ok=True)
     engine = create_engine(f"sqlite:///{path}")
@@ -70,15 +72,20 @@ def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
     return str(found.experiment_id)
 
 
-def existing(uri: str) -> MlflowClient:
-    """For reading: a mistyped path must not become a new, empty store."""
+@contextlib.contextmanager
+def reading(uri: str) -> Iterator[MlflowClient]:
+    """A mistyped path must not become a new, empty store."""
     database = database_of(uri)
     if database and not database.is_file():
         raise Refusal(
             f"There is no MLflow store at {database}.\n"
             "Run this from the folder that you trained in, or set MLFLOW_TRACKING_URI."
         )
-    return connect(uri)
+    try:
+        yield connect(uri)
+    except (MlflowException, SQLAlchemyError, ImportError) as error:
+        cause = scrub(str(error), uri).partition("\n")[0][:200]
+        raise Refusal(f"Cannot read from {uri}: {cause}") from None
 
 
 def runs_of(client: MlflowClient, experiment: str) -> list[Run]:
@@ -93,11 +100,18 @@ def runs_of(client: MlflowClient, experiment: str) -> list[Run]:
     return runs
 
 
-def download_checkpoint(uri: str, run_id: str, folder: Path) -> Path:
-    try:
-        return Path(existing(uri).download_artifacts(run_id, "checkpoints/last.ckpt", str(folder)))
-    except (MlflowException, OSError) as error:
-        raise Refusal(
-            f"{uri} gives no checkpoint for the run {run_id}: {scrub(str(error), uri)}\n"
-            "Check the id and MLFLOW_TRACKING_URI, or give the run's folder."
-        ) from None
+def download_run(uri: str, run_id: str, folder: Path) -> Path:
+    """Fetches the last checkpoint and the run's input files, laid out as in its own folder."""
+    with reading(uri) as client:
+        listed = [
+            *client.list_artifacts(run_id, "checkpoints"),
+            *client.list_artifacts(run_id, "inputs"),
+        ]
+        if "checkpoints/last.ckpt" not in [file.path for file in listed]:
+            raise Refusal(
+                f"The MLflow run {run_id} has no checkpoint. Give one run's id, or its folder."
+            )
+        for file in listed:
+            if file.path != "checkpoints/best.ckpt":
+                client.download_artifacts(run_id, file.path, str(folder))
+    return folder

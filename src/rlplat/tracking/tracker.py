@@ -47,7 +47,7 @@ class Tracker:
         self._sent: dict[str, Any] = {}
         self._lock = threading.RLock()
         self._wake, self._tried = threading.Event(), threading.Event()
-        self._closing = self._failing = False
+        self._closing = self.failing = False
         self._thread = threading.Thread(target=self._keep_delivering, name="mlflow", daemon=True)
 
     @property
@@ -55,14 +55,18 @@ class Tracker:
         """None until MLflow has been reached."""
         return self._state["run_id"]  # type: ignore[no-any-return]
 
+    def owes_something(self) -> bool:
+        """Whether a run that has started is not yet wholly in MLflow, with how it ended."""
+        return bool(self._state["params"]) and not self._state.get("settled")
+
     def start(self, params: dict[str, Any], tags: dict[str, str]) -> None:
-        """MLflow never changes a param, so one that a resume changed becomes a tag `resumed.KEY`."""
+        """MLflow never changes a param, so one that a resume changed is a tag `resumed.KEY`."""
         first = self._state["params"]
         for key, value in params.items():
             key, text = re.sub(r"[^\w /.-]", "_", key)[:240], str(value)[:6000]
-            if first.setdefault(key, text) != text:
+            if first.setdefault(key, text) != text or f"resumed.{key}" in self._state["tags"]:
                 tags = {**tags, f"resumed.{key}": text}
-        self._update(status="running", tags=self._state["tags"] | tags)
+        self._update(status="running", settled=False, tags=self._state["tags"] | tags)
         self._thread.start()
         self._tried.wait(PATIENCE_SECONDS)
 
@@ -90,21 +94,24 @@ class Tracker:
         return summary
 
     def close(self, status: str) -> None:
-        self._update(status=status)
+        self._update(status=status, settled=False)
         if self._thread.ident is None:
             self._thread.start()
         self._closing = True
         self._wake.set()
         self._thread.join(PATIENCE_SECONDS)
-        if self._failing or self._thread.is_alive():
+        if self.failing or self._thread.is_alive():
             log.warning(
                 "MLflow does not have all of this run yet. Nothing is lost.\n"
                 "When it is back, deliver the rest with: rlplat resume %s",
                 self._folder,
             )
+        else:
+            self._update(settled=True)
 
     def _aim_at_new_run(self) -> None:
-        files = (self._folder.config, self._folder.last, self._folder.best)
+        folder = self._folder
+        files = (folder.config, folder.last, folder.best, *folder.inputs.glob("*"))
         self._state |= {"experiment": self._experiment, "run_id": None, "delivered": 0}
         self._state["files"] = [str(file.relative_to(self._folder.path)) for file in files]
         self._state["token"] = uuid.uuid4().hex
@@ -123,24 +130,25 @@ class Tracker:
             except Exception as error:
                 self._complain(error)
             else:
-                if self._failing:
+                if self.failing:
                     log.info("MLflow is back, and has caught up.")
-                self._failing = False
+                self.failing = False
             self._tried.set()
             if last_round:
                 return
             self._wake.wait(DELIVERY_SECONDS)
 
     def _complain(self, error: Exception) -> None:
-        if not self._failing:
+        if not self.failing:
             cause = scrub(str(error), self.uri).strip().partition("\n")[0][:160]
             if HIDDEN in reveal(self.uri):
                 cause = "its password is never saved, so set MLFLOW_TRACKING_PASSWORD"
             log.warning(
-                "Cannot write to MLflow at %s: %s\nThe run goes on, and its metrics are kept on disk.",
+                "Cannot write to MLflow at %s: %s\n"
+                "The run goes on, and its metrics are kept on disk.",
                 *(self.uri, cause),
             )
-        self._failing = True
+        self.failing = True
 
     def _deliver(self) -> None:
         client = self._client = self._client or store.connect(self.uri)

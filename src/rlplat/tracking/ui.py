@@ -25,12 +25,9 @@ STARTUP_SECONDS = 120
 
 def runs_page(uri: str) -> str:
     """The newest run's experiment. Without the query, the UI opens on a page that shows no runs."""
-    try:
-        client = store.existing(uri)
+    with store.reading(uri) as client:
         experiments = [found.experiment_id for found in client.search_experiments()]
         newest = client.search_runs(experiments, max_results=1)
-    except store.MlflowException as error:
-        raise Refusal(f"Cannot read {uri}: {scrub(str(error), uri)[:200]}") from None
     experiment = newest[0].info.experiment_id if newest else experiments[0]
     return f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
 import nmmo
 import numpy as np
-from nmmo.core.terrain import MapGenerator
+from nmmo.core.terrain import MapGenerator, Terrain
 from nmmo.entity.entity import EntityState
 
 from rlplat.config import NmmoConfig
@@ -15,6 +16,7 @@ from rlplat.envs.game import ByAgent
 from rlplat.envs.nmmo.codec import ID, Overview
 from rlplat.envs.nmmo.install import VERSION, cache_folder
 from rlplat.envs.nmmo.rules import BORDER, SYSTEMS, systems_of
+from rlplat.errors import Refusal
 
 vars(np).setdefault("in1d", np.isin)  # The game's event log uses it, and NumPy 2.4 removed it.
 
@@ -49,38 +51,31 @@ class World(nmmo.Env):
 
     def reset(self, seed: int) -> Any:
         self.realm.map.pathfinding_cache.clear()  # It would hold the last map's paths.
-        return super().reset(seed=seed, map_id=1 + seed % self.config.MAP_N)
+        maps = self.config.MAP_N
+        for attempt in range(maps):
+            with contextlib.suppress(RuntimeError):  # A small, dry map has no shore for its fish.
+                return super().reset(seed=seed, map_id=1 + (seed + attempt) % maps)
+        raise Refusal("No map has water enough for the game. Raise env.map_size or env.maps.")
 
     def _load_map_file(self, map_id: int) -> dict[str, np.ndarray]:
-        """Each map is made once. Jobs that race make the same one, and rename it into place."""
-        config = self.config
-        systems = f"{config.TERRAIN_SYSTEM_ENABLED:d}{config.PROFESSION_SYSTEM_ENABLED:d}"
-        kind = f"{'unseen' if config.TERRAIN_FLIP_SEED else 'train'}-{config.MAP_CENTER}-{systems}"
-        file = cache_folder() / f"nmmo-{VERSION}-maps" / f"{kind}-{map_id}-of-{config.MAP_N}.npy"
-        try:
-            return {"map": np.load(file).astype(int)}
-        except (OSError, ValueError, EOFError):
-            tiles = self._make_map(map_id).astype(np.uint8)
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            np.save(partial := file.with_suffix(f".{os.getpid()}.npy"), tiles)
-            partial.replace(file)
-        except OSError:
-            pass  # With a read-only cache the map is made again next time, and is the same.
-        return {"map": tiles.astype(int)}
+        """A map is its heights. At each reset the game turns them into tiles, and adds resources."""
+        blank = np.zeros((self.config.MAP_SIZE,) * 2, int)
+        heights = self._heights(map_id) if self.config.TERRAIN_SYSTEM_ENABLED else blank
+        return {"map": blank, "fractal": heights.astype(float)}
 
-    def _make_map(self, map_id: int) -> np.ndarray:
-        config, fish = self.config, self.config.PROGRESSION_SPAWN_UNIFORMS
-        try:
-            while True:
-                try:
-                    return np.asarray(
-                        _OnDemand(config).generate_map(map_id - 1, np.random.default_rng(map_id))[1]
-                    )
-                except RuntimeError:  # A small or dry map has too little shore for its fish.
-                    config.PROGRESSION_SPAWN_UNIFORMS //= 2
-        finally:
-            config.PROGRESSION_SPAWN_UNIFORMS = fish
+    def _heights(self, map_id: int) -> np.ndarray:
+        """Made once. Jobs that race make the same map, and rename it into place."""
+        config = self.config
+        kind = f"{'unseen' if config.TERRAIN_FLIP_SEED else 'train'}-{config.MAP_CENTER}"
+        file = cache_folder() / f"nmmo-{VERSION}-maps" / f"{kind}-{map_id}-of-{config.MAP_N}.npy"
+        with contextlib.suppress(OSError, ValueError, EOFError):
+            return np.asarray(np.load(file))
+        heights = np.asarray(Terrain.generate_terrain(config, map_id - 1, None)[0], np.float16)
+        with contextlib.suppress(OSError):  # With a read-only cache, it is made again next time.
+            file.parent.mkdir(parents=True, exist_ok=True)
+            np.save(partial := file.with_suffix(f".{os.getpid()}.npy"), heights)
+            partial.replace(file)
+        return heights
 
     def quick_step(self, actions: ByAgent) -> tuple[Overview, dict[int, float]]:
         """`step`, for agents that only move: the same tick and rewards in about half the time.

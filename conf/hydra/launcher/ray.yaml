@@ -1,0 +1,13 @@
+_target_: hydra_plugins.hydra_ray_launcher.ray_launcher.RayLauncher
+ray:
+  init:
+    address: null # null starts a Ray on this machine; `auto` or HOST:PORT joins a cluster
+    include_dashboard: false
+    log_to_driver: false # each job has its own train.log
+    logging_level: error
+    _node_ip_address: 127.0.0.1 # null, to join a cluster
+  remote:
+    num_cpus: 1 # for each job
+    num_gpus: 0
+    max_calls: 1 # a fresh process for each job
+    max_retries: 3 # after a crash or a lost node; the job goes on from its checkpoint

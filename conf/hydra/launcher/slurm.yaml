@@ -1,0 +1,8 @@
+# submitit_slurm, set to checkpoint before its time is up and to go on in a new allocation.
+defaults: [submitit_slurm, _self_]
+
+cpus_per_task: 4
+mem_gb: 16
+timeout_min: 240
+signal_delay_s: 180 # the warning before the time limit
+max_num_timeout: 20 # requeues

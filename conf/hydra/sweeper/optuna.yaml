@@ -1,0 +1,9 @@
+# Ranges go on the command line, or under params: 'agent.lr=tag(log,interval(1e-4,1e-2))'
+_target_: rlplat.sweeps.search.Search
+params: null
+n_trials: 20
+metric: eval/return # a trial's value is the last one that it logs
+direction: maximize
+pruner: median # stops a trial whose best is below the others' median at that point; or none
+startup_trials: 5 # drawn at random, and never pruned against
+seed: 0

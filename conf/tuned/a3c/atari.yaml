@@ -1,0 +1,4 @@
+agent:
+  critic: shared
+  lr: 3e-4
+  network: {convolutions: small, hidden: [256]}

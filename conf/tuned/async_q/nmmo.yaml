@@ -1,0 +1,2 @@
+agent:
+  epsilon_steps: 2_000

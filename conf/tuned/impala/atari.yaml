@@ -1,0 +1,5 @@
+agent:
+  critic: shared
+  lr: 6e-4
+  lr_decay_steps: ${total_steps}
+  unroll_length: 20

@@ -1,0 +1,9 @@
+total_steps: 400_000
+eval: {every: 100_000}
+checkpoint: {every: 100_000}
+agent:
+  num_envs: 32
+  batch_size: 16
+  lr_decay_steps: ${total_steps}
+  reward_scale: 0.1
+  entropy_coef: 0.001

@@ -1,0 +1,3 @@
+extends: vdn/nmmo
+agent:
+  batch_size: 128

@@ -1,0 +1,3 @@
+extends: ppo/nmmo
+agent:
+  critic: central

@@ -1,0 +1,49 @@
+"""Statistics and figures across runs, grouped by whatever differs apart from the seed."""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+
+from rlplat.console import out, quiet_libraries
+from rlplat.errors import Refusal
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("rlplat compare", description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path, metavar="DIR", help="sweeps or runs")
+    parser.add_argument("--experiment", metavar="NAME", help="the runs of an MLflow experiment")
+    parser.add_argument(
+        "--uri", help="its store; default: MLFLOW_TRACKING_URI, else sqlite:///mlflow.db"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="for the files; default: a sweep's report/, else comparison/",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options = parser.parse_intermixed_args(arguments)
+    if bool(options.folders) == bool(options.experiment):
+        raise Refusal("Give either folders or --experiment NAME, such as: rlplat compare multirun/")
+    one_sweep = len(options.folders) == 1 and (options.folders[0] / "sweep.json").exists()
+    folder = options.out or (options.folders[0] / "report" if one_sweep else Path("comparison"))
+
+    with quiet_libraries():
+        from rlplat import comparison
+
+        if options.experiment:
+            result = comparison.compare(comparison.read_experiment(options.experiment, options.uri))
+        else:
+            result = comparison.compare(comparison.read_folders(options.folders))
+        if options.json:
+            out.print(json.dumps(result.to_dict()))
+        else:
+            comparison.print_comparison(result)
+        try:
+            page = comparison.write_report(result, folder)[-1]
+        except OSError as error:
+            raise Refusal(
+                f"Cannot write to {folder}: {error.strerror}. Choose another --out."
+            ) from None
+    logging.getLogger("rlplat").info("Wrote %s, with CSV, PNG and PDF files beside it.", page)

@@ -1,0 +1,140 @@
+"""One progress display for all of a sweep's jobs. It reads their folders, so it works anywhere."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from rich import progress
+from rich.table import Table
+
+from rlplat.closing import describe_evaluation
+from rlplat.console import err
+from rlplat.sweeps.sweep import Job, Schedule, Sweep
+from rlplat.tracking import journal
+from rlplat.units import format_duration
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+LINE_SECONDS = 30.0
+
+
+@dataclass
+class _Watched:
+    job: Job
+    task: progress.TaskID
+    offset: int = 0
+    step: int = 0
+    latest: dict[str, float] = field(default_factory=dict)
+
+    def line(self) -> str:
+        score = self.latest.get("train/return")
+        return f"{self.job.name}  {self.step:,} steps" + (
+            "" if score is None else f"  return {score:.4g}"
+        )
+
+
+class Display:
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._running = schedule, dict[int, _Watched]()
+        self._bars = progress.Progress(
+            progress.BarColumn(bar_width=20),
+            progress.TextColumn("{task.description}", markup=False),
+            console=err,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._done = len(schedule.sweep.jobs) - len(schedule.waiting)
+        self._all = self._bars.add_task("", total=schedule.total)
+        self._lock, self._closing = threading.RLock(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_reading, daemon=True)
+
+    def __enter__(self) -> Display:
+        if err.is_terminal:
+            self._bars.start()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
+        if self._bars.live.is_started:
+            self._bars.stop()
+
+    def started(self, job: Job) -> None:
+        task = self._bars.add_task("", total=job.folder.read_config()["total_steps"], visible=False)
+        with self._lock:
+            self._running[id(job)] = _Watched(job, task)
+
+    def ended(self, job: Job) -> None:
+        with self._lock:
+            watched = self._running.pop(id(job), None)
+            if watched is None:
+                return
+            self._read(watched)
+            self._bars.remove_task(watched.task)
+            self._done += job.status not in ("interrupted", "pending")
+        log.info("[%d/%d] %s: %s", self._done, self._schedule.total, job.name, outcome_of(job))
+
+    def _keep_reading(self) -> None:
+        printed = time.monotonic()
+        while not self._closing.wait(POLL_SECONDS):
+            with self._lock:
+                for watched in list(self._running.values()):
+                    self._read(watched)
+                    if watched.job.summary:
+                        self.ended(watched.job)
+                overall = f"{self._done}/{self._schedule.total} jobs done"
+                lines = [watched.line() for watched in self._running.values() if watched.step]
+            self._bars.update(
+                self._all, completed=self._done, description=overall, refresh=err.is_terminal
+            )
+            if not err.is_terminal and time.monotonic() - printed > LINE_SECONDS:
+                printed = time.monotonic()
+                err.print(" | ".join([overall, *lines]))
+
+    def _read(self, watched: _Watched) -> None:
+        entries, watched.offset = journal.read(watched.job.folder.metrics, watched.offset)
+        for entry in entries:
+            watched.step, watched.latest = entry["step"], watched.latest | entry["metrics"]
+            self._schedule.watch(watched.job, entry["step"], entry["metrics"])
+        self._bars.update(
+            watched.task,
+            completed=watched.step,
+            description=watched.line(),
+            visible=watched.step > 0,
+        )
+
+
+def outcome_of(job: Job) -> str:
+    if job.status == "finished":
+        return describe_evaluation(job.summary["eval"])
+    lines = job.summary.get("error", "").splitlines()
+    if not lines:
+        return job.status
+    return (
+        f"{job.status}: {lines[-1] if 'Traceback (most recent call last):' in lines else lines[0]}"
+    )
+
+
+def closing_table(sweep: Sweep) -> Table:
+    table = Table("folder", "job", "status", box=None, pad_edge=False)
+    table.columns[1].overflow = "fold"
+    for heading in ("steps", "time", "return"):
+        table.add_column(heading, justify="right")
+    for job in sweep.jobs:
+        summary = job.summary
+        score = summary.get("eval", {}).get("return_mean")
+        table.add_row(
+            str(job.folder.path.relative_to(sweep.folder.path)),
+            job.name,
+            job.status,
+            f"{summary['steps']:,}" if summary else "",
+            format_duration(summary["train_seconds"]) if summary else "",
+            "" if score is None else f"{score:.4g}",
+        )
+    return table

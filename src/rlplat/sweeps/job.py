@@ -1,0 +1,64 @@
+"""What runs in a job's own process, on this machine or another."""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import signal
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+
+from rlplat import launch
+from rlplat.config import Config
+from rlplat.console import err, out, quiet_libraries
+from rlplat.errors import Refusal, RunFailed
+from rlplat.interrupts import Interrupted
+from rlplat.storage.folder import RunFolder
+
+
+def run(path: Path) -> int:
+    """Starts the run in `path`, or continues it. Its summary says how that went."""
+    faulthandler.enable(2)
+    try:
+        launch.resume(path)
+    except Refusal as refusal:
+        RunFolder(path).save_failure(str(refusal))
+        return refusal.exit_status
+    except RunFailed as failure:
+        return failure.exit_status
+    except Interrupted as interrupt:
+        if interrupt.number == signal.SIGUSR2:
+            signal.raise_signal(signal.SIGUSR2)  # With the checkpoint saved, submitit may requeue.
+        return interrupt.exit_status
+    return 0
+
+
+def launched(_composed: Any) -> int:
+    """The task that a Hydra launcher runs. Its settings are in the job's folder."""
+    out.quiet = err.quiet = True
+    return run(Path(HydraConfig.get().runtime.output_dir))
+
+
+def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path) -> None:
+    """Writes the most memory that a job needs, or the first refusal.
+
+    Resources are checked only for jobs that will run `here`.
+    """
+    from rlplat import preflight
+    from rlplat.envs.source import probe
+    from rlplat.preflight.trial import check_pair
+
+    memory = 0
+    for name, cfg in configs.items():
+        try:
+            with quiet_libraries():
+                if here:
+                    memory = max(memory, preflight.check(cfg, folder, cores=1).memory)
+                else:
+                    check_pair(cfg, probe(cfg.env).spec)
+        except Refusal as refusal:
+            answer.write_text(json.dumps({"refusal": f"In the job {name}: {refusal}"}))
+            return
+    answer.write_text(json.dumps({"memory": memory}))
