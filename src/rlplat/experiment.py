@@ -29,6 +29,7 @@ from rlplat.errors import Refusal, RlplatError
 from rlplat.imports import load_class
 from rlplat.interrupts import Abandoned, Interrupts
 from rlplat.modules.base import AgentModule
+from rlplat.runtime.machine import keep_freed_memory
 from rlplat.runtime.optimiser import trained
 from rlplat.spec import EnvSpec
 from rlplat.storage import atomic, checkpoints
@@ -136,6 +137,7 @@ def _require_same_task(
 def _own_torch_settings() -> Iterator[None]:
     """A caller's threads and random state are as they were afterwards."""
     threads = torch.get_num_threads()
+    keep_freed_memory()
     torch.set_flush_denormal(True)  # Adam's moments decay into denormals, which are slow.
     try:
         with torch.random.fork_rng(devices=[]):

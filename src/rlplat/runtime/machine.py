@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import os
 import resource
@@ -10,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+
+from rlplat.units import MIB
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -65,6 +68,15 @@ def _page_cache(group: Path) -> int:
         kinds = ("inactive_file", "active_file")
         return sum(int(stats.get(f"total_{kind}", stats.get(kind, 0))) for kind in kinds)
     return 0
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse a batch's memory. Handing it back costs page faults at every update."""
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(OSError, AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 64 * MIB)
+        mallopt(trim_threshold, 512 * MIB)
 
 
 def free_descriptors() -> int:

@@ -12,6 +12,7 @@ from rlplat.envs.source import EnvSource
 from rlplat.losses.base import build_loss
 from rlplat.runtime.actor import Actor
 from rlplat.runtime.collector import Collector
+from rlplat.runtime.machine import keep_freed_memory
 from rlplat.runtime.pool import shares
 from rlplat.runtime.tally import Tally
 from rlplat.seeding import Stream, generator
@@ -42,6 +43,7 @@ class PlayingWorker:
     def __init__(self, job: Assignment, log_prob: bool = False) -> None:
         cfg = self.cfg = job.cfg
         if cfg.hardware.workers:
+            keep_freed_memory()
             torch.set_num_threads(1)
             torch.set_flush_denormal(True)
             torch.manual_seed(job.seed + job.worker)

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig, read_write
 
 from rlplat.compose import App, checked
 from rlplat.compose.overrides import normalise, parse_override
@@ -34,9 +33,8 @@ def swept_overrides(app: App, master: DictConfig) -> list[Override]:
 def plan_job(app: App, overrides: Sequence[str], name: str, number: int) -> Planned:
     try:
         composed = app.compose(overrides)
-        with open_dict(composed):
+        with read_write(composed.hydra):
             composed.hydra.job.num = composed.hydra.job.id = number
-        HydraConfig.instance().set_config(composed)
         with app.plain_errors():
             return Planned(name, checked(composed), str(composed.hydra.sweep.subdir))
     except Refusal as refusal:

@@ -1,0 +1,116 @@
+"""Reruns rows of the score table with the shipped settings, and draws their curves.
+
+python benchmarks/scores.py dqn-cartpole ppo-acrobot    # or: quick, all
+python benchmarks/scores.py --figure docs/images/scores.png
+"""
+
+import argparse
+import shutil
+import statistics
+from pathlib import Path
+from typing import NamedTuple
+
+from rlplat.cli.main import main as rlplat
+from rlplat.storage.atomic import read_json
+from rlplat.tracking import journal
+
+
+class Row(NamedTuple):
+    overrides: str
+    target: float
+    score: str = "return_mean"
+    seeds: int = 3
+    quick: bool = True
+
+
+ROWS = {
+    "dqn-cartpole": Row("agent=dqn env=cartpole", 475),
+    "ppo-acrobot": Row("agent=ppo env=gym env.id=Acrobot-v1", -90),
+    "ppo-pendulum": Row("agent=ppo env=gym env.id=Pendulum-v1", -200),
+    "impala-cartpole": Row("agent=impala env=cartpole", 450),
+    "a3c-cartpole": Row("agent=a3c env=cartpole", 450),
+    "async_q-cartpole": Row("agent=async_q env=cartpole", 450),
+    "a3c-beacon": Row("agent=a3c env=beacon", 0.9, "success_rate"),
+    "async_q-routing": Row("agent=async_q env=routing", 0.95, "success_rate"),
+    "vdn-lbf": Row("agent=vdn env=lbf", 0.7, "team_return_mean", seeds=1, quick=False),
+    "dqn-minatar": Row("agent=dqn env=minatar env.game=breakout", 8, seeds=1, quick=False),
+    "vdn-nmmo": Row("agent=vdn env=nmmo", 350, "length_mean", quick=False),
+    "impala-nmmo": Row("agent=impala env=nmmo", 200, "length_mean", seeds=1, quick=False),
+    "ppo-pong": Row("agent=ppo env=atari env.game=pong", 0, seeds=1, quick=False),
+    "dqn-breakout": Row("agent=dqn env=atari env.game=breakout", 10, seeds=1, quick=False),
+}
+CURVES = {
+    "return_mean": "train/return",
+    "team_return_mean": "train/team_return",
+    "length_mean": "train/length",
+    "success_rate": "train/success_rate",
+}
+
+
+def run(name: str, folder: Path, extra: list[str]) -> None:
+    row = ROWS[name]
+    shutil.rmtree(folder / name, ignore_errors=True)
+    seeds = f"seed=range(0,{row.seeds})"
+    place = [f"hydra.sweep.dir={folder / name}", "tracking.experiment=scores"]
+    # One job at a time, so that each has the machine as a lone run would.
+    rlplat(["train", "-m", *row.overrides.split(), seeds, *place, "hardware.parallel_jobs=1", *extra])
+
+
+def report(name: str, folder: Path) -> str:
+    row, runs = ROWS[name], [read_json(f) for f in sorted(folder.glob(f"{name}/*/summary.json"))]
+    scores = [run["eval"][row.score] for run in runs if run["status"] == "finished"]
+    if len(scores) < row.seeds:
+        return f"{name:<17} {len(scores)} of {row.seeds} seeds finished"
+    median = statistics.median(scores)
+    return (
+        f"{name:<17} {row.score} {median:.4g} ({', '.join(f'{x:.4g}' for x in scores)}), "
+        f"target {row.target:g}: {'met' if median >= row.target else 'MISSED'}; "
+        f"{max(run['steps'] for run in runs):,} steps, "
+        f"{statistics.median(run['train_seconds'] for run in runs):.0f} s, "
+        f"{sum(run['nan_events'] for run in runs)} NaN events"
+    )
+
+
+def draw(names: list[str], folder: Path, file: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
+
+    from rlplat.comparison.figures import COLOURS, STYLE
+
+    with matplotlib.rc_context(STYLE):
+        rows = -(-len(names) // 4)
+        figure = Figure((11, 2.1 * rows), layout="constrained")
+        for place, name in enumerate(names, 1):
+            axes, metric = figure.add_subplot(rows, 4, place), CURVES[ROWS[name].score]
+            for colour, path in zip(COLOURS, sorted(folder.glob(f"{name}/*/metrics.jsonl")), strict=False):
+                entries = [entry for entry in journal.read(path)[0] if metric in entry["metrics"]]
+                values = [entry["metrics"][metric] for entry in entries]
+                axes.plot([entry["step"] for entry in entries], values, color=colour, linewidth=0.9)
+            axes.axhline(ROWS[name].target, color="black", linestyle=":", linewidth=1)
+            axes.set(title=name, ylabel=metric, xlabel="steps")
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        figure.savefig(file, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("rows", nargs="*", help=f"quick, all, or: {' '.join(ROWS)}; or overrides")
+    parser.add_argument("--folder", type=Path, default=Path("multirun/scores"))
+    parser.add_argument("--figure", type=Path, help="draw the curves of every row in the folder")
+    options = parser.parse_args()
+    extra = [word for word in options.rows if "=" in word]
+    asked = set(options.rows) - set(extra)
+    if unknown := asked - {"quick", "all", *ROWS}:
+        parser.error(f"no such row: {', '.join(unknown)}")
+    for name, row in ROWS.items():
+        if {name, "all", "quick" if row.quick else name} & asked:
+            run(name, options.folder, extra)
+    done = [name for name in ROWS if (options.folder / name).is_dir()]
+    print("\n".join(report(name, options.folder) for name in done))
+    if options.figure:
+        draw(done, options.folder, options.figure)
+
+
+if __name__ == "__main__":
+    main()
