@@ -53,7 +53,9 @@ def run(name: str, folder: Path, extra: list[str]) -> None:
     seeds = f"seed=range(0,{row.seeds})"
     place = [f"hydra.sweep.dir={folder / name}", "tracking.experiment=scores"]
     # One job at a time, so that each has the machine as a lone run would.
-    rlplat(["train", "-m", *row.overrides.split(), seeds, *place, "hardware.parallel_jobs=1", *extra])
+    rlplat(
+        ["train", "-m", *row.overrides.split(), seeds, *place, "hardware.parallel_jobs=1", *extra]
+    )
 
 
 def report(name: str, folder: Path) -> str:
@@ -83,7 +85,9 @@ def draw(names: list[str], folder: Path, file: Path) -> None:
         figure = Figure((11, 2.1 * rows), layout="constrained")
         for place, name in enumerate(names, 1):
             axes, metric = figure.add_subplot(rows, 4, place), CURVES[ROWS[name].score]
-            for colour, path in zip(COLOURS, sorted(folder.glob(f"{name}/*/metrics.jsonl")), strict=False):
+            for colour, path in zip(
+                COLOURS, sorted(folder.glob(f"{name}/*/metrics.jsonl")), strict=False
+            ):
                 entries = [entry for entry in journal.read(path)[0] if metric in entry["metrics"]]
                 values = [entry["metrics"][metric] for entry in entries]
                 axes.plot([entry["step"] for entry in entries], values, color=colour, linewidth=0.9)
@@ -94,7 +98,9 @@ def draw(names: list[str], folder: Path, file: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("rows", nargs="*", help=f"quick, all, or: {' '.join(ROWS)}; or overrides")
     parser.add_argument("--folder", type=Path, default=Path("multirun/scores"))
     parser.add_argument("--figure", type=Path, help="draw the curves of every row in the folder")

@@ -34,9 +34,8 @@ def ui_command(uri: str | None) -> str:
 def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> None:
     status, steps = summary["status"], summary["steps"]
     took = format_duration(summary["train_seconds"])
-    lines = [
-        f"\n{status.capitalize()} after {steps:,} steps and {summary['updates']:,} updates, in {took}."
-    ]
+    work = f"{steps:,} steps and {summary['updates']:,} updates"
+    lines = [f"\n{status.capitalize()} after {work}, in {took}."]
     if summary["eval"]["episodes"]:
         lines.append(f"Evaluation: {describe_evaluation(summary['eval'])}.")
     if summary["nan_events"] or summary["worker_restarts"]:

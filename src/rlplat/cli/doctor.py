@@ -9,7 +9,8 @@ from rlplat.console import out, quiet_libraries
 def main(arguments: list[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         out.print(
-            "usage: rlplat doctor [OVERRIDES]\n\nChecks the run that `rlplat train OVERRIDES` would make."
+            "usage: rlplat doctor [OVERRIDES]\n\n"
+            "Checks the run that `rlplat train OVERRIDES` would make."
         )
         return
     app = App(arguments)

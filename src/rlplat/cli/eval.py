@@ -38,12 +38,11 @@ def main(arguments: list[str]) -> None:
 def _play(options: argparse.Namespace) -> dict[str, Any]:
     import torch
 
+    from rlplat import video
     from rlplat.envs.source import probe
     from rlplat.policy import open_saved
     from rlplat.runtime import machine
     from rlplat.runtime.evaluation import evaluate
-
-    from rlplat import video
 
     if options.video:
         video.check_name(options.video)

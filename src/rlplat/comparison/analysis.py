@@ -139,12 +139,14 @@ def _caveats(task: str, groups: list[Group]) -> list[str]:
                 what = "was not evaluated" if run.status == "finished" else f"is {run.status}"
                 seed = run.settings.get("seed")
                 notes.append(
-                    f"{group.method}, seed {seed}, {what} at step {run.steps:,}, and is left out ({run.place})."
+                    f"{group.method}, seed {seed}, {what} at step {run.steps:,}, "
+                    f"and is left out ({run.place})."
                 )
         seeds = Counter(run.settings.get("seed") for run in group.scored)
         if repeated := [str(seed) for seed, count in seeds.items() if count > 1]:
             notes.append(
-                f"{group.method} has seed {', '.join(repeated)} more than once, which narrows its interval unduly."
+                f"{group.method} has seed {', '.join(repeated)} more than once, "
+                "which narrows its interval unduly."
             )
     if few := [group.method for group in groups if 0 < len(group.scored) < ENOUGH_SEEDS]:
         which = ", ".join(few) if len(few) <= ALL_PAIRS_UP_TO else f"{len(few)} methods"

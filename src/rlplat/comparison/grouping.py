@@ -27,7 +27,7 @@ def _partition(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list
 
 def _named(runs: list[Run], group: str, counts: Callable[[str], bool]) -> dict[str, list[Run]]:
     """Runs by `group.name`, and then by the fewest settings that tell the rest apart."""
-    named = {}
+    named: dict[str, list[Run]] = {}
     for name, alike in _partition(runs, lambda run: run.settings[f"{group}.name"]).items():
         keys = dict.fromkeys(key for run in alike for key in run.settings)
         swept = [key for run in alike for key in run.swept if key in keys]

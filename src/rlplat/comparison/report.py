@@ -19,7 +19,7 @@ PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Comparison of runs</title>
 <style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem }}
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 56em; margin: 2em auto; padding: 0 1em }}
 table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .3rem 1.4rem .3rem 0; text-align: left; border-bottom: 1px solid #ddd }}
 ul {{ background: #fff7e0; padding: .8rem 2rem; overflow-wrap: anywhere }}

@@ -73,7 +73,7 @@ class Loader(ConfigLoaderImpl):
         from_shell: bool = True,
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
-        """Which tuned files apply is known only after composing, so a wrong guess composes again."""
+        """Only composing tells which tuned files apply, so a wrong guess composes again."""
         arguments = (config_name, overrides, run_mode, from_shell, validate_sweep_overrides)
         register()
         unseeded = [override for override in overrides if not override.startswith("seed=")]

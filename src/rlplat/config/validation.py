@@ -16,7 +16,7 @@ from rlplat.errors import Refusal, suggest
 from rlplat.imports import load_class
 
 S = TypeVar("S", bound=Settings)
-_adapter = functools.cache(TypeAdapter)
+_adapter: Any = functools.cache(TypeAdapter)
 
 
 def parse(data: dict[str, Any]) -> Config:

@@ -120,7 +120,7 @@ class TupleGame(GymGame):
         return Outcome(acting, dict(enumerate(obs)), self._told(info), self._each(reward), survived)
 
     def _each(self, value: Any) -> ByAgent:
-        if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+        if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
             return dict(enumerate(value))
         return dict.fromkeys(self._everyone, value)
 
@@ -144,7 +144,7 @@ def _find(name: str) -> Registration:
 
 
 def _make(cfg: LibraryConfig, registration: Registration, purpose: Purpose) -> gymnasium.Env:
-    kwargs = cfg.kwargs | ({"render_mode": "rgb_array"} if purpose == "video" else {})
+    kwargs: Any = cfg.kwargs | ({"render_mode": "rgb_array"} if purpose == "video" else {})
     # The probe checks what Gymnasium's checker would, and that one rejects a list of rewards.
     return gymnasium.make(registration, disable_env_checker=True, **kwargs)
 

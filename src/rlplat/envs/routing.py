@@ -74,7 +74,7 @@ class Routing(gymnasium.Env):
         return obs, -weight / self._unit, arrived, len(self.path) > 2 * len(self.graph), info
 
     def _observe(self) -> tuple[dict[str, int], dict[str, Any]]:
-        """The mask allows neighbours, but no one-way street from which the goal cannot be reached."""
+        """The mask allows the neighbours from which the goal can still be reached."""
         mask, reachable = np.zeros(len(self.graph), bool), self._distances_to(self.goal)
         mask[[node for node in self.graph[self.path[-1]] if node in reachable]] = True
         return {"at": self.path[-1], "goal": self.goal}, {MASK: mask}

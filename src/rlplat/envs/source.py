@@ -103,7 +103,7 @@ def _try_steps(game: Game, spec: EnvSpec) -> float:
 
     outcome = game.reset(0)
     check(outcome, "reset")
-    seconds = []
+    seconds: list[float] = []
     while outcome.acting and len(seconds) < PROBE_STEPS:
         for name, head in spec.heads.items():
             if head.masked and not head.continuous:

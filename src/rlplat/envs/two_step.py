@@ -19,7 +19,7 @@ PAYOFF = {SAFE: ((7, 7), (7, 7)), RISKY: ((0, 1), (1, 8))}
 
 
 class TwoStep(ParallelEnv):
-    metadata: ClassVar[dict[str, Any]] = {"name": "two_step", "render_modes": ["rgb_array"]}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"name": "two_step", "render_modes": ["rgb_array"]}
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.possible_agents = ["agent_0", "agent_1"]

@@ -124,6 +124,7 @@ class Convolutions(Part):
         return pixels.flatten(1), pixels
 
     def _convolve(self, values: Tensor, on_cpu: bool) -> Tensor:
+        first: Any
         first, *rest = self.layers
         if on_cpu and self._in_blocks and len(values) >= BLOCK:
             maps = _convolve_blocks(values, first.weight * self.field.scale, first.bias)

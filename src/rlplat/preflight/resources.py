@@ -135,7 +135,7 @@ class Planner:
         raise Refusal(f"The run {problem}.\nTry {advice}.")
 
     def _smaller(self, cfg: Config) -> str | None:
-        """The first setting that can make the run fit by itself, at about its largest such value."""
+        """The first setting that alone can make the run fit, at about its largest such value."""
         for key, least in LEVERS.items():
             group, name = key.split(".")
             low, high = least, getattr(getattr(cfg, group), name, least)

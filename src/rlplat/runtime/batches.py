@@ -20,7 +20,7 @@ class Groups:
 
     def __init__(self, members: Sequence[Sequence[int]]) -> None:
         size = max(map(len, members))
-        self.slots = np.array([[*group, *group[:1] * (size - len(group))] for group in members])
+        self.slots = np.array([[*group, *[group[0]] * (size - len(group))] for group in members])
         """`[G, K]`. A smaller team is padded, with slots that `real` marks as empty."""
         self.real = np.arange(size) < np.array([[len(group)] for group in members])
 
@@ -72,7 +72,7 @@ def by_team(rows: Arrays, teams: Groups) -> Arrays:
 
 def sequences(rows: Arrays, groups: Groups) -> Arrays:
     """A copy of an unroll, with one column for each group that acted in it."""
-    copies, chosen = groups.any_member(rows["valid"][:-1].any(0)).nonzero()
+    copies, chosen = groups.any_member(np.asarray(rows["valid"][:-1].any(0))).nonzero()
     return gather(rows, np.arange(len(rows["valid"]))[:, None], copies, groups, chosen)
 
 

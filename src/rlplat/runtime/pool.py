@@ -14,7 +14,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
-from multiprocessing.connection import Connection, Pipe, wait
+from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 from typing import Any
 
@@ -190,7 +190,7 @@ class ProcessPool(Pool):
 
     def _next_message(self) -> tuple[int, Any] | None:
         """Waits a moment for one. An idle worker is left alone until it is called again."""
-        busy: dict[Connection, int] = {
+        busy: dict[Any, int] = {
             process.channel: worker
             for worker, process in enumerate(self._workers)
             if process.open_calls

@@ -73,7 +73,7 @@ class Replay:
         return batch
 
     def save(self, folder: Path) -> dict[str, Any]:
-        """Write the rows that no chunk holds yet. Chunks never change, so checkpoints share them."""
+        """Write the rows that no chunk holds yet. Checkpoints share chunks, which never change."""
         held_from = max(0, self.count - self.capacity)
         self._chunks = [chunk for chunk in self._chunks if chunk[1] > held_from]
         start = self._chunks[-1][1] if self._chunks else held_from

@@ -59,7 +59,7 @@ class Unroller(PlayingWorker):
         self._slots = under(f"slots{job.worker}", arrays)
 
     def fill(self) -> tuple[int, Tally]:
-        """One unroll of each of this actor's copies. Returns the version that it was played with."""
+        """One unroll of each of this actor's copies. Returns the version of the weights."""
         version = self._weights.fetch()
         self.collector.unroll(self._slots)
         return version, self.tally.take()

@@ -52,14 +52,14 @@ def _distribution(override: Override) -> distributions.BaseDistribution:
         if isinstance(value, IntervalSweep):
             whole = isinstance(value.start, int) and isinstance(value.end, int)
             kind: Any = distributions.IntDistribution if whole else distributions.FloatDistribution
-            return kind(value.start, value.end, log="log" in value.tags)  # type: ignore[no-any-return]
+            return kind(value.start, value.end, log="log" in value.tags)
         if isinstance(value, RangeSweep) and all(
             isinstance(x, int) for x in (value.start, value.step)
         ):
-            options = list(override.sweep_iterator())
+            options: list[Any] = list(override.sweep_iterator())
             return distributions.IntDistribution(
                 min(options), max(options), step=abs(int(value.step))
-            )  # type: ignore[arg-type, type-var]
+            )
         return distributions.CategoricalDistribution(list(override.sweep_string_iterator()))
     except ValueError as error:
         raise Refusal(f"{override.input_line} cannot be searched: {error}") from None

@@ -62,8 +62,9 @@ def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
     found = client.get_experiment_by_name(name)
     if found is None:
         database = database_of(uri)
+        artifacts = (database.parent / "mlartifacts").as_uri() if database else None
         with contextlib.suppress(MlflowException):  # Another job may have just made it.
-            client.create_experiment(name, database and (database.parent / "mlartifacts").as_uri())
+            client.create_experiment(name, artifacts)
         found = client.get_experiment_by_name(name)
     if found is None:
         raise ValueError(f"MLflow does not accept the experiment name {name}")

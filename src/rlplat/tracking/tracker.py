@@ -53,7 +53,7 @@ class Tracker:
     @property
     def run_id(self) -> str | None:
         """None until MLflow has been reached."""
-        return self._state["run_id"]  # type: ignore[no-any-return]
+        return self._state["run_id"]
 
     def owes_something(self) -> bool:
         """Whether a run that has started is not yet wholly in MLflow, with how it ended."""

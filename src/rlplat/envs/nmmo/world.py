@@ -58,7 +58,7 @@ class World(nmmo.Env):
         raise Refusal("No map has water enough for the game. Raise env.map_size or env.maps.")
 
     def _load_map_file(self, map_id: int) -> dict[str, np.ndarray]:
-        """A map is its heights. At each reset the game turns them into tiles, and adds resources."""
+        """A map is its heights. Each reset turns them into tiles, and adds resources."""
         blank = np.zeros((self.config.MAP_SIZE,) * 2, int)
         heights = self._heights(map_id) if self.config.TERRAIN_SYSTEM_ENABLED else blank
         return {"map": blank, "fractal": heights.astype(float)}
@@ -77,7 +77,7 @@ class World(nmmo.Env):
             partial.replace(file)
         return heights
 
-    def quick_step(self, actions: ByAgent) -> tuple[Overview, dict[int, float]]:
+    def quick_step(self, actions: ByAgent) -> tuple[Overview, ByAgent]:
         """`step`, for agents that only move: the same tick and rewards in about half the time.
 
         It leaves out each agent's own observation and masks, and the records that tasks read.
