@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import pytest
+
+from rlplat.cli.main import main
+from rlplat.compose import App, checked
+from rlplat.compose.loader import CONF
+from rlplat.units import parse_size
+
+OWN = "defaults: [config, override agent: dqn, override env: cartpole, _self_]\n"
+
+
+def compose(*arguments):
+    app = App(arguments)
+    return checked(app.compose(app.overrides))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("agent=vnd", "Did you mean vdn?"),
+        ("agent.gama=0.9", "Did you mean agent.gamma?"),
+        ("lr=0.1", "Did you mean agent.lr?"),
+        ("+agent.gama=0.9", "Did you mean agent.gamma?"),
+        ("agent.lr=fast", "agent.lr=fast is not valid: it should be a valid number"),
+        ("agent.gamma=1.5", "agent.gamma=1.5 is not valid"),
+        ("agent.lr=nan", "agent.lr=nan is not valid"),
+        ("total_steps=2.5", "total_steps=2.5 is not valid"),
+        ("hardware.shm_size=lots", "such as 512m"),
+        ("agent.network.core=rnn", "'lstm' or 'gru'"),
+        ("env=gym", "env.id is not set"),
+        ("seed=1,2", "Add -m"),
+        ("ppo", "agent=ppo"),
+        ("env=routing env.graph=missing.csv", "is not a file"),
+        ("tracking.uri=mlruns", "sqlite:///mlflow.db"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_exit_two(arguments, message, capsys):
+    assert main(["train", *arguments.split()]) == 2
+    printed = capsys.readouterr().err
+    assert message in printed
+    assert printed.startswith("error: ")
+    assert len(printed.splitlines()) <= 2
+    assert not list(Path().iterdir())
+
+
+def test_later_wins_from_defaults_to_tuned_to_a_file_to_the_command_line():
+    Path("mine.yaml").write_text(OWN + "agent: {batch_size: 7, n_step: 2}")
+    agent = compose("--config-dir=.", "--config-name=mine", "agent.n_step=9").agent
+    assert (agent.gamma, agent.update_every, agent.batch_size, agent.n_step) == (0.99, 8, 7, 9)
+    assert compose("agent=dqn", "env=cartpole", "tuned=none").agent.update_every == 4
+
+
+def test_tuned_settings_follow_the_game_however_it_is_written():
+    assert compose("agent=ppo", "env=atari", "env.game=ALE/Pong-v5").agent.num_envs == 16
+    assert compose("agent=ppo", "env=atari", "env.game=qbert").agent.num_envs == 8
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_yaml_works_as_people_save_it(encoding):
+    text = OWN + "total_steps: 1_000_000\nagent:\n  lr: 3e-4\n  buffer_size: 1e5 # été\n"
+    Path("mes réglages").mkdir()
+    Path("mes réglages/mine.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    cfg = compose("--config-dir", "mes réglages", "--config-name", "mine")
+    assert (cfg.total_steps, cfg.agent.lr, cfg.agent.buffer_size) == (10**6, 3e-4, 10**5)
+
+
+def test_broken_yaml_is_refused_by_its_line(capsys):
+    Path("mine.yaml").write_text(OWN + "agent:\n\tlr: 1\n")
+    assert main(["train", "--config-dir=.", "--config-name=mine"]) == 2
+    assert "line 3" in capsys.readouterr().err
+
+
+def test_every_tuned_file_is_valid():
+    for file in sorted(CONF.glob("tuned/*/**/*.yaml")):
+        agent, env, *game = file.relative_to(CONF / "tuned").with_suffix("").parts
+        naming = [f"env.{'id' if env == 'gym' else 'game'}={name}" for name in game]
+        if agent != "any":
+            assert compose(f"agent={agent}", f"env={env}", *naming).agent.name == agent
+
+
+@pytest.mark.parametrize(("flags", "text"), [(["--help"], "agent: a3c"), (["--cfg", "job"], "name: nmmo")])
+def test_hydras_own_flags_work(flags, text, capsys):
+    assert main(["train", *flags]) == 0
+    assert text in capsys.readouterr().out
+
+
+def test_sizes_are_read_as_people_write_them():
+    assert list(map(parse_size, ["512m", "2GB", "2GiB", 64])) == [2**29, 2 * 10**9, 2**31, 64]

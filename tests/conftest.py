@@ -1,0 +1,55 @@
+import logging
+import os
+import shutil
+
+import pytest
+import torch
+from hypothesis import settings
+
+from rlplat.console import show_messages
+from rlplat.tracking import store
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Making MLflow's tables takes seconds, so it is done once and the file is copied."""
+    file = tmp_path_factory.mktemp("store") / "mlflow.db"
+    store.connect(f"sqlite:///{file}")
+    return file
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = dict(os.environ)
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_TRACKING_PASSWORD", "FORCE_COLOR"):
+        os.environ.pop(name, None)
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def mlflow(empty_store, tmp_path):
+    """A client of the store that runs in the working folder use by default."""
+    shutil.copy(empty_store, tmp_path / "mlflow.db")
+    return store.connect(f"sqlite:///{tmp_path / 'mlflow.db'}")
+
+
+@pytest.fixture
+def messages(caplog):
+    """What rlplat tells the user, which does not reach the root logger."""
+    show_messages()
+    logger = logging.getLogger("rlplat")
+    logger.addHandler(caplog.handler)
+    yield caplog
+    logger.removeHandler(caplog.handler)

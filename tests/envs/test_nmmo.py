@@ -1,0 +1,130 @@
+"""On the real simulator."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.agents import brief, configure, learn, started
+from support.commands import Command, same_weights, short_run, summary
+
+from rlplat.envs.nmmo import install, rules
+from rlplat.envs.source import probe
+from rlplat.errors import Refusal
+
+SMALL = ["env.agents=16", "env.team_size=4", "env.map_size=32", "env.maps=2", "env.horizon=40"]
+
+
+def test_the_quick_step_plays_the_same_game_as_the_simulators_own():
+    source = probe(configure("vdn", "nmmo", *SMALL).env)
+    quick, stock = (source.open_here("train", 0, 1) for _ in range(2))
+    stock.games[0].only_moves = False
+    rng, deaths = np.random.default_rng(0), 0
+    for _ in range(90):
+        for envs in (quick, stock):
+            envs.receive()
+        acting = stock.frame["valid"]
+        for name, expected in stock.frame.items():
+            rows = acting if name.startswith(("obs/", "mask/")) else ...
+            np.testing.assert_allclose(quick.frame[name][rows], expected[rows], 1e-5, err_msg=name)
+        moves = (stock.frame["mask/Move.Direction"] * rng.random((1, 16, 5))).argmax(-1)
+        for envs in (quick, stock):
+            envs.frame["action/Move.Direction"][:] = moves
+        deaths += stock.frame["terminated"].sum()
+    assert deaths
+    assert stock.frame["episode"] >= 3
+
+
+def test_evaluation_has_terrain_that_training_never_saw():
+    source = probe(configure("vdn", "nmmo", *SMALL).env)
+    train, unseen = ([source.make(use).world._heights(n) for n in (1, 2)] for use in ("train", "eval"))
+    assert all(np.mean(a == b) < 0.5 for a in train for b in unseen)
+    assert not list(Path().iterdir())
+
+
+def test_the_default_game_trains(mlflow):
+    quick = ["total_steps=30", "agent.learning_starts=20", "eval.episodes=1", "eval.max_steps=5"]
+    Command("train", *quick, "hardware.num_workers=2", "hydra.run.dir=run").wait()
+    assert summary()["agent_steps"] == 128 * 30
+    assert summary()["updates"] > 0
+    assert summary()["eval"]["length_mean"] == 5
+
+
+@pytest.mark.parametrize("agent", ["qmix", "mappo"])
+def test_all_thirteen_heads_are_learnt_with_what_they_point_at(agent):
+    settings = [*brief(agent), *SMALL, "env.heads=all", "agent.network.hidden=[16]"]
+    with started(configure(agent, "nmmo", *settings)) as module:
+        learn(module, 40)
+    assert len(module.spec.heads) == 13
+    assert {"entities", "inventory", "market"} <= module.spec.obs.keys()
+    assert module.tally.updates > module.tally.nan_events == 0
+
+
+def test_a_game_with_few_systems_runs():
+    cfg = configure("ppo", "nmmo", *brief("ppo"), *SMALL, "env.systems=[terrain,resource]")
+    with started(cfg) as module:
+        learn(module, 30)
+    assert module.tally.updates
+
+
+def test_a_resume_in_a_later_episode_is_exact(mlflow):
+    settings = [*SMALL, "env.horizon=12", "agent.lr_decay_steps=0", "eval.episodes=0"]
+    Command("train", *short_run("vdn", "nmmo", *settings, "total_steps=70", folder="whole")).wait()
+    Command("train", *short_run("vdn", "nmmo", *settings, "total_steps=36")).wait()
+    assert "restart" not in Command("resume", "run", "total_steps=70").wait()
+    assert same_weights("run", "whole")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["env.heads=[Mvoe]"], "Did you mean Move"),
+        (["env.heads=[Attack]", "env.systems=[terrain]"], "needs the combat system"),
+        (["env.systems=[npc]"], "needs the combat one"),
+        (["env.map_size=50"], "multiple of 8"),
+    ],
+)
+def test_a_game_that_makes_no_sense_is_refused(overrides, message):
+    with pytest.raises(Refusal, match=message):
+        rules.check(configure("vdn", "nmmo", *overrides).env)
+
+
+@pytest.fixture
+def empty_cache(tmp_path):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+
+
+def test_two_jobs_at_once_share_one_build_after_an_interrupted_one(empty_cache, messages):
+    leftover = Path(f"{install.build_folder()}.building-x")
+    (leftover / "built").mkdir(parents=True)
+    with ThreadPoolExecutor(2) as pool:
+        (folder,) = set(pool.map(install.install, [True, True]))
+    assert len([line for line in messages.messages if "Building" in line]) == 1
+    assert np.__version__ in folder.name
+    assert sys.implementation.cache_tag in folder.name
+    assert list(folder.glob("nmmo/lib/*.so"))
+    assert not leftover.exists()
+    outside = subprocess.run([sys.executable, "-c", "import nmmo"], capture_output=True)
+    assert b"No module named 'nmmo'" in outside.stderr
+
+
+def test_the_automatic_build_can_be_forbidden(empty_cache):
+    with pytest.raises(Refusal, match="rlplat install nmmo"):
+        probe(configure("vdn", "nmmo", "env.auto_install=false").env)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"CC": "no-such-compiler"}, "needs a C compiler"),
+        ({"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "."}, "cannot be downloaded"),
+    ],
+)
+def test_a_build_that_cannot_work_says_why(empty_cache, settings, message):
+    os.environ.update(settings)
+    with pytest.raises(Refusal, match=message):
+        install.install()
+    assert not install.build_folder().exists()

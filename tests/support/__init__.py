@@ -1,0 +1,1 @@
+"""Tiny tasks with known answers, and ways to run agents on them."""

@@ -1,0 +1,105 @@
+"""Agents' modules, run in this process with no Trainer, folder or tracking around them."""
+
+import contextlib
+import copy
+import functools
+from pathlib import Path
+
+from rlplat import preflight
+from rlplat.compose import App, apply_overrides, checked
+from rlplat.config import parse
+from rlplat.imports import load_class
+from rlplat.modules.base import AgentModule
+from rlplat.runtime.batches import as_trajectory
+from rlplat.runtime.actor import Actor
+from rlplat.runtime.collector import Collector, row_layout
+from rlplat.runtime.tally import Tally
+from rlplat.seeding import generator
+from rlplat.spec import allocate
+from rlplat.runtime.evaluation import evaluate
+
+REPLAYING = ["dqn", "vdn", "qmix", "iql"]
+SYNCHRONOUS = [*REPLAYING, "ppo", "mappo"]
+POLICY_GRADIENT = ["ppo", "mappo", "impala", "a3c"]
+AGENTS = [*SYNCHRONOUS, "impala", "a3c", "async_q"]
+FAMILIES = ["dqn", "vdn", "ppo", "impala", "a3c", "async_q"]
+
+
+def task(name):
+    """The overrides for a class of `support.tasks`, for `Faulty`, for `crowd`, or for a preset."""
+    if name == "crowd":
+        return ["env=pettingzoo", "env.id=support.crowd"]
+    if name.islower():
+        return [f"env={name}"]
+    return ["env=gym", f"env.id=support.{'faults' if name == 'Faulty' else 'tasks'}:{name}-v0"]
+
+
+def brief(agent):
+    """The overrides with which an agent updates within its first hundred steps."""
+    small = ["agent.num_envs=2", "agent.unroll_length=4"]
+    if agent in REPLAYING:
+        small += ["agent.learning_starts=20", "agent.buffer_size=400", "agent.target_every=3"]
+        small += ["agent.update_every=16", "agent.update_unit=steps"]
+    if agent in ("ppo", "mappo"):
+        small += ["agent.unroll_length=16", "agent.epochs=2"]
+    return small + {"a3c": [], "async_q": [], "impala": ["agent.batch_size=2"]}.get(
+        agent, ["agent.batch_size=16"]
+    )
+
+
+@functools.cache
+def _defaults(agent, env, *others):
+    overrides = [f"agent={agent}", env, *others, "hardware.num_workers=0", "hardware.device=cpu"]
+    return checked(App(overrides).compose(overrides)).to_dict()
+
+
+def configure(agent, name, *overrides, **kwargs):
+    """Composing takes longer than most tests, so it is done once for each agent and preset."""
+    env, *naming = task(name)
+    settings = copy.deepcopy(_defaults(agent, env, *["env.id=any"] * len(naming)))
+    cfg = parse(apply_overrides(settings, [*naming, "hardware.threads=1", *overrides]))
+    if kwargs:
+        cfg.env.kwargs = kwargs
+    return cfg
+
+
+@contextlib.contextmanager
+def started(cfg):
+    source = preflight.check(cfg, Path.cwd()).source
+    module = load_class(cfg.agent.module, AgentModule, "agent.module")(cfg, source)
+    with module.resources:
+        module.begin(None, Path.cwd())
+        yield module
+
+
+def learn(module, steps):
+    """Train until the count reaches `steps`."""
+    module.cfg.total_steps = steps
+    while module.tally.steps < steps:
+        module.cycle()
+
+
+def score(module):
+    return evaluate(module.cfg, module.source, module.loss)["return_mean"]
+
+
+@contextlib.contextmanager
+def batches_of(module):
+    """Every batch that a loss of this module's kind is given, in this process."""
+    batches, kind = [], type(module.loss)
+    forward = kind.forward
+    kind.forward = lambda loss, batch: batches.append(copy.deepcopy(batch)) or forward(loss, batch)
+    try:
+        yield batches
+    finally:
+        kind.forward = forward
+
+
+def rollout(module, steps):
+    """A trajectory that the module's network plays in copies of its own."""
+    cfg, network, copies = module.cfg, module.loss.network, module.cfg.agent.num_envs
+    actor = Actor(network, generator(0), module.loss.exploration(0), copies)
+    rows = allocate(row_layout(network, steps + 1, copies, log_prob=True))
+    with contextlib.closing(module.source.open_here("train", cfg.seed, copies)) as envs:
+        Collector(cfg, envs, actor, Tally(), log_prob=True).unroll(rows)
+    return as_trajectory(rows, module.place)

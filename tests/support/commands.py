@@ -1,0 +1,95 @@
+"""The `rlplat` command, in a real process that has no imports left to wait for."""
+
+import contextlib
+import itertools
+import os
+import resource
+import time
+from pathlib import Path
+
+import psutil
+import torch
+
+from rlplat.cli.main import main
+from rlplat.storage import checkpoints
+from rlplat.storage.atomic import read_json
+from rlplat.sweeps import forks
+from support.agents import brief, task
+
+_numbers = itertools.count()
+
+
+def _limited(arguments, limits):
+    for name, limit in limits.items():
+        resource.setrlimit(getattr(resource, name), (limit, resource.RLIM_INFINITY if name == "RLIMIT_FSIZE" else limit))
+    return main(arguments)
+
+
+class Command:
+    def __init__(self, *arguments, **limits):
+        self.file = Path(f"output{next(_numbers)}.txt").absolute()
+        self.file.touch()
+        self.process = forks.start(self.file, _limited, list(map(str, arguments)), limits)
+
+    @property
+    def output(self):
+        return self.file.read_text()
+
+    def wait(self, expected=0):
+        self.process.join(240)
+        self.process.kill()
+        assert self.process.exitcode == expected, self.output
+        return self.output
+
+    def until(self, condition):
+        eventually(lambda: condition() or not self.process.is_alive(), 120)
+        assert condition(), self.output
+
+    def signal(self, number):
+        os.kill(self.process.pid, number)
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+
+def eventually(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"this did not come true within {seconds} s"
+        time.sleep(0.02)
+
+
+def gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def short_run(agent, name, *overrides, folder="run", **kwargs):
+    """The overrides of a run that takes a second or less."""
+    settings = ["total_steps=200", "eval.episodes=2", "hardware.num_workers=0"]
+    settings += ["hardware.threads=1", "hardware.device=cpu", f"hydra.run.dir={folder}"]
+    settings += [f"+env.kwargs.{key}={value}" for key, value in kwargs.items()]
+    return [f"agent={agent}", *task(name), *brief(agent), *settings, *overrides]
+
+
+def summary(folder="run"):
+    return read_json(Path(folder, "summary.json"))
+
+
+def saved(folder="run"):
+    return checkpoints.read(Path(folder, "checkpoints", "last.ckpt"))
+
+
+def has_checkpoint(folder="run"):
+    return Path(folder, "checkpoints", "last.ckpt").exists
+
+
+def same_weights(one, other):
+    first, second = saved(one)["state_dict"], saved(other)["state_dict"]
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def sweep(agent, name, *overrides, **kwargs):
+    settings = short_run(agent, name, *overrides, **kwargs)
+    return Command("train", "-m", *settings, "hydra.sweep.dir=sweep")
