@@ -12,7 +12,9 @@ LOCK_FREE = ("a3c", "async_q")
 
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("precision", [32, "bf16"])
-@pytest.mark.parametrize(("name", "kwargs"), [("Noise", {"kind": "nested"}), ("crowd", {}), ("beacon", {})])
+@pytest.mark.parametrize(
+    ("name", "kwargs"), [("Noise", {"kind": "nested"}), ("crowd", {}), ("beacon", {})]
+)
 def test_an_agent_trains_on_the_gpu_or_is_kept_off_it(agent, precision, name, kwargs):
     settings = ["hardware.device=cuda", f"hardware.precision={precision}", "agent.recurrent=true"]
     cfg = configure(agent, name, *brief(agent), *settings, **kwargs)

@@ -34,8 +34,12 @@ def exported():
         if "state" in ports["inputs"] and state is None:
             state = np.zeros(ports["inputs"]["state"]["shape"][1:])
         given = given | {"state": state}
-        feed = {name: np.array([given[name]], port["dtype"]) for name, port in ports["inputs"].items()}
-        answer = {name: x[0] for name, x in zip(ports["outputs"], session.run(None, feed), strict=True)}
+        feed = {
+            name: np.array([given[name]], port["dtype"]) for name, port in ports["inputs"].items()
+        }
+        answer = {
+            name: x[0] for name, x in zip(ports["outputs"], session.run(None, feed), strict=True)
+        }
         return answer, answer.pop("next_state", None)
 
     return run
@@ -105,7 +109,9 @@ def test_a_reloaded_policy_repeats_the_evaluation_made_before_saving(mlflow):
     assert total == pytest.approx(result["eval"]["return_mean"], rel=1e-5)
 
 
-@pytest.mark.parametrize("name", ["atari", "beacon", "cartpole", "lbf", "minatar", "mpe", "nmmo", "routing", "two_step"])
+@pytest.mark.parametrize(
+    "name", ["atari", "beacon", "cartpole", "lbf", "minatar", "mpe", "nmmo", "routing", "two_step"]
+)
 def test_every_preset_is_filmed_without_a_display(name):
     settings = ["eval.max_steps=12", *["env.agents=16", "env.map_size=32"] * (name == "nmmo")]
     with started(configure("ppo", name, *brief("ppo"), *settings)) as module:

@@ -39,10 +39,14 @@ def test_nothing_that_is_not_finite_is_kept(agent, fault):
         ("vdn", "observation", 1, "obs/obs"),
     ],
 )
-def test_an_event_is_counted_tagged_reported_and_can_be_replayed(agent, fault, workers, origin, mlflow):
+def test_an_event_is_counted_tagged_reported_and_can_be_replayed(
+    agent, fault, workers, origin, mlflow
+):
     settings = ["total_steps=600", f"hardware.num_workers={workers}", "health.nan_reports=2"]
     if fault in ENCODERS:
-        settings = short_run(agent, "Counter", *settings, f"agent.network.encoder={ENCODERS[fault]}")
+        settings = short_run(
+            agent, "Counter", *settings, f"agent.network.encoder={ENCODERS[fault]}"
+        )
     else:
         settings = short_run(agent, "Faulty", *settings, fault=fault, every=50)
     result = rlplat.train(settings)
@@ -60,7 +64,11 @@ def test_an_event_is_counted_tagged_reported_and_can_be_replayed(agent, fault, w
 
 @pytest.mark.parametrize("agent", ["dqn", "ppo", "impala", "async_q"])
 def test_persistent_nans_fail_the_run_and_leave_a_good_checkpoint(agent, mlflow):
-    settings = ["agent.network.encoder=support.faults.BadOnCue", "total_steps=1e9", "checkpoint.every=64"]
+    settings = [
+        "agent.network.encoder=support.faults.BadOnCue",
+        "total_steps=1e9",
+        "checkpoint.every=64",
+    ]
     run = Command("train", *short_run(agent, "Counter", *settings))
     run.until(has_checkpoint())
     Path("spoil").touch()

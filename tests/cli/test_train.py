@@ -18,7 +18,10 @@ def test_a_run_prints_plain_lines_and_what_to_type_next_and_nothing_else(mlflow)
     expected = [
         "vdn on two_step, in run",
         r" +needed +available *",
-        *(rf"{row} .*" for row in ("RAM", "shared memory", "descriptors", "disk", "cores", "device")),
+        *(
+            rf"{row} .*"
+            for row in ("RAM", "shared memory", "descriptors", "disk", "cores", "device")
+        ),
         r"20\d/200 steps  [\d,]+/s  return .* left",
         "",
         r"Finished after 20\d steps and \d+ updates, in 0:0\d\.",
@@ -45,7 +48,9 @@ def test_training_from_python_repeats_and_the_seed_decides_the_weights(mlflow):
 
 
 def test_reaching_max_time_is_a_normal_finish(mlflow):
-    result = rlplat.train(short_run("ppo", "cartpole", "total_steps=1e9", "max_time=0.5", "eval.episodes=0"))
+    result = rlplat.train(
+        short_run("ppo", "cartpole", "total_steps=1e9", "max_time=0.5", "eval.episodes=0")
+    )
     assert (result["status"], result["eval"]) == ("finished", {"episodes": 0})
     assert 0.5 <= result["train_seconds"] < 5
 
@@ -67,7 +72,15 @@ def test_eval_repeats_the_runs_own_from_a_folder_a_file_or_an_id(mlflow, capsys)
 
 @pytest.mark.parametrize(
     "arguments",
-    ["eval nowhere", "eval .", "resume nowhere", "export nowhere --out x", "compare .", "ui", "trian"],
+    [
+        "eval nowhere",
+        "eval .",
+        "resume nowhere",
+        "export nowhere --out x",
+        "compare .",
+        "ui",
+        "trian",
+    ],
 )
 def test_a_command_given_nothing_to_work_on_is_refused(arguments, capsys):
     assert main(arguments.split()) == 2
@@ -77,7 +90,11 @@ def test_a_command_given_nothing_to_work_on_is_refused(arguments, capsys):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "agent.gama=1"]])
 def test_help_and_mistakes_wait_for_no_heavy_import(arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "rlplat", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "rlplat", *arguments],
+        capture_output=True,
+        text=True,
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "rlplat.cli.main" in imported
     assert not imported & {"torch", "lightning", "mlflow"}
@@ -88,7 +105,9 @@ def test_the_wheel_trains_from_any_folder(mlflow):
     subprocess.run([*pip, "--target", "site", ROOT], check=True, capture_output=True)
     script = "import sys; sys.path.insert(0, 'site'); import rlplat.cli.main as m; print(m.__file__); m.main()"
     arguments = ["train", "agent=dqn", "env=cartpole", "total_steps=50", "hydra.run.dir=run"]
-    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
+    )
     assert str(Path("site").absolute()) in done.stdout
     assert summary()["status"] == "finished", done.stderr
     assert "n_step: 5" in Path("run/config.yaml").read_text()  # a tuned setting

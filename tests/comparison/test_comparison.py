@@ -84,5 +84,9 @@ def test_a_users_text_stays_text():
 
 def test_an_mlflow_experiment_compares_as_its_folders_do(mlflow, capsys):
     for seed in range(2):
-        rlplat.train(short_run("ppo", "cartpole", f"seed={seed}", "tracking.experiment=it's", folder=f"runs/{seed}"))
+        rlplat.train(
+            short_run(
+                "ppo", "cartpole", f"seed={seed}", "tracking.experiment=it's", folder=f"runs/{seed}"
+            )
+        )
     assert compared(capsys, "--experiment", "it's") == compared(capsys, "runs")

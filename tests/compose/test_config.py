@@ -79,7 +79,9 @@ def test_every_tuned_file_is_valid():
             assert compose(f"agent={agent}", f"env={env}", *naming).agent.name == agent
 
 
-@pytest.mark.parametrize(("flags", "text"), [(["--help"], "agent: a3c"), (["--cfg", "job"], "name: nmmo")])
+@pytest.mark.parametrize(
+    ("flags", "text"), [(["--help"], "agent: a3c"), (["--cfg", "job"], "name: nmmo")]
+)
 def test_hydras_own_flags_work(flags, text, capsys):
     assert main(["train", *flags]) == 0
     assert text in capsys.readouterr().out

@@ -40,7 +40,9 @@ def test_the_quick_step_plays_the_same_game_as_the_simulators_own():
 
 def test_evaluation_has_terrain_that_training_never_saw():
     source = probe(configure("vdn", "nmmo", *SMALL).env)
-    train, unseen = ([source.make(use).world._heights(n) for n in (1, 2)] for use in ("train", "eval"))
+    train, unseen = (
+        [source.make(use).world._heights(n) for n in (1, 2)] for use in ("train", "eval")
+    )
     assert all(np.mean(a == b) < 0.5 for a in train for b in unseen)
     assert not list(Path().iterdir())
 

@@ -27,7 +27,9 @@ def test_vdn_has_the_right_target_when_members_die_at_different_times(double):
             if batch.valid[t, 0, n]:
                 expected += batch.reward[t, 0, n] - online[t, n, batch.action["action"][t, 0, n]]
             if batch.valid[t].any() and batch.alive[t + 1, 0, n]:
-                expected += 0.5 * target[t + 1, n, (online if double else target)[t + 1, n].argmax()]
+                expected += (
+                    0.5 * target[t + 1, n, (online if double else target)[t + 1, n].argmax()]
+                )
         assert error.item() == pytest.approx(torch.as_tensor(expected).item(), abs=1e-3)
 
 
@@ -73,7 +75,9 @@ def test_the_global_state_is_used_and_its_absence_announced(agent, with_state, m
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_ppo_starts_each_rollout_at_a_ratio_of_one(recurrent):
     settings = ["agent.normalise_obs=true", "agent.lr=1e-12", f"agent.recurrent={recurrent}"]
-    with started(configure("ppo", "crowd", *brief("ppo"), *settings, "agent.sequence_length=5")) as module:
+    with started(
+        configure("ppo", "crowd", *brief("ppo"), *settings, "agent.sequence_length=5")
+    ) as module:
         learn(module, 31)
     assert module.tally.sums["loss/approx_kl"][0] == pytest.approx(0, abs=1e-6)
 

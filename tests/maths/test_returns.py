@@ -47,7 +47,8 @@ def test_lambda_return_is_the_weighted_mean_of_n_step_returns(data, gamma, lam, 
         times = onwards(start, linked)[:n_step]
         weights = [(1 - lam) * lam**k for k in range(len(times) - 1)] + [lam ** (len(times) - 1)]
         returns = [
-            n_step_return(times[: k + 1], reward, later, terminated, gamma) for k in range(len(times))
+            n_step_return(times[: k + 1], reward, later, terminated, gamma)
+            for k in range(len(times))
         ]
         slow.append(np.dot(weights, returns))
     assert_close(lambda_return(reward, later, terminated, linked, gamma, lam, n_step), slow)
@@ -70,7 +71,8 @@ def test_vtrace_matches_the_sum_in_the_paper(data, gamma, max_rho, max_c):
     rho, c = log_ratio.exp().clamp(max=max_rho), log_ratio.exp().clamp(max=max_c)
     errors, count = reward + gamma * later * ~terminated - value, len(reward)
     targets = [
-        value[s] + sum(gamma ** (t - s) * c[s:t].prod() * rho[t] * errors[t] for t in onwards(s, linked))
+        value[s]
+        + sum(gamma ** (t - s) * c[s:t].prod() * rho[t] * errors[t] for t in onwards(s, linked))
         for s in range(count)
     ]
     after = [targets[t + 1] if linked[t] else later[t] * ~terminated[t] for t in range(count)]

@@ -3,7 +3,14 @@
 import pytest
 import torch
 from support.agents import (
-    AGENTS, POLICY_GRADIENT, REPLAYING, configure, learn, rollout, score, started,
+    AGENTS,
+    POLICY_GRADIENT,
+    REPLAYING,
+    configure,
+    learn,
+    rollout,
+    score,
+    started,
 )
 
 from rlplat.maths.actions import Choices
@@ -79,7 +86,12 @@ def first_value(module):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_value_bootstraps_through_a_time_limit(agent):
-    settings = ["agent.gamma=0.9", "agent.recurrent=false", "agent.lr=2e-2", "agent.lr_decay_steps=6000"]
+    settings = [
+        "agent.gamma=0.9",
+        "agent.recurrent=false",
+        "agent.lr=2e-2",
+        "agent.lr_decay_steps=6000",
+    ]
     with started(configure(agent, "Endless", *quick(agent), *settings)) as module:
         learn(module, 6000)
         assert first_value(module) == pytest.approx(10, abs=0.5)

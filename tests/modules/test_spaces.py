@@ -1,7 +1,16 @@
 """Every agent, on every kind of space, either trains or is refused."""
 
 import pytest
-from support.agents import AGENTS, POLICY_GRADIENT, batches_of, brief, configure, learn, score, started
+from support.agents import (
+    AGENTS,
+    POLICY_GRADIENT,
+    batches_of,
+    brief,
+    configure,
+    learn,
+    score,
+    started,
+)
 from support.tasks import SPACES
 
 from rlplat.errors import Refusal

@@ -14,7 +14,9 @@ def test_learning_over_a_sequence_sees_what_acting_step_by_step_saw(name, core):
         batch = rollout(module, 40)
         log_prob = module.loss.evaluate(batch)[0]
     assert batch.first[2:].any()
-    torch.testing.assert_close(log_prob[batch.valid], batch.log_prob[batch.valid], atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        log_prob[batch.valid], batch.log_prob[batch.valid], atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("agent", AGENTS)

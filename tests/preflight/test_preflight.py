@@ -74,8 +74,25 @@ def test_a_gpu_that_is_not_there_is_refused():
 @pytest.mark.parametrize(
     ("own", "files"),
     [
-        ("0::/job/step", {"job/cpu.max": "150000 100000", "job/step/memory.max": "max", "job/memory.max": 900 * MIB, "job/memory.current": 300 * MIB, "job/memory.stat": f"inactive_file {100 * MIB}"}),
-        ("2:cpu,cpuacct:/\n1:memory:/", {"cpu,cpuacct/cpu.cfs_quota_us": 50000, "cpu,cpuacct/cpu.cfs_period_us": 100000, "memory/memory.limit_in_bytes": 900 * MIB, "memory/memory.usage_in_bytes": 200 * MIB}),
+        (
+            "0::/job/step",
+            {
+                "job/cpu.max": "150000 100000",
+                "job/step/memory.max": "max",
+                "job/memory.max": 900 * MIB,
+                "job/memory.current": 300 * MIB,
+                "job/memory.stat": f"inactive_file {100 * MIB}",
+            },
+        ),
+        (
+            "2:cpu,cpuacct:/\n1:memory:/",
+            {
+                "cpu,cpuacct/cpu.cfs_quota_us": 50000,
+                "cpu,cpuacct/cpu.cfs_period_us": 100000,
+                "memory/memory.limit_in_bytes": 900 * MIB,
+                "memory/memory.usage_in_bytes": 200 * MIB,
+            },
+        ),
     ],
 )
 def test_a_containers_limits_are_read(own, files, monkeypatch):

@@ -55,7 +55,9 @@ def test_each_reward_counts_once_when_agents_come_and_go():
     assert result["team_return_mean"] == 2 * 1 + 3 * 10 + 6 * 100
     assert result["return_mean"] == pytest.approx(632 / 3)
     assert result["length_mean"] == pytest.approx(11 / 3)
-    assert evaluation("vdn", "crowd", "env.teams=alone")["team_return_mean"] == pytest.approx(632 / 3)
+    assert evaluation("vdn", "crowd", "env.teams=alone")["team_return_mean"] == pytest.approx(
+        632 / 3
+    )
 
 
 def test_a_step_is_one_step_of_a_copy_whatever_its_agents():
@@ -82,4 +84,6 @@ def test_impala_measures_how_stale_its_actors_weights_are():
 def test_each_asynchronous_worker_explores_at_its_own_rate():
     agent = configure("async_q", "Cue").agent
     assert isinstance(agent, AsyncQConfig)
-    assert [final_epsilon(agent, w, 3) for w in range(3)] == pytest.approx([0.02, 0.0632, 0.2], 1e-2)
+    assert [final_epsilon(agent, w, 3) for w in range(3)] == pytest.approx(
+        [0.02, 0.0632, 0.2], 1e-2
+    )

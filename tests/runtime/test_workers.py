@@ -25,7 +25,12 @@ CAUSES = {
 
 @pytest.mark.parametrize(
     ("agent", "fault"),
-    [*(("dqn", fault) for fault in CAUSES), ("ppo", "kill"), ("impala", "segfault"), ("a3c", "raise")],
+    [
+        *(("dqn", fault) for fault in CAUSES),
+        ("ppo", "kill"),
+        ("impala", "segfault"),
+        ("a3c", "raise"),
+    ],
 )
 def test_a_worker_that_fails_is_named_and_replaced(agent, fault, messages):
     Path("once").touch()
@@ -47,7 +52,12 @@ def test_a_worker_that_fails_is_named_and_replaced(agent, fault, messages):
 
 
 def test_a_death_is_noticed_within_five_seconds(mlflow):
-    run = Command("train", *short_run("vdn", "cartpole", "hardware.num_workers=2", "total_steps=1e9", "checkpoint.every=50"))
+    run = Command(
+        "train",
+        *short_run(
+            "vdn", "cartpole", "hardware.num_workers=2", "total_steps=1e9", "checkpoint.every=50"
+        ),
+    )
     run.until(has_checkpoint())
     run.children()[0].kill()
     eventually(lambda: "killed by SIGKILL" in run.output, 5)
@@ -71,7 +81,11 @@ def test_nothing_outlives_a_kill_of_the_main_process(agent, mlflow):
     run = Command("train", *short_run(agent, "cartpole", *settings))
     run.until(has_checkpoint())
     workers = run.children()
-    shared = {line.path for line in workers[0].memory_maps() if "arena" in line.path or "/dev/shm" in line.path}
+    shared = {
+        line.path
+        for line in workers[0].memory_maps()
+        if "arena" in line.path or "/dev/shm" in line.path
+    }
     run.signal(signal.SIGKILL)
     eventually(lambda: all(map(gone, workers)), 10)
     assert len(workers) == 2
@@ -89,7 +103,9 @@ def test_idle_workers_do_not_spin():
 
 
 def test_impala_on_neural_mmo_trains_with_few_descriptors_and_a_tiny_dev_shm(mlflow):
-    overrides = "agent=impala env=nmmo hardware.num_workers=8 agent.batch_size=32 agent.unroll_length=64"
+    overrides = (
+        "agent=impala env=nmmo hardware.num_workers=8 agent.batch_size=32 agent.unroll_length=64"
+    )
     brevity = "total_steps=64 eval.episodes=0 env.agents=32 env.map_size=32 hydra.run.dir=run"
     limits = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && ulimit -n 256 && exec "$@"'
     command = [sys.executable, "-m", "rlplat", "train", *overrides.split(), *brevity.split()]

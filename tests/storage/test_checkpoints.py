@@ -24,11 +24,17 @@ def test_a_released_run_plays_as_it_did_and_resumes(agent, mlflow, capsys):
     after = rlplat.resume("run", ["total_steps=400"])
     assert after["resumed_from_step"] == before["steps"]
     assert after["updates"] > before["updates"]
-    assert mlflow.get_metric_history(after["mlflow_run_id"], "eval/return")[0].step == before["steps"]
+    assert (
+        mlflow.get_metric_history(after["mlflow_run_id"], "eval/return")[0].step == before["steps"]
+    )
 
 
 def test_checkpoints_are_lightnings_and_only_the_newest_are_kept(mlflow):
-    rlplat.train(short_run("dqn", "cartpole", "total_steps=1000", "checkpoint.every=100", "checkpoint.keep=2"))
+    rlplat.train(
+        short_run(
+            "dqn", "cartpole", "total_steps=1000", "checkpoint.every=100", "checkpoint.keep=2"
+        )
+    )
     for name in ("last", "best"):
         contents = torch.load(f"run/checkpoints/{name}.ckpt", weights_only=True)
         assert {"state_dict", "pytorch-lightning_version", "format_version"} <= contents.keys()

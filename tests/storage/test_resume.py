@@ -26,7 +26,9 @@ TASKS = {
 def test_a_run_killed_twice_ends_with_the_same_bits_as_one_left_alone(agent, mlflow):
     settings = [*TASKS[agent], "total_steps=1000", "agent.lr_decay_steps=900", "eval.episodes=1"]
     rlplat.train(short_run(agent, *settings, folder="whole"))
-    run = Command("train", *short_run(agent, *settings, "checkpoint.every=70", "checkpoint.keep=99"))
+    run = Command(
+        "train", *short_run(agent, *settings, "checkpoint.every=70", "checkpoint.keep=99")
+    )
     for checkpoints in (2, 8):
         run.until(lambda n=checkpoints: len(list(Path("run/checkpoints").glob("step*"))) >= n)
         time.sleep(0.01)
@@ -44,17 +46,26 @@ def test_a_run_killed_twice_ends_with_the_same_bits_as_one_left_alone(agent, mlf
 
 @pytest.mark.parametrize(
     ("agent", "workers", "number"),
-    [("vdn", 1, signal.SIGINT), ("impala", 1, signal.SIGTERM), ("a3c", 0, signal.SIGINT), ("async_q", 2, signal.SIGTERM)],
+    [
+        ("vdn", 1, signal.SIGINT),
+        ("impala", 1, signal.SIGTERM),
+        ("a3c", 0, signal.SIGINT),
+        ("async_q", 2, signal.SIGTERM),
+    ],
 )
 def test_a_signal_checkpoints_and_the_run_goes_on_from_there(agent, workers, number, mlflow):
-    run = Command("train", *short_run(agent, "cartpole", *ENDLESS, f"hardware.num_workers={workers}"))
+    run = Command(
+        "train", *short_run(agent, "cartpole", *ENDLESS, f"hardware.num_workers={workers}")
+    )
     run.until(has_checkpoint())
     run.signal(number)
     assert "rlplat resume run" in run.wait(128 + number)
     before, stopped = saved(), summary()
     assert (stopped["status"], stopped["steps"]) == ("interrupted", before["counts"]["steps"])
     assert mlflow.get_run(stopped["mlflow_run_id"]).info.status == "KILLED"
-    after = rlplat.resume("run", [f"total_steps={stopped['steps'] + 100}", "hardware.num_workers=0"])
+    after = rlplat.resume(
+        "run", [f"total_steps={stopped['steps'] + 100}", "hardware.num_workers=0"]
+    )
     assert after["resumed_from_step"] == stopped["steps"]
     assert saved()["optimiser"]["step"] > before["optimiser"]["step"] > 0
     assert mlflow.get_run(stopped["mlflow_run_id"]).info.status == "FINISHED"
@@ -93,7 +104,9 @@ def test_damage_falls_back_to_the_checkpoint_before(damaged, messages):
 def test_a_full_disk_leaves_the_previous_checkpoint_whole():
     rlplat.train(short_run("ppo", "cartpole", "agent.network.hidden=[512,512]"))
     before = Path("run/checkpoints/last.ckpt").read_bytes()
-    full = Command("resume", "run", "total_steps=400", "checkpoint.every=100", RLIMIT_FSIZE=len(before) // 2)
+    full = Command(
+        "resume", "run", "total_steps=400", "checkpoint.every=100", RLIMIT_FSIZE=len(before) // 2
+    )
     assert "The earlier ones are whole" in full.wait(1)
     assert Path("run/checkpoints/last.ckpt").read_bytes() == before
     assert not list(Path("run").rglob("*.partial"))

@@ -10,13 +10,13 @@ from rlplat.compose import App, apply_overrides, checked
 from rlplat.config import parse
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
-from rlplat.runtime.batches import as_trajectory
 from rlplat.runtime.actor import Actor
+from rlplat.runtime.batches import as_trajectory
 from rlplat.runtime.collector import Collector, row_layout
+from rlplat.runtime.evaluation import evaluate
 from rlplat.runtime.tally import Tally
 from rlplat.seeding import generator
 from rlplat.spec import allocate
-from rlplat.runtime.evaluation import evaluate
 
 REPLAYING = ["dqn", "vdn", "qmix", "iql"]
 SYNCHRONOUS = [*REPLAYING, "ppo", "mappo"]

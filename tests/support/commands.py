@@ -21,7 +21,10 @@ _numbers = itertools.count()
 
 def _limited(arguments, limits):
     for name, limit in limits.items():
-        resource.setrlimit(getattr(resource, name), (limit, resource.RLIM_INFINITY if name == "RLIMIT_FSIZE" else limit))
+        resource.setrlimit(
+            getattr(resource, name),
+            (limit, resource.RLIM_INFINITY if name == "RLIMIT_FSIZE" else limit),
+        )
     return main(arguments)
 
 

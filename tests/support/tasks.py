@@ -117,7 +117,10 @@ VECTOR, CHOICE = spaces.Box(-1, 1, (3,)), spaces.Discrete(3)
 SPACES = {
     "smallest": (spaces.Box(0, 1, (1,)), spaces.Discrete(1)),
     "offsets": (spaces.Discrete(4, start=-2), spaces.Discrete(3, start=5)),
-    "several": (spaces.MultiDiscrete([2, 5], start=[1, 0]), spaces.MultiDiscrete([2, 3], start=[0, 4])),
+    "several": (
+        spaces.MultiDiscrete([2, 5], start=[1, 0]),
+        spaces.MultiDiscrete([2, 3], start=[0, 4]),
+    ),
     "binary": (spaces.MultiBinary((2, 2)), spaces.MultiBinary(3)),
     "image": (spaces.Box(0, 255, (8, 8, 3), np.uint8), CHOICE),
     "nested": (

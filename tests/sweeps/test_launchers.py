@@ -1,11 +1,8 @@
 """A real local Ray and submitit, with agents that start workers, logging to a real server."""
 
-import os
 import shutil
 import signal
-from pathlib import Path
 
-import psutil
 import pytest
 from support.commands import has_checkpoint, summary, sweep
 from support.server import mlflow_server
@@ -32,7 +29,9 @@ def test_jobs_run_on_ray(server):
 
 def test_a_submitit_job_that_is_preempted_goes_on_from_its_checkpoint(server):
     settings = ["hardware.num_workers=1", f"tracking.uri={server}", "checkpoint.every=200"]
-    running = sweep("dqn", "cartpole", "hydra/launcher=submitit_local", *settings, "total_steps=6000")
+    running = sweep(
+        "dqn", "cartpole", "hydra/launcher=submitit_local", *settings, "total_steps=6000"
+    )
     running.until(has_checkpoint("sweep/0"))
     (worker,) = [p for p in running.children() if "rlplat.runtime.worker" in p.cmdline()]
     worker.parent().send_signal(signal.SIGUSR2)
@@ -44,4 +43,6 @@ def test_a_submitit_job_that_is_preempted_goes_on_from_its_checkpoint(server):
 
 def test_the_slurm_config_asks_for_requeues(capsys):
     assert main(["train", "hydra/launcher=slurm", "--cfg", "hydra", "-p", "hydra.launcher"]) == 0
-    assert {"max_num_timeout: 20", "signal_delay_s: 180"} <= set(capsys.readouterr().out.splitlines())
+    assert {"max_num_timeout: 20", "signal_delay_s: 180"} <= set(
+        capsys.readouterr().out.splitlines()
+    )

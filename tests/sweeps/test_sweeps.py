@@ -3,7 +3,16 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.commands import Command, eventually, gone, has_checkpoint, same_weights, short_run, summary, sweep
+from support.commands import (
+    Command,
+    eventually,
+    gone,
+    has_checkpoint,
+    same_weights,
+    short_run,
+    summary,
+    sweep,
+)
 
 import rlplat
 from rlplat.cli.main import main
@@ -18,10 +27,14 @@ def test_sixteen_jobs_at_once_on_a_new_store_lose_nothing_and_match_lone_runs():
     (parent,) = client.search_runs(["1"], "tags.sweep = 'true'")
     children = client.search_runs(["1"], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert len(children) == 16
-    assert all(run.info.status == "FINISHED" and "eval/return" in run.data.metrics for run in children)
+    assert all(
+        run.info.status == "FINISHED" and "eval/return" in run.data.metrics for run in children
+    )
     assert "agent.lr=0.01 seed=7" in {run.info.run_name for run in children}
     assert len({run.data.tags["group"] for run in children}) == 2
-    assert "report/report.html" in [f.path for f in client.list_artifacts(parent.info.run_id, "report")]
+    assert "report/report.html" in [
+        f.path for f in client.list_artifacts(parent.info.run_id, "report")
+    ]
     rlplat.train(short_run("ppo", "cartpole", "agent.lr=1e-2", "seed=7"))
     assert same_weights("run", "sweep/15")
 
@@ -29,7 +42,9 @@ def test_sixteen_jobs_at_once_on_a_new_store_lose_nothing_and_match_lone_runs():
 def test_every_config_is_checked_before_the_first_job_starts(capsys):
     assert main(["train", "-m", "agent=ppo", "env=cartpole", "agent.gamma=0.9,9"]) == 2
     assert "In the job agent.gamma=9" in capsys.readouterr().err
-    assert "Try agent=ppo" in Command("train", "-m", "agent=ppo,dqn", "env=gym", "env.id=Pendulum-v1").wait(2)
+    assert "Try agent=ppo" in Command(
+        "train", "-m", "agent=ppo,dqn", "env=gym", "env.id=Pendulum-v1"
+    ).wait(2)
     assert not Path("multirun").exists()
 
 

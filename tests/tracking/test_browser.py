@@ -41,7 +41,9 @@ def look_around(page, link):
     expect(page.get_by_text("eval/return").first).to_be_visible()
     expect(page.locator(".js-plotly-plot").first).to_be_visible()
 
-    run = link.replace("/runs?", f"/runs/{summary('sweep/0')['mlflow_run_id']}/artifacts/checkpoints/last.ckpt?")
+    run = link.replace(
+        "/runs?", f"/runs/{summary('sweep/0')['mlflow_run_id']}/artifacts/checkpoints/last.ckpt?"
+    )
     page.goto(run)
     with page.expect_download() as download:
         page.get_by_role("button", name=re.compile("download", re.IGNORECASE)).first.click()

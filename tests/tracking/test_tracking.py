@@ -24,7 +24,11 @@ def test_a_run_leaves_its_metrics_params_tags_and_checkpoints(mlflow):
     result = rlplat.train(short_run("vdn", "crowd", "eval.every=100", "tracking.experiment=a b"))
     run = mlflow.get_run(result["mlflow_run_id"])
     metrics = "train/return train/length eval/return eval/length loss/total perf/steps_per_second"
-    assert {*metrics.split(), "health/nan_events", "health/worker_restarts"} <= run.data.metrics.keys()
+    assert {
+        *metrics.split(),
+        "health/nan_events",
+        "health/worker_restarts",
+    } <= run.data.metrics.keys()
     assert run.data.params["agent.network.core"] == "lstm"
     assert {"version.torch", "host", "group"} <= run.data.tags.keys()
     assert mlflow.get_experiment(run.info.experiment_id).name == "a b"
@@ -68,7 +72,9 @@ def test_a_server_that_goes_away_gets_the_rest_later_and_its_password_is_never_s
 
 def test_a_run_that_never_reached_mlflow_is_delivered_whole(mlflow):
     Path("file").touch()
-    result = rlplat.train(short_run("ppo", "Cue", "eval.every=100", "tracking.uri=sqlite:///file/x.db"))
+    result = rlplat.train(
+        short_run("ppo", "Cue", "eval.every=100", "tracking.uri=sqlite:///file/x.db")
+    )
     assert (result["status"], result["mlflow_run_id"]) == ("finished", None)
     rlplat.resume("run", ["tracking.uri=sqlite:///mlflow.db"])
     assert delivered_whole(mlflow)
