@@ -13,6 +13,7 @@ from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import run_job
 from hydra.errors import HydraException, MissingConfigException
@@ -48,7 +49,7 @@ class App:
         for folder in folders:
             if not folder.is_dir():
                 raise Refusal(f"The config folder {folder} does not exist.")
-            search_path.append("command-line", f"file://{folder}")
+            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         register()
         self.hydra = Hydra("rlplat", Loader(search_path))
 

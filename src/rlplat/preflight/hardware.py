@@ -40,7 +40,7 @@ def resolve_rest(
     convolutional = any(map(is_large_image, source.spec.obs.values()))
     if hardware.precision == "auto":
         # Small layers gain nothing from bf16, and where it is emulated everything loses.
-        hardware.precision = "bf16" if convolutional and _has_bf16(hardware.device) else 32
+        hardware.precision = "bf16" if convolutional and has_bf16(hardware.device) else 32
     heavy_learner = convolutional and hardware.device == "cpu" and not agent.cpu_only
 
     if hardware.num_workers == "auto":
@@ -69,7 +69,7 @@ def resolve_rest(
         hardware.threads = max(1, spare) if heavy_learner else 1
 
 
-def _has_bf16(device: str) -> bool:
+def has_bf16(device: str) -> bool:
     if device != "cpu":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

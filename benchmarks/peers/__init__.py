@@ -1,0 +1,1 @@
+"""Runs another library on a workload: `python -m peers.NAME JOB.json`. See `timeline.py`."""
