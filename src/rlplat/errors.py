@@ -23,7 +23,7 @@ class RunFailed(RlplatError):
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence that names the choice nearest to a mistyped word, or else lists them."""
     options = sorted(choices)
-    nearest = difflib.get_close_matches(str(word).lower(), options, n=1)
-    if nearest:
-        return f"Did you mean {nearest[0]}?"
+    by_lower_case = {option.lower(): option for option in options}
+    if nearest := difflib.get_close_matches(str(word).lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[nearest[0]]}?"
     return f"Choose from: {', '.join(options[:30])}{', …' if len(options) > 30 else '.'}"

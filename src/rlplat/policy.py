@@ -21,7 +21,7 @@ from rlplat.losses.base import Loss, build_loss
 from rlplat.runtime.actor import Actor
 from rlplat.runtime.diagnosis import find_origin
 from rlplat.seeding import Stream, generator
-from rlplat.spec import Agent, EnvSpec, Trajectory, allocate
+from rlplat.spec import Agent, EnvSpec, Trajectory
 from rlplat.storage import checkpoints
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.tracking.uri import resolve
@@ -73,8 +73,7 @@ class Policy:
         epsilon = 0.0 if greedy else saved.loss.exploration(None)
         self._actor = Actor(saved.loss.network, generator(cfg.seed, Stream.ACTIONS), epsilon, 1)
         self._codec = codec_for(self.spec)
-        self._row = allocate(self.spec.view_layout(1) | self.spec.step_layout(1))
-        self._view = {name: array[0, ...] for name, array in self._row.items()}
+        self._view = {name: array[0, ...] for name, array in self._actor.row.items()}
 
     def reset(self) -> None:
         """Forget the episode so far."""
@@ -94,7 +93,7 @@ class Policy:
         view["first"][:] = ~view["valid"]  # An agent that was away starts with no memory.
         view["valid"][:] = [agent in obs for agent in self.spec.agents]
         self._codec.encode(agents, obs, {agent: {MASK: masks.get(agent)} for agent in agents}, view)
-        self._actor.act(self._row)
+        self._actor.act()
         return self._codec.decode(agents, view)
 
 

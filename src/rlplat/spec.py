@@ -20,6 +20,8 @@ Arrays = dict[str, np.ndarray]
 """Data at rest, by flat names: `obs/KEY`, `mask/HEAD`, `action/HEAD`, `reward` and so on."""
 Layout = dict[str, tuple[tuple[int, ...], str]]
 """The shape and dtype of each array, so that memory is sized before it is allocated."""
+PER_COPY = ("state", "over")
+"""The arrays that have no agent axis."""
 
 
 @dataclass(frozen=True)

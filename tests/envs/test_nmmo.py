@@ -43,7 +43,7 @@ def test_evaluation_has_terrain_that_training_never_saw():
     train, unseen = (
         [source.make(use).world._heights(n) for n in (1, 2)] for use in ("train", "eval")
     )
-    assert all(np.mean(a == b) < 0.5 for a in train for b in unseen)
+    assert all(np.mean((a == b)[16:-16, 16:-16]) < 0.1 for a in train for b in unseen)
     assert not list(Path().iterdir())
 
 

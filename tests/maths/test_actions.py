@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlplat.maths import choosing
 from rlplat.maths.actions import Choices
 from rlplat.spec import Head
 
@@ -16,13 +17,24 @@ def one_head(scores, mask):
     return Choices({"a": Head(scores.shape[-1], masked=True)}, {"a": scores}, {"a": mask})
 
 
+def on_host(tensors):
+    return {name: tensor.detach().numpy() for name, tensor in tensors.items()}
+
+
+def sampled(choices):
+    heads, scores, masks = choices
+    action = choosing.sample(heads, on_host(scores), on_host(masks), np.random.default_rng(0))
+    return {name: torch.from_numpy(chosen) for name, chosen in action.items()}
+
+
 @given(st.lists(st.tuples(EXTREME, st.booleans()), min_size=1, max_size=6))
 def test_extreme_logits_and_empty_masks_stay_finite_and_legal(options):
     scores = torch.tensor([[score for score, _ in options]], requires_grad=True)
     mask, rng = torch.tensor([[legal for _, legal in options]]), np.random.default_rng(0)
     choices = one_head(scores, mask)
-    with torch.no_grad():
-        actions = [choices.greedy(), choices.sample(rng), choices.uniform(rng)]
+    anything = choosing.uniform(choices.heads, 1, on_host(choices.mask), rng)
+    best = choosing.greedy(choices.heads, on_host(choices.scores), on_host(choices.mask))
+    actions = [choices.greedy(), sampled(choices), anything, best]
     for action in actions:
         assert mask[0, action["a"]] or not mask.any()
     log_prob, entropy = choices.log_prob_and_entropy(actions[1])
@@ -35,7 +47,7 @@ def test_extreme_logits_and_empty_masks_stay_finite_and_legal(options):
 def test_samples_follow_the_softmax_over_legal_options():
     scores, mask = torch.tensor([0.0, 9.0, math.log(3)]), torch.tensor([True, False, True])
     choices = one_head(scores.expand(20_000, 3), mask.expand(20_000, 3))
-    action = choices.sample(np.random.default_rng(0))
+    action = sampled(choices)
     assert (action["a"].bincount() / 20_000).tolist() == pytest.approx([0.25, 0, 0.75], abs=0.01)
     reference = torch.distributions.Categorical(torch.tensor([0.25, 0, 0.75]))
     log_prob, entropy = choices.log_prob_and_entropy(action)
@@ -46,7 +58,7 @@ def test_samples_follow_the_softmax_over_legal_options():
 def test_a_continuous_head_is_a_diagonal_gaussian():
     mean, log_std = torch.tensor([[1.0, -2.0]]), torch.tensor([[0.5, -1.0]])
     choices = Choices({"a": Head(2, continuous=True)}, {"a": torch.cat([mean, log_std], -1)}, {})
-    action = choices.sample(np.random.default_rng(0))
+    action = sampled(choices)
     reference = torch.distributions.Normal(mean, log_std.exp())
     expected = (reference.log_prob(action["a"]).sum(-1), reference.entropy().sum(-1))
     torch.testing.assert_close(choices.log_prob_and_entropy(action), expected)

@@ -40,9 +40,9 @@ def test_an_agent_trains_or_is_refused(agent, name, kwargs):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_no_transition_leads_from_an_episode_into_the_next(agent):
     settings = ["agent.recurrent=true"] * (agent in ("ppo", "mappo"))
-    with started(configure(agent, "Counter", *brief(agent), *settings)) as module:
-        with batches_of(module) as batches:
-            learn(module, 100)
+    cfg = configure(agent, "Counter", *brief(agent), *settings)
+    with started(cfg) as module, batches_of(module) as batches:
+        learn(module, 100)
     for batch in batches:
         obs = batch.obs["obs"]
         now, later, valid = obs[:-1], obs[1:], batch.valid[: len(obs) - 1]

@@ -66,12 +66,16 @@ def test_a_step_is_one_step_of_a_copy_whatever_its_agents():
     assert (module.tally.steps, module.tally.agent_steps, module.tally.episodes) == (12, 22, 2)
 
 
-@pytest.mark.parametrize("name", ["Counter", "atari"])
-def test_an_endless_evaluation_episode_is_cut_with_a_warning(name, messages):
-    kwargs = {"lengths": [999]} if name == "Counter" else {}
-    result = evaluation("ppo", name, "eval.max_steps=7", "eval.episodes=12", **kwargs)
+def test_an_endless_evaluation_episode_is_cut_with_a_warning(messages):
+    result = evaluation("ppo", "Counter", "eval.max_steps=7", "eval.episodes=12", lengths=[999])
     assert (result["episodes"], result["length_mean"]) == (12, 7)
     assert "12 evaluation episodes were cut" in messages.text
+
+
+def test_an_atari_game_is_cut_by_the_emulator_which_also_counts_its_idle_start():
+    result = evaluation("ppo", "atari", "eval.max_steps=30", "eval.episodes=12")
+    assert result["episodes"] == 12
+    assert 20 < result["length_mean"] <= 30
 
 
 def test_impala_measures_how_stale_its_actors_weights_are():

@@ -17,7 +17,7 @@ def test_n_step_transitions_stop_at_the_end_of_an_episode(terminates):
     cfg = configure("dqn", "Endless", *brief("dqn"), "agent.gamma=0.5", terminates=terminates)
     with started(cfg) as module:
         learn(module, 30)
-        batch = module.sampler.read(np.arange(5), np.zeros(5, int), np.zeros(5, int))
+        batch = module.sampler.read(np.arange(1, 6), np.zeros(5, int), np.zeros(5, int))
     assert batch["extra/span"][0].ravel().tolist() == [3, 3, 3, 2, 1]
     assert batch["reward"][0].ravel().tolist() == [1.75, 1.75, 1.75, 1.5, 1]
     assert batch["terminated"][0].ravel().tolist() == [False, False, *[terminates] * 3]

@@ -90,8 +90,9 @@ def test_episodes_that_cannot_be_restored_restart_and_the_run_says_so(messages):
 
 @pytest.mark.parametrize("damaged", ["*.ckpt", "replay/*"])
 def test_damage_falls_back_to_the_checkpoint_before(damaged, messages):
-    rlplat.train(short_run("dqn", "cartpole", "total_steps=300", folder="whole"))
-    rlplat.train(short_run("dqn", "cartpole", "checkpoint.every=100"))
+    settings = ["dqn", "cartpole", "agent.lr_decay_steps=300"]
+    rlplat.train(short_run(*settings, "total_steps=300", folder="whole"))
+    rlplat.train(short_run(*settings, "checkpoint.every=100"))
     for file in (max(Path("run/checkpoints").glob(damaged)), Path("run/checkpoints/last.ckpt")):
         data = bytearray(file.read_bytes())
         data[len(data) // 2 : len(data) // 2 + 200] = bytes(range(200))

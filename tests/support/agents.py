@@ -10,9 +10,9 @@ from rlplat.compose import App, apply_overrides, checked
 from rlplat.config import parse
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
-from rlplat.runtime.actor import Actor
+from rlplat.runtime.actor import Actor, row_layout
 from rlplat.runtime.batches import as_trajectory
-from rlplat.runtime.collector import Collector, row_layout
+from rlplat.runtime.collector import Collector
 from rlplat.runtime.evaluation import evaluate
 from rlplat.runtime.tally import Tally
 from rlplat.seeding import generator
@@ -98,8 +98,8 @@ def batches_of(module):
 def rollout(module, steps):
     """A trajectory that the module's network plays in copies of its own."""
     cfg, network, copies = module.cfg, module.loss.network, module.cfg.agent.num_envs
-    actor = Actor(network, generator(0), module.loss.exploration(0), copies)
+    actor = Actor(network, generator(0), module.loss.exploration(0), copies, log_prob=True)
     rows = allocate(row_layout(network, steps + 1, copies, log_prob=True))
     with contextlib.closing(module.source.open_here("train", cfg.seed, copies)) as envs:
-        Collector(cfg, envs, actor, Tally(), log_prob=True).unroll(rows)
+        Collector(cfg, envs, actor, Tally()).unroll(rows)
     return as_trajectory(rows, module.place)

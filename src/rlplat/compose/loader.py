@@ -50,6 +50,8 @@ def register() -> None:
     SourcesRegistry.instance().types["file"] = _Files
     OmegaConf.register_new_resolver("unique", _unique, use_cache=True, replace=True)
     _store_tuned([])
+    # Our own ray.yaml takes the plugin's place. With both, Hydra warns of an old way of merging.
+    ConfigStore.instance().repo["hydra"]["launcher"].pop("ray.yaml", None)
 
 
 def _unique() -> str:

@@ -20,19 +20,20 @@ _adapter: Any = functools.cache(TypeAdapter)
 
 
 def parse(data: dict[str, Any]) -> Config:
-    groups: dict[str, Settings] = {}
-    for group, base in (("agent", AgentConfig), ("env", EnvConfig)):
-        values = data.get(group)
-        if not isinstance(values, dict):
+    for group in ("agent", "env"):
+        if not isinstance(data.get(group), dict):
             raise Refusal(
                 f"The config has no {group} settings. A config file of your own starts with\n"
                 f"`defaults: [config, override {group}: NAME, _self_]`."
             )
+    # First, so that a bad `total_steps` is not blamed on an agent's setting that follows it.
+    cfg = check_settings(Config, data, "")
+    for group, base in (("agent", AgentConfig), ("env", EnvConfig)):
+        values = data[group]
         path = values.get("schema", f"rlplat.config.{base.__name__}")
-        groups[group] = check_settings(
-            load_class(str(path), base, f"{group}.schema"), values, f"{group}."
-        )
-    return check_settings(Config, data | groups, "")
+        schema = load_class(str(path), base, f"{group}.schema")
+        setattr(cfg, group, check_settings(schema, values, f"{group}."))
+    return cfg
 
 
 def unknown_key(key: str, known: Iterable[str]) -> Refusal:

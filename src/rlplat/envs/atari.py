@@ -19,6 +19,8 @@ from rlplat.seeding import Stream, derive
 from rlplat.spec import Arrays
 from rlplat.units import MIB
 
+FRAME_SKIP = 4
+
 
 class AtariCopies(VectorEnv):
     """ALE plays whole games for raw rewards; a lost life only raises `terminated`.
@@ -35,6 +37,7 @@ class AtariCopies(VectorEnv):
         seed: int = 0,
         frame: Arrays | None = None,
         first: int = 0,
+        max_steps: int | None = None,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self.frame, self._seed, self._first = frame or {}, seed, first
@@ -45,7 +48,10 @@ class AtariCopies(VectorEnv):
             num_envs=len(frame["over"]) if frame else 1,
             repeat_action_probability=cfg.sticky_actions,
             noop_max=cfg.noop_max,
-            max_num_frames_per_episode=cfg.max_frames,
+            max_num_frames_per_episode=min(
+                cfg.max_frames, FRAME_SKIP * (max_steps or cfg.max_frames)
+            ),
+            frameskip=FRAME_SKIP,
             reward_clipping=False,
         )
         spaces = (self._ale.single_observation_space, self._ale.single_action_space)

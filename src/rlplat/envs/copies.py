@@ -32,14 +32,16 @@ class Copies(VectorEnv):
         self.games = [make() for _ in range(count)]
         self._codec = codec_for(spec)
         self._views = [{name: array[b, ...] for name, array in frame.items()} for b in range(count)]
+        news = ("alive", "first", "valid", "reward", "terminated", "truncated")
+        self._cleared = [frame[name] for name in news]
         self._action_names = [f"action/{name}" for name in spec.heads]
         self._acting: list[Sequence[Agent]] = [()] * count
         self._history: list[list[bytes] | None] = [None] * count
 
     def receive(self) -> Sequence[int]:
         frame = self.frame
-        for name in ("alive", "first", "valid", "reward", "terminated", "truncated"):
-            frame[name].fill(0)
+        for array in self._cleared:
+            array.fill(0)
         for b, over in enumerate(frame["over"].tolist()):
             if not over:
                 self._step(b)
@@ -79,7 +81,7 @@ class Copies(VectorEnv):
         if self.spec.state_size:
             view["state"][:] = np.ravel(self.games[b].state())
         self._acting[b] = acting
-        view["over"][...] = not acting
+        view["over"][()] = not acting
         if not acting:
             view["success"][...] = _success(outcome.info)
 

@@ -34,6 +34,8 @@ class EnvSource:
     memory: int
     """Bytes for each copy."""
     step_seconds: float = 0.0
+    max_steps: int | None = None
+    """For a library that steps its own copies, since only it can cut their episodes short."""
 
     @property
     def slow(self) -> bool:
@@ -54,7 +56,7 @@ class EnvSource:
     def open(self, purpose: Purpose, seed: int, frame: Arrays, first: int = 0) -> VectorEnv:
         """The copies from number `first` on, as many as `frame` has rows, in this process."""
         if self.vectorised:
-            envs: VectorEnv = self.make(purpose, seed, frame, first)
+            envs: VectorEnv = self.make(purpose, seed, frame, first, self.max_steps)
             return envs
         return Copies(functools.partial(self.make, purpose), self.spec, frame, seed, first)
 

@@ -50,4 +50,8 @@ def build_loss(spec: EnvSpec, cfg: AgentConfig, seed: int = 0) -> Loss:
     loss = load_class(cfg.loss, Loss, "agent.loss")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return loss(spec, cfg)
+        built = loss(spec, cfg)
+    for module in built.modules():
+        # Python otherwise finds each of these only after a failed look-up, at every call.
+        vars(module).update(module._modules)
+    return built

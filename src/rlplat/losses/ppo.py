@@ -12,6 +12,9 @@ from rlplat.networks.encoders import FieldsEncoder, Part, as_input
 from rlplat.networks.normaliser import Normaliser
 from rlplat.spec import EnvSpec, Trajectory
 
+MOST_VALUES = 2**21
+"""Of a rollout with more, as one of screens is, a normaliser sees evenly spaced observations."""
+
 
 class Ppo(ActorCritic):
     cfg: PpoConfig
@@ -23,8 +26,8 @@ class Ppo(ActorCritic):
         for encoder in list(self.modules()) if cfg.normalise_obs else ():
             if isinstance(encoder, FieldsEncoder):
                 for key, part in zip(encoder.keys, encoder.parts, strict=True):
-                    if isinstance(part, Part) and part.field.kind == "vector":
-                        part.normaliser = Normaliser((part.width,))
+                    if isinstance(part, Part) and part.field.kind in ("vector", "image"):
+                        part.normaliser = Normaliser(part.field.shape)
                         self._normalised.append((key, part.normaliser))
 
     @torch.no_grad()
@@ -55,5 +58,6 @@ class Ppo(ActorCritic):
     def observe(self, rollout: Trajectory) -> None:
         """Update the observation normalisers: after the epochs, so that ratios start at 1."""
         for key, normaliser in self._normalised:
-            seen = rollout.obs[key][:-1][rollout.valid]
-            normaliser.update(as_input(self.spec.obs[key], seen).flatten(1))
+            field, rows = self.spec.obs[key], rollout.valid.nonzero()
+            rows = rows[:: 1 + len(rows) * field.width // MOST_VALUES]
+            normaliser.update(as_input(field, rollout.obs[key][*rows.T]))

@@ -63,7 +63,9 @@ class QLearning(Loss):
             valid, terminated, truncated = valid.any(-1), ~surviving.any(-1), truncated.any(-1)
 
         cfg = self.cfg
-        if "span" in batch.extra:
+        if cfg.n_step == 1:
+            target = td_target(reward, next_q, terminated, cfg.gamma)
+        elif "span" in batch.extra:
             target = td_target(reward, next_q, terminated, cfg.gamma ** batch.extra["span"])
         else:
             linked = links(valid, terminated, truncated)
@@ -104,7 +106,10 @@ class QLearning(Loss):
             )
 
         with torch.no_grad():
-            next_q = choices(later, NEXT).q_value(choices(judge, NEXT).greedy(), later.value)
+            if judge is later:
+                next_q = choices(later, NEXT).best_q_value(later.value)
+            else:
+                next_q = choices(later, NEXT).q_value(choices(judge, NEXT).greedy(), later.value)
         return batch, choices(now, NOW).q_value(batch.action, now.value), next_q
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Choosing among, and scoring, the actions of several masked heads.
+"""Scoring the actions of several masked heads.
 
 `scores[head]` holds logits or advantages, or a continuous head's means and then its log
 deviations. Masks act on scores, never on probabilities. A head with nothing legal, or an
@@ -11,7 +11,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,42 +30,25 @@ class Choices(NamedTuple):
     def greedy(self) -> ByHead:
         return {name: self._best(name, self.scores[name]) for name in self.heads}
 
-    def sample(self, rng: np.random.Generator) -> ByHead:
-        action = {}
-        for name, head in self.heads.items():
-            scores = self.scores[name]
-            if head.continuous:
-                mean, log_std = scores.chunk(2, dim=-1)
-                noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32))
-                action[name] = (mean + log_std.exp() * noise).nan_to_num()
-            else:
-                action[name] = self._best(
-                    name, scores + torch.from_numpy(rng.gumbel(size=scores.shape))
-                )
-        return action
-
-    def uniform(self, rng: np.random.Generator) -> ByHead:
-        """Any legal option of each discrete head, with equal chances."""
-        return {
-            name: self._best(name, torch.from_numpy(rng.random(scores.shape)))
-            for name, scores in self.scores.items()
-        }
+    def log_prob(self, action: ByHead) -> Tensor:
+        return self._log_prob(self._logs(), action)
 
     def log_prob_and_entropy(self, action: ByHead) -> tuple[Tensor, Tensor]:
-        log_probs, entropies = {}, {}
-        for name, head in self.heads.items():
-            if head.continuous:
-                mean, log_std = self.scores[name].chunk(2, dim=-1)
-                distance = (action[name] - mean) * (-log_std).exp()
-                log_probs[name] = (-0.5 * distance.square() - log_std - _HALF_LOG_TAU).sum(-1)
-                entropies[name] = (0.5 + _HALF_LOG_TAU + log_std).sum(-1)
-            else:
-                logs = self._legal(name, self.scores[name]).log_softmax(-1)
-                log_probs[name] = _pick(logs, action[name])
-                entropies[name] = -(logs.exp() * logs).sum(-1)
-        return self._total(log_probs.__getitem__, action), self._total(
-            entropies.__getitem__, action
-        )
+        logs = self._logs()
+
+        def entropy(name: str) -> Tensor:
+            if name in logs:
+                return -(logs[name].exp() * logs[name]).sum(-1)
+            return (0.5 + _HALF_LOG_TAU + self.scores[name].chunk(2, dim=-1)[1]).sum(-1)
+
+        return self._log_prob(logs, action), self._total(entropy, action)
+
+    def best_q_value(self, value: Tensor | None) -> Tensor:
+        """`q_value` of the greedy action."""
+        (name, scores), *others = self.scores.items()
+        if others or value is not None or name in self.mask:
+            return self.q_value(self.greedy(), value)
+        return scores.amax(-1)
 
     def q_value(self, action: ByHead, value: Tensor | None) -> Tensor:
         """The sum over heads; with a `value`, in the dueling form of Wang et al. (2016)."""
@@ -86,6 +68,24 @@ class Choices(NamedTuple):
 
         total = self._total(advantage, action)
         return total if value is None else value + total
+
+    def _logs(self) -> ByHead:
+        """The log-probability of every option of each discrete head."""
+        return {
+            name: self._legal(name, self.scores[name]).log_softmax(-1)
+            for name, head in self.heads.items()
+            if not head.continuous
+        }
+
+    def _log_prob(self, logs: ByHead, action: ByHead) -> Tensor:
+        def term(name: str) -> Tensor:
+            if name in logs:
+                return _pick(logs[name], action[name])
+            mean, log_std = self.scores[name].chunk(2, dim=-1)
+            distance = (action[name] - mean) * (-log_std).exp()
+            return (-0.5 * distance.square() - log_std - _HALF_LOG_TAU).sum(-1)
+
+        return self._total(term, action)
 
     def _legal(self, name: str, scores: Tensor) -> Tensor:
         if name not in self.mask:

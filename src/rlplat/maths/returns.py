@@ -5,7 +5,6 @@ gradient.
 counting: a time limit is not an ending. `linked[t]` says that step `t + 1` continues step `t`.
 """
 
-import torch
 from torch import Tensor
 
 from rlplat.maths.shapes import require_same_shape
@@ -24,7 +23,7 @@ def td_target(
     reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: float | Tensor
 ) -> Tensor:
     require_same_shape(reward=reward, next_value=next_value, terminated=terminated)
-    return reward + gamma * torch.where(terminated, 0.0, next_value.detach())
+    return reward + gamma * next_value.detach().masked_fill(terminated, 0.0)
 
 
 def discounted_sum(terms: Tensor, decay: Tensor) -> Tensor:

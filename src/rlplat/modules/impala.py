@@ -9,8 +9,8 @@ from rlplat.losses.base import Loss
 from rlplat.losses.impala import Impala
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import Needs
+from rlplat.runtime.actor import row_layout
 from rlplat.runtime.batches import Groups, as_trajectory, sequences
-from rlplat.runtime.collector import row_layout
 from rlplat.runtime.playing_worker import copies_by_worker
 from rlplat.runtime.pool import LOST
 from rlplat.runtime.unroller import SharedWeights, Unroller, slots_layout

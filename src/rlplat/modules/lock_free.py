@@ -8,7 +8,7 @@ from rlplat.config import Config
 from rlplat.losses.base import Loss
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import STEP_SECONDS, Needs
-from rlplat.runtime.collector import row_layout
+from rlplat.runtime.actor import row_layout
 from rlplat.runtime.lock_free import LockFreeWorker, lock_free_layout, share
 from rlplat.runtime.pool import LOST
 from rlplat.spec import Arrays, size_of

@@ -11,8 +11,8 @@ from rlplat.losses.base import Loss
 from rlplat.losses.q_learning import QLearning
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
+from rlplat.runtime.actor import row_layout
 from rlplat.runtime.batches import as_trajectory
-from rlplat.runtime.collector import row_layout
 from rlplat.runtime.replay import Replay, replay_layout
 from rlplat.runtime.samplers import Sampler
 from rlplat.spec import Layout, size_of

@@ -15,9 +15,8 @@ from rlplat.losses.ppo import Ppo
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
 from rlplat.networks.team_state import team_state
-from rlplat.runtime.actor import to_device
+from rlplat.runtime.actor import row_layout, to_device
 from rlplat.runtime.batches import Groups, as_trajectory, by_team, gather
-from rlplat.runtime.collector import row_layout
 from rlplat.spec import Arrays, Layout, allocate, size_of
 
 

@@ -96,8 +96,11 @@ class Part(nn.Module):
         self.normaliser: Normaliser | None = None
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor | None]:
-        flat = as_input(self.field, values).flatten(1)
-        return (flat if self.normaliser is None else self.normaliser(flat)), None
+        return self._input(values).flatten(1), None
+
+    def _input(self, values: Tensor) -> Tensor:
+        floats = as_input(self.field, values)
+        return floats if self.normaliser is None else self.normaliser(floats)
 
 
 class Convolutions(Part):
@@ -126,10 +129,10 @@ class Convolutions(Part):
     def _convolve(self, values: Tensor, on_cpu: bool) -> Tensor:
         first: Any
         first, *rest = self.layers
-        if on_cpu and self._in_blocks and len(values) >= BLOCK:
+        if on_cpu and self._in_blocks and len(values) >= BLOCK and self.normaliser is None:
             maps = _convolve_blocks(values, first.weight * self.field.scale, first.bias)
         else:
-            maps = first(as_input(self.field, values).contiguous(memory_format=torch.channels_last))
+            maps = first(self._input(values).contiguous(memory_format=torch.channels_last))
         for layer in rest:
             maps = layer(maps)
         return maps.permute(0, 2, 3, 1).flatten(1, 2)

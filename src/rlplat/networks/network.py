@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import NamedTuple
 
 import torch
@@ -35,7 +34,9 @@ class Living:
 
     def __init__(self, alive: Tensor) -> None:
         self._shape = alive.shape
-        self._index = None if alive.all() else alive.flatten().nonzero()[:, 0]
+        index = alive.cpu().numpy().ravel().nonzero()[0]
+        everyone = len(index) == alive.numel()
+        self._index = None if everyone else torch.from_numpy(index).to(alive.device)
 
     def pack(self, values: Tensor) -> Tensor:
         rows = values.flatten(0, 2)
@@ -44,8 +45,8 @@ class Living:
     def spread(self, rows: Tensor) -> Tensor:
         if self._index is not None:
             blank = rows.new_zeros(self._shape.numel(), *rows.shape[1:])
-            rows = blank.index_copy(0, self._index, rows)
-        return rows.unflatten(0, self._shape)
+            rows = blank.index_copy_(0, self._index, rows)
+        return rows.reshape(*self._shape, *rows.shape[1:])
 
 
 def build_encoder(spec: EnvSpec, cfg: NetworkConfig) -> Encoder:
@@ -62,10 +63,10 @@ class Tower(nn.Module):
         self.bf16 = False
 
     def encode(self, obs: dict[str, Tensor]) -> Encoded:
-        precision: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         if self.bf16:
-            precision = torch.autocast(next(iter(obs.values())).device.type, torch.bfloat16)
-        with precision:
+            with torch.autocast(next(iter(obs.values())).device.type, torch.bfloat16):
+                features, embeddings = self.encoder(obs)
+        else:
             features, embeddings = self.encoder(obs)
         return features.float(), embeddings
 

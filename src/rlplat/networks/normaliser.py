@@ -18,11 +18,11 @@ class Normaliser(nn.Module):
         self.register_buffer("variance", torch.ones(shape, dtype=torch.float64))
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.rescale(values - self.mean)
+        return self.rescale(values - self.mean.float())
 
     def rescale(self, values: Tensor) -> Tensor:
         """Divide by the deviation, and leave the mean where it is."""
-        return (values / (self.variance + 1e-8).sqrt()).clamp(-LIMIT, LIMIT).float()
+        return (values * (self.variance + 1e-8).rsqrt().float()).clamp_(-LIMIT, LIMIT)
 
     @torch.no_grad()
     def update(self, rows: Tensor) -> None:

@@ -10,8 +10,8 @@ import torch
 from rlplat.config import Config
 from rlplat.errors import Refusal, RlplatError
 from rlplat.losses.base import Loss, build_loss
+from rlplat.runtime.actor import row_layout
 from rlplat.runtime.batches import as_trajectory
-from rlplat.runtime.collector import row_layout
 from rlplat.spec import EnvSpec, allocate
 
 

@@ -5,86 +5,106 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from rlplat.maths import choosing
 from rlplat.maths.actions import Choices
 from rlplat.networks.encoders import FieldsEncoder
 from rlplat.networks.network import Network
-from rlplat.spec import Arrays, Layout
+from rlplat.spec import PER_COPY, Arrays, Layout, allocate
+
+CPU = torch.device("cpu")
+EVERYONE = slice(None)
+Rows = np.ndarray | slice
 
 
-def memory_layout(network: Network, *lead: int) -> Layout:
-    """The recurrent state of every agent slot, if the network has one."""
-    shape = (*lead, len(network.spec.agents), network.state_size)
-    return {"hidden": (shape, "float32")} if network.state_size else {}
+def row_layout(network: Network, *lead: int, log_prob: bool = False) -> Layout:
+    """All that is recorded of a step, under the leading axes `lead`."""
+    spec = network.spec
+    layout = spec.view_layout(*lead) | spec.step_layout(*lead)
+    if network.state_size:
+        layout["hidden"] = ((*lead, len(spec.agents), network.state_size), "float32")
+    return layout | ({"log_prob": layout["reward"]} if log_prob else {})
 
 
 class Actor:
-    """With `epsilon` None it samples from the policy; else it is ε-greedy."""
+    """Write a view into `row` `[B, N, …]`, and `act` fills in its actions, memory and `log_prob`.
+
+    With `epsilon` None it samples from the policy; else it is ε-greedy.
+    """
 
     def __init__(
-        self, network: Network, rng: np.random.Generator, epsilon: float | None, copies: int
+        self,
+        network: Network,
+        rng: np.random.Generator,
+        epsilon: float | None,
+        copies: int,
+        log_prob: bool = False,
     ) -> None:
         self.network, self.rng, self.epsilon = network, rng, epsilon
-        self._device = next(network.parameters()).device
-        spec = network.spec
-        self.hidden = np.zeros((copies, len(spec.agents), network.state_size), np.float32)
-        self._obs = [(key, f"obs/{key}") for key in spec.obs]
-        self._masks = [(name, f"mask/{name}") for name, head in spec.heads.items() if head.masked]
+        self._device, self._heads = next(network.parameters()).device, network.spec.heads
         # Only a user's encoder can hold layers, such as dropout, that act differently in training.
         self._modal = not isinstance(network.encoder, FieldsEncoder)
+        spec = network.spec
+        self.row = allocate(row_layout(network, copies, log_prob=log_prob))
+        self.hidden = np.zeros((copies, len(spec.agents), network.state_size), np.float32)
+        self._flat = flat = {
+            name: array.reshape(copies * len(spec.agents), *array.shape[2:])
+            for name, array in (self.row | {"memory": self.hidden}).items()
+            if name not in PER_COPY
+        }
+        self._obs = {key: flat[f"obs/{key}"] for key in spec.obs}
+        self._masks = {n: flat[f"mask/{n}"] for n, head in spec.heads.items() if head.masked}
+        self._actions = {name: flat[f"action/{name}"] for name in spec.heads}
 
-    @torch.inference_mode()
-    def act(self, row: Arrays) -> None:
-        """Fill in the actions of a row `[B, N, …]`, and `hidden` and `log_prob` if it has them."""
-        recurrent = self.network.state_size > 0
-        if recurrent:
-            self.hidden[row["first"]] = 0
-            if "hidden" in row:
-                row["hidden"][:] = self.hidden
-        acting = row["valid"].nonzero()
-        if not len(acting[0]):
+    def act(self) -> None:
+        flat, heads, rng = self._flat, self._heads, self.rng
+        if self.network.state_size:
+            flat["memory"][flat["first"]] = 0
+            flat["hidden"][:] = flat["memory"]
+        count = int(np.count_nonzero(flat["valid"]))
+        if not count:
             return
-        obs = {key: self._to_device(row[name][acting]) for key, name in self._obs}
-        scores, hidden = self._step(
-            obs, self._to_device(self.hidden[acting]) if recurrent else None
-        )
-        if hidden is not None:
-            self.hidden[acting] = hidden.cpu().nan_to_num().numpy()
+        acting = EVERYONE if count == len(flat["valid"]) else flat["valid"].nonzero()[0]
+        scores = self._scores(acting)
+        masks = {name: mask[acting] for name, mask in self._masks.items()}
 
-        # Choices are made on the host, where a bad index is an error and not a device assertion.
-        choices = Choices(
-            self.network.spec.heads,
-            {name: values.cpu() for name, values in scores.items()},
-            {head: torch.from_numpy(row[name][acting]) for head, name in self._masks},
-        )
-        action = self._choose(choices, len(acting[0]))
-        for name, chosen in action.items():
-            row[f"action/{name}"][acting] = chosen.numpy()
-        if "log_prob" in row:
-            row["log_prob"][acting] = choices.log_prob_and_entropy(action)[0].numpy()
-
-    def _step(
-        self, obs: dict[str, torch.Tensor], hidden: torch.Tensor | None
-    ) -> tuple[dict[str, torch.Tensor], torch.Tensor | None]:
-        if not (self._modal and self.network.training):
-            return self.network.step(obs, hidden)
-        try:
-            return self.network.eval().step(obs, hidden)
-        finally:
-            self.network.train()
-
-    def _choose(self, choices: Choices, rows: int) -> dict[str, torch.Tensor]:
         if self.epsilon is None:
-            return choices.sample(self.rng)
-        action = choices.greedy()
-        if self.epsilon and (exploring := self.rng.random(rows) < self.epsilon).any():
-            anything, where = choices.uniform(self.rng), torch.from_numpy(exploring)
-            return {name: anything[name].where(where, best) for name, best in action.items()}
-        return action
+            action = choosing.sample(heads, scores, masks, rng)
+        else:
+            action = choosing.greedy(heads, scores, masks)
+            if self.epsilon and np.count_nonzero(exploring := rng.random(count) < self.epsilon):
+                for name, anything in choosing.uniform(heads, count, masks, rng).items():
+                    action[name][exploring] = anything[exploring]
+        for name, chosen in action.items():
+            self._actions[name][acting] = chosen
+        if "log_prob" in flat:
+            choices = Choices(heads, _tensors(scores), _tensors(masks))
+            flat["log_prob"][acting] = choices.log_prob(_tensors(action)).numpy()
 
-    def _to_device(self, array: np.ndarray) -> torch.Tensor:
-        return to_device(array, self._device)
+    def _scores(self, acting: Rows) -> Arrays:
+        """Also moves these agents' memory on."""
+        network, device, memory = self.network, self._device, self._flat["memory"]
+        obs = {key: to_device(values[acting], device) for key, values in self._obs.items()}
+        hidden = to_device(memory[acting], device) if network.state_size else None
+        switch = self._modal and network.training
+        try:
+            with torch.inference_mode():
+                scores, hidden = (network.eval() if switch else network).step(obs, hidden)
+        finally:
+            if switch:
+                network.train()
+        if device != CPU:  # one transfer, and so one wait, however many heads there are
+            parts = [*scores.values(), *([] if hidden is None else [hidden])]
+            parts = list(torch.cat(parts, -1).cpu().split([x.shape[-1] for x in parts], -1))
+            scores, hidden = dict(zip(scores, parts, strict=False)), parts[-1]
+        if network.state_size and hidden is not None:
+            memory[acting] = hidden.nan_to_num().numpy()
+        return {name: values.numpy() for name, values in scores.items()}
+
+
+def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     tensor = torch.from_numpy(array)
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    return tensor if device == CPU else tensor.pin_memory().to(device, non_blocking=True)

@@ -8,10 +8,8 @@ import numpy as np
 import torch
 
 from rlplat.runtime.actor import to_device
-from rlplat.spec import Arrays, EnvSpec, Trajectory
+from rlplat.spec import PER_COPY, Arrays, EnvSpec, Trajectory
 
-PER_COPY = ("state", "over")
-"""These have no agent axis."""
 _VIEWS = ("obs", "mask", "alive", "first", "state")
 
 
@@ -23,6 +21,7 @@ class Groups:
         self.slots = np.array([[*group, *[group[0]] * (size - len(group))] for group in members])
         """`[G, K]`. A smaller team is padded, with slots that `real` marks as empty."""
         self.real = np.arange(size) < np.array([[len(group)] for group in members])
+        self.padded = not self.real.all()
 
     @classmethod
     def of(cls, spec: EnvSpec, teams: bool) -> Groups:
@@ -42,15 +41,19 @@ def gather(
     """`[L, M, K, …]`, where column m is group `chosen[m]` of `copies[m]` at `times[:, m]`."""
     _, copy_count, slot_count = rows["valid"].shape
     by_copy = times * copy_count + copies
-    by_slot = by_copy[..., None] * slot_count + groups.slots[chosen]
+    by_slot = by_copy[..., None] * slot_count + groups.slots.take(chosen, 0)
     batch = {}
     for name, array in rows.items():
-        if name in PER_COPY:
-            batch[name] = array.reshape(-1, *array.shape[2:]).take(by_copy, axis=0)
+        if name == "state":
+            batch[name] = array.reshape(-1, *array.shape[2:]).take(by_copy, 0)
+        elif name == "over":
+            continue
+        elif array.ndim == 3:
+            batch[name] = array.take(by_slot)
         else:
             index = by_slot[:1] if name == "hidden" else by_slot
-            batch[name] = array.reshape(-1, *array.shape[3:]).take(index, axis=0)
-    if not groups.real.all():
+            batch[name] = array.reshape(-1, *array.shape[3:]).take(index, 0)
+    if groups.padded:
         for name in ("alive", "valid"):
             batch[name] &= groups.real[chosen]
     return batch

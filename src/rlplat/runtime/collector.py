@@ -11,37 +11,26 @@ import numpy as np
 
 from rlplat.config import Config
 from rlplat.envs.vector import VectorEnv
-from rlplat.networks.network import Network
-from rlplat.runtime.actor import Actor, memory_layout
+from rlplat.runtime.actor import Actor
 from rlplat.runtime.scoreboard import Scoreboard
 from rlplat.runtime.tally import NanEvent, Tally
 from rlplat.seeding import restore_generator, save_generator
-from rlplat.spec import Arrays, Layout, allocate
+from rlplat.spec import Arrays
 
 log = logging.getLogger(__name__)
-
-
-def row_layout(network: Network, *lead: int, log_prob: bool = False) -> Layout:
-    """All that is recorded of a step, under the leading axes `lead`."""
-    spec = network.spec
-    layout = spec.view_layout(*lead) | spec.step_layout(*lead) | memory_layout(network, *lead)
-    return layout | ({"log_prob": layout["reward"]} if log_prob else {})
 
 
 class Collector:
     """Nothing that is not finite, and nothing half-written, gets past this into a row."""
 
-    def __init__(
-        self, cfg: Config, envs: VectorEnv, actor: Actor, tally: Tally, log_prob: bool = False
-    ) -> None:
+    def __init__(self, cfg: Config, envs: VectorEnv, actor: Actor, tally: Tally) -> None:
         self.envs, self.actor, self.tally = envs, actor, tally
         self._cfg, spec, frame = cfg, envs.spec, envs.frame
-        copies = len(frame["over"])
-        self.row = allocate(row_layout(actor.network, copies, log_prob=log_prob))
-        self.scoreboard = Scoreboard(spec, copies)
+        self.row, self.scoreboard = actor.row, Scoreboard(spec, len(frame["over"]))
         self._view = list(spec.view_layout())
         self._actions = [f"action/{name}" for name in spec.heads]
-        self._floats = [name for name in self._view if frame[name].dtype.kind == "f"]
+        self._floats = [name for name in (*self._view, "reward") if frame[name].dtype.kind == "f"]
+        self._watched = [frame[name] for name in self._floats]
         self._streaks: dict[int, int] = {}
         self._reports_left = cfg.health.nan_reports
 
@@ -50,7 +39,7 @@ class Collector:
         row, frame = self.row, self.envs.frame
         for name in self._view:
             row[name][...] = frame[name]
-        self.actor.act(row)
+        self.actor.act()
         for name in self._actions:
             frame[name][...] = row[name]
         self.envs.send()
@@ -60,13 +49,14 @@ class Collector:
         row, frame, tally = self.row, self.envs.frame, self.tally
         for copy in self.envs.receive():
             self._abandon(copy)
-        if self._streaks or not all(_finite(frame[name]) for name in ("reward", *self._floats)):
+        if self._streaks or not all(map(_finite, self._watched)):
             self._drop_non_finite()
 
         reward, valid = frame["reward"], row["valid"]
         row["terminated"][...], row["truncated"][...] = frame["terminated"], frame["truncated"]
         shaped = reward.clip(-1, 1) if self._cfg.env.clip_rewards else reward
-        np.multiply(shaped, self._cfg.agent.reward_scale, out=row["reward"])
+        scale = self._cfg.agent.reward_scale
+        row["reward"][...] = shaped if scale == 1 else shaped * scale
 
         self.scoreboard.add(reward, valid)
         agent_steps = int(np.count_nonzero(valid))
@@ -103,7 +93,7 @@ class Collector:
     def _drop_non_finite(self) -> None:
         frame = self.envs.frame
         for copy in range(len(frame["over"])):
-            bad = [name for name in (*self._floats, "reward") if not _finite(frame[name][copy])]
+            bad = [name for name in self._floats if not _finite(frame[name][copy])]
             if not bad:
                 if self.row["valid"][copy].any():
                     self._streaks.pop(copy, None)
@@ -176,7 +166,7 @@ class Collector:
 
 
 def _finite(values: np.ndarray) -> bool:
-    return bool(np.isfinite(values).all())
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # quicker than all()
 
 
 def _fill(arrays: Arrays, saved: Iterable[tuple[str, Any]]) -> None:

@@ -60,6 +60,7 @@ def evaluate(
     quiet = dataclasses.replace(cfg, health=dataclasses.replace(cfg.health, nan_reports=0))
     episodes: list[Episode] = []
     cut = 0
+    source = dataclasses.replace(source, max_steps=cfg.eval.max_steps)
     envs = open_envs(cfg, source, purpose, seed, copies, restarts or tally)
     with contextlib.closing(envs), _float32(loss):
         collector, frame = Collector(quiet, envs, actor, tally), envs.frame
@@ -69,8 +70,7 @@ def evaluate(
             collector.step()
             for copy in ((ages == cfg.eval.max_steps) & ~frame["over"]).nonzero()[0].tolist():
                 tally.finished += filter(None, [collector.scoreboard.close(copy, math.nan)])
-                frame["over"][copy] = not source.vectorised
-                frame["valid"][copy] &= source.vectorised
+                frame["over"][copy], frame["valid"][copy] = True, False
                 cut += bool(left[copy])
             while tally.finished:
                 episode = tally.finished.pop(0)

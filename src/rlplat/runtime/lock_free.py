@@ -9,14 +9,12 @@ from torch import Tensor
 
 from rlplat.config import AsyncQConfig
 from rlplat.losses.base import Loss
+from rlplat.runtime.actor import CPU, row_layout
 from rlplat.runtime.batches import Groups, as_trajectory, by_team
-from rlplat.runtime.collector import row_layout
 from rlplat.runtime.optimiser import Optimiser, optimiser_layout
 from rlplat.runtime.playing_worker import Assignment, PlayingWorker, tensor_layout
 from rlplat.runtime.tally import Tally
 from rlplat.spec import Arrays, Layout, allocate, prefixed, under
-
-CPU = torch.device("cpu")
 
 
 def _untrained(loss: Loss) -> dict[str, Tensor]:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from rlplat.config import Config
 from rlplat.losses.base import Loss, Result
@@ -66,9 +65,7 @@ class Optimiser:
         result: Result = self.loss(batch)
         gradients = torch.autograd.grad(result.total, self._parameters, materialize_grads=True)
         torch._foreach_copy_(self._gradients, list(gradients))
-        figures = {"total": result.total, "grad_norm": self._gradient.norm(), **result.metrics}
-        with torch.no_grad():
-            total, norm, *others = torch.stack(list(figures.values())).tolist()
+        total, norm = result.total.item(), math.sqrt(self._gradient.dot(self._gradient).item())
         if not math.isfinite(total + norm):
             self._report("gradient" if math.isfinite(total) else "loss", batch)
             return None
@@ -77,20 +74,22 @@ class Optimiser:
         self._adam(self._cfg.lr_at(step))
         self._streak = 0
         self._tally.updates += 1
-        for name, value in zip(figures, (total, norm, *others), strict=True):
-            self._tally.measure(f"loss/{name}", value)
+        self._tally.measure("loss/total", total)
+        self._tally.measure("loss/grad_norm", norm)
+        for name, value in result.metrics.items():
+            self._tally.measure(f"loss/{name}", value.item())
         return result
 
     def _adam(self, lr: float) -> None:
+        """The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs more than it does."""
         state = self.state
-        adam(
-            params=[state["weights"]],
-            grads=[self._gradient],
-            exp_avgs=[state["mean"]],
-            exp_avg_sqs=[state["variance"]],
-            max_exp_avg_sqs=[],
-            state_steps=[state["step"]],
-            fused=True,
+        torch._fused_adam_(
+            [state["weights"]],
+            [self._gradient],
+            [state["mean"]],
+            [state["variance"]],
+            [],
+            [state["step"].add_(1)],
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,

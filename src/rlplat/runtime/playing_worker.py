@@ -53,9 +53,9 @@ class PlayingWorker:
         self.loss = build_loss(job.source.spec, cfg.agent)
         self.loss.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
         rng = generator(job.seed, Stream.ACTIONS, job.worker)
-        actor = Actor(self.loss.network, rng, None, self.copies)
+        actor = Actor(self.loss.network, rng, None, self.copies, log_prob)
         envs = job.source.open_here("train", job.seed, self.copies, mine.start)
-        self.collector = Collector(cfg, envs, actor, self.tally, log_prob)
+        self.collector = Collector(cfg, envs, actor, self.tally)
 
     def close(self) -> None:
         self.collector.envs.close()

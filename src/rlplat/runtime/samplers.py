@@ -45,31 +45,33 @@ class Sequences(Sampler):
     ) -> None:
         super().__init__(replay, groups, rng)
         self.steps, self.burn_in = steps, burn_in
+        self._rows = np.arange(-burn_in, steps + 1)[:, None]
 
     def sample(self, size: int) -> Arrays | None:
         starts = self._draw(size)
         return None if starts is None else self.read(*starts)
 
     def read(self, times: np.ndarray, copies: np.ndarray, chosen: np.ndarray) -> Arrays:
-        rows = np.arange(-self.burn_in, self.steps + 1)[:, None]
-        return self.replay.read(times + rows, copies, self.groups, chosen)
+        return self.replay.read(times + self._rows, copies, self.groups, chosen)
 
     def _draw(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """Uniform over valid starts, by rejection: there is no index to keep or to save."""
         replay, groups = self.replay, self.groups
         first = replay.oldest + self.burn_in
-        shape = (replay.count - self.steps - first, replay.copies, len(groups))
-        if shape[0] <= 0:
+        rows, per_row = replay.count - self.steps - first, replay.copies * len(groups)
+        if rows <= 0:
             return None
-        found = np.empty((3, 0), np.int64)
+        valid, found = replay.arrays["valid"], None
         for attempt in range(MAX_DRAWS):
-            flat = self.rng.integers(shape[0] * shape[1] * shape[2], size=size * (2 + 4 * attempt))
-            times, copies, chosen = drawn = np.array(np.unravel_index(flat, shape))
-            times += first
-            where = (times[:, None] % replay.capacity, copies[:, None], groups.slots[chosen])
-            found = np.concatenate([found, drawn[:, replay.arrays["valid"][where].any(1)]], axis=1)
-            if found.shape[1] >= size:
-                return found[0, :size], found[1, :size], found[2, :size]
+            drawn = self.rng.random(size * (2 + 4 * attempt)) * (rows * per_row)
+            drawn = drawn.astype(np.int64) + first * per_row
+            places, chosen = np.divmod(drawn, len(groups))
+            members = places[:, None] * valid.shape[2] % valid.size + groups.slots.take(chosen, 0)
+            drawn = drawn[valid.take(members).any(1)]
+            found = drawn if found is None else np.concatenate([found, drawn])
+            if len(found) >= size:
+                places, chosen = np.divmod(found[:size], len(groups))
+                return *np.divmod(places, replay.copies), chosen
         return None
 
 
@@ -85,9 +87,7 @@ class Transitions(Sequences):
     def read(self, times: np.ndarray, copies: np.ndarray, chosen: np.ndarray) -> Arrays:
         replay = self.replay
         if self.steps == 1:
-            batch = super().read(times, copies, chosen)
-            batch["extra/span"] = np.ones_like(batch["reward"])
-            return batch
+            return super().read(times, copies, chosen)
         ahead = np.arange(self.steps)[:, None]
         index = ((times + ahead) % replay.capacity, copies, self.groups.slots[chosen, 0])
         valid, reward, terminated, truncated = (

@@ -7,7 +7,7 @@ import time
 import torch
 
 from rlplat.networks.network import Network
-from rlplat.runtime.collector import row_layout
+from rlplat.runtime.actor import row_layout
 from rlplat.runtime.playing_worker import Assignment, PlayingWorker, tensor_layout
 from rlplat.runtime.tally import Tally
 from rlplat.spec import Arrays, Layout, prefixed, under

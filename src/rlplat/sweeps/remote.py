@@ -51,6 +51,7 @@ def run_jobs(
     """Launches `parallel` jobs at a time or, for None, all at once."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     sweep = schedule.sweep
+    OmegaConf.set_readonly(master.hydra, False)
     master.hydra.sweep.dir = str(sweep.folder.path)
     master.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(str(sweep.folder.path))}")
     context = HydraContext(app.hydra.config_loader, Callbacks(master))

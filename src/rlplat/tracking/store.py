@@ -114,5 +114,8 @@ def download_run(uri: str, run_id: str, folder: Path) -> Path:
             )
         for file in listed:
             if file.path != "checkpoints/best.ckpt":
-                client.download_artifacts(run_id, file.path, str(folder))
+                fetched = Path(client.download_artifacts(run_id, file.path, str(folder)))
+                place = folder / Path(file.path).parent.name / fetched.name
+                place.parent.mkdir(exist_ok=True)
+                fetched.replace(place)
     return folder
