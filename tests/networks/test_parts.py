@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support.agents import configure
 
 from rlplat.envs.nmmo.codec import describe
-from rlplat.networks.encoders import LARGE_IMAGE_LAYERS, Convolutions
+from rlplat.networks.encoders import LARGE_IMAGE_LAYERS, Convolutions, LargeLinear
 from rlplat.networks.mixers import MonotonicMixer
 from rlplat.networks.normaliser import Normaliser
 from rlplat.networks.symmetric import SymmetricEncoder
@@ -19,6 +19,14 @@ def test_the_quick_convolution_equals_the_plain_one(count):
     with torch.no_grad():
         plain = part.layers(images / 255).permute(0, 2, 3, 1).flatten(1)
         torch.testing.assert_close(part(images)[0], plain, atol=1e-5, rtol=0)
+
+
+def test_the_large_linear_layer_has_the_plain_ones_outputs_and_gradients():
+    layer, inputs = LargeLinear(30, 20), torch.randn(7, 30, requires_grad=True)
+    quick, plain = layer(inputs), torch.nn.Linear.forward(layer, inputs)
+    wanted = [inputs, *layer.parameters()]
+    gradients = [torch.autograd.grad(x.square().sum(), wanted) for x in (quick, plain)]
+    torch.testing.assert_close((quick, gradients[0]), (plain, gradients[1]))
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5))

@@ -20,6 +20,7 @@ LARGE_IMAGE_LAYERS = {
     "nature": [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)],  # Mnih et al. (2015)
     "small": [(16, 8, 4, 0), (32, 4, 2, 0)],  # Mnih et al. (2013)
 }
+LARGE_WEIGHTS = 2**19
 BLOCK = 4
 CACHED_IMAGES = 64
 """About as many as stay in a CPU's cache on their way through the layers."""
@@ -29,10 +30,21 @@ EMBEDDING = 16
 Encoded = tuple[Tensor, dict[str, Tensor]]
 
 
+class LargeLinear(nn.Linear):
+    """On a CPU it goes through oneDNN, which on AMD's is twice as fast as the default, MKL."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        plain = not (torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu"))
+        if plain and inputs.is_cpu and len(inputs) > 1 and torch.backends.mkldnn.is_available():
+            return super().forward(inputs.to_mkldnn()).to_dense()
+        return super().forward(inputs)
+
+
 def mlp(widths: Sequence[int], activation: str = "relu") -> nn.Sequential:
     layers: list[nn.Module] = []
     for fan_in, fan_out in pairwise(widths):
-        layers += [nn.Linear(fan_in, fan_out), nn.Tanh() if activation == "tanh" else nn.ReLU()]
+        linear = LargeLinear if fan_in * fan_out >= LARGE_WEIGHTS else nn.Linear
+        layers += [linear(fan_in, fan_out), nn.Tanh() if activation == "tanh" else nn.ReLU()]
     return nn.Sequential(*layers)
 
 

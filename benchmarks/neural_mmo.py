@@ -1,0 +1,123 @@
+"""Neural MMO: the baselines on a run's own evaluation maps, and the cost of collecting.
+
+python benchmarks/neural_mmo.py baselines 0 1 2    # seeds
+python benchmarks/neural_mmo.py collecting RUN     # with the policy of a trained run
+"""
+
+import argparse
+import contextlib
+import copy
+import statistics
+import time
+from typing import Any
+
+import torch
+from timing import settings_of
+
+from rlplat.config import parse
+from rlplat.envs.game import ByAgent, Outcome
+from rlplat.envs.nmmo.game import NmmoGame
+from rlplat.envs.source import probe
+from rlplat.losses.base import build_loss
+from rlplat.policy import Saved, open_saved
+from rlplat.runtime import machine
+from rlplat.runtime.actor import Actor
+from rlplat.runtime.collector import Collector
+from rlplat.runtime.evaluation import evaluate
+from rlplat.runtime.remote_envs import open_envs
+from rlplat.runtime.tally import Tally
+from rlplat.seeding import Stream, derive, generator
+
+TICKS = 250
+REPEATS = 3
+
+
+class ForageGame(NmmoGame):
+    """Every player is the game's own `Forage` bot, and the policy's moves are ignored."""
+
+    def more_settings(self) -> dict[str, Any]:
+        from scripted.baselines import Forage
+
+        self.only_moves = False
+        return {"PLAYERS": [Forage]}
+
+    def step(self, actions: ByAgent) -> Outcome:
+        return super().step({})
+
+
+PLAYERS = {
+    "random legal moves": ["eval.greedy=false", "agent.epsilon_end=1"],
+    "Forage": ["env.adapter=__main__.ForageGame"],
+}
+
+
+def baselines(seeds: list[str]) -> None:
+    for name, overrides in PLAYERS.items():
+        spans = []
+        for seed in seeds:
+            workers = f"hardware.num_workers={machine.cores()}"
+            cfg = parse(settings_of([f"seed={seed}", workers, *overrides]))
+            source = probe(cfg.env)
+            spans.append(evaluate(cfg, source, build_loss(source.spec, cfg.agent))["length_mean"])
+        each = ", ".join(f"{span:.0f}" for span in spans)
+        print(f"{name}: lifespan {statistics.median(spans):.0f} ({each})", flush=True)
+
+
+def collect(saved: Saved, copies: int, workers: int) -> tuple[float, list[ByAgent]]:
+    """The seconds that `TICKS` steps take, and the first copy's actions."""
+    cfg, tally = copy.deepcopy(saved.cfg), Tally()
+    cfg.hardware.num_workers = workers
+    actor = Actor(saved.loss.network, generator(0), 0.0, copies)
+    with contextlib.closing(open_envs(cfg, probe(cfg.env), "train", 0, copies, tally)) as envs:
+        collector, moves = Collector(cfg, envs, actor, tally), []
+        collector.step()
+        began = time.perf_counter()
+        for _ in range(TICKS):
+            row = collector.step()
+            moves.append((row["valid"][0].copy(), row["action/Move.Direction"][0].copy()))
+        seconds = time.perf_counter() - began
+    return seconds, [
+        {int(n) + 1: {"Move": {"Direction": int(chosen[n])}} for n in valid.nonzero()[0]}
+        for valid, chosen in moves
+    ]
+
+
+def replay(saved: Saved, actions: list[ByAgent], method: str) -> float:
+    """The seconds that the simulator alone takes over the same ticks."""
+    world = probe(saved.cfg.env).make("train").world
+    world.reset(derive(0, Stream.EPISODES, 0, 1))
+    step, actions, began = getattr(world, method), copy.deepcopy(actions), time.perf_counter()
+    for action in actions:
+        step(action)
+    return time.perf_counter() - began
+
+
+def collecting(run: str) -> None:
+    saved, ratios = open_saved(run), []
+    for _ in range(REPEATS):
+        seconds, actions = collect(saved, 1, 0)
+        bare = [replay(saved, actions, method) / seconds for method in ("step", "quick_step")]
+        ratios.append([*bare, collect(saved, 2, 1)[0] / collect(saved, 2, 2)[0]])
+    stock, lean, workers = map(statistics.median, zip(*ratios, strict=True))
+    print(f"collecting: {sum(map(len, actions)) / seconds:,.0f} agent steps a second on one core")
+    print(f"  {stock:.0%} of the speed of the simulator's own step")
+    print(f"  {lean:.0%} of the speed of the lean step that it uses")
+    print(f"  two workers give {workers:.2f}× one")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("what", choices=["baselines", "collecting"])
+    parser.add_argument("arguments", nargs="+")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    if options.what == "baselines":
+        baselines(options.arguments)
+    else:
+        collecting(options.arguments[0])
+
+
+if __name__ == "__main__":
+    main()
