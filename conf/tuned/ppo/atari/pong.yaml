@@ -1,3 +1,5 @@
+total_steps: 400_000
+eval: {every: 0}
 agent:
   num_envs: 16
   unroll_length: 64
