@@ -2,9 +2,10 @@
 
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
-from support.commands import has_checkpoint, summary, sweep
+from support.commands import gone, has_checkpoint, summary, sweep
 from support.server import mlflow_server
 
 from rlplat.cli.main import main
@@ -19,7 +20,12 @@ def server(empty_store, tmp_path_factory):
 
 def test_jobs_run_on_ray(server):
     settings = ["seed=0,1", "hardware.num_workers=1", f"tracking.uri={server}"]
-    sweep("impala", "cartpole", "hydra/launcher=ray", *settings).wait()
+    running = sweep("impala", "cartpole", "hydra/launcher=ray", *settings)
+    running.until(Path("sweep/0/train.log").exists)
+    sockets = [s for p in running.children() if not gone(p) for s in p.net_connections("tcp")]
+    running.wait()
+    listening = {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"}
+    assert listening == {"127.0.0.1"}
     for job in ("sweep/0", "sweep/1"):
         run = store.connect(server).get_run(summary(job)["mlflow_run_id"])
         assert run.info.status == "FINISHED"

@@ -8,7 +8,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 from support.commands import Command, summary, sweep
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 def test_runs_charts_the_nan_filter_and_a_checkpoint_download(mlflow):
@@ -29,7 +29,8 @@ def test_runs_charts_the_nan_filter_and_a_checkpoint_download(mlflow):
 
 def look_around(page, link):
     page.goto(link)
-    expect(page.get_by_role("link", name="sweep sweep")).to_be_visible()
+    page.get_by_role("gridcell", name="sweep sweep").get_by_role("button").first.click()
+    expect(page.get_by_role("link", name="env.kwargs.every=9999")).to_be_visible()
 
     search = page.get_by_placeholder("metrics.rmse")
     search.fill("tags.nan_events = 'true'")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.core_plugins import file_config_source
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra.core.config_store import ConfigStore
 from hydra.plugins.config_source import ConfigResult
@@ -28,7 +28,9 @@ _CHECKOUT = _PACKAGE.parents[1]
 CONF = _CHECKOUT / "conf" if (_CHECKOUT / "conf" / "tuned").is_dir() else _PACKAGE / "conf"
 
 
-class _Files(FileConfigSource):
+class FileConfigSource(file_config_source.FileConfigSource):
+    """It keeps Hydra's name, which Hydra checks when a launcher's job registers sources again."""
+
     def load_config(self, config_path: str) -> ConfigResult:
         file = Path(self.path) / self._normalize_file_name(config_path)
         if not file.is_file():
@@ -47,7 +49,7 @@ class _Files(FileConfigSource):
 
 def register() -> None:
     """Called in any process that composes, which under a launcher is not only the first."""
-    SourcesRegistry.instance().types["file"] = _Files
+    SourcesRegistry.instance().types["file"] = FileConfigSource
     OmegaConf.register_new_resolver("unique", _unique, use_cache=True, replace=True)
     _store_tuned([])
     # Our own ray.yaml takes the plugin's place. With both, Hydra warns of an old way of merging.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -116,9 +117,8 @@ def outcome_of(job: Job) -> str:
     lines = job.summary.get("error", "").splitlines()
     if not lines:
         return job.status
-    return (
-        f"{job.status}: {lines[-1] if 'Traceback (most recent call last):' in lines else lines[0]}"
-    )
+    raised = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)]
+    return f"{job.status}: {raised[-1] if raised else lines[0]}"
 
 
 def closing_table(sweep: Sweep) -> Table:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -50,6 +51,9 @@ def run_jobs(
 ) -> None:
     """Launches `parallel` jobs at a time or, for None, all at once."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if not OmegaConf.select(master, "hydra.launcher.ray.init.address"):
+        # Despite its name, this is what keeps a local Ray on loopback, on Linux too.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     sweep = schedule.sweep
     OmegaConf.set_readonly(master.hydra, False)
     master.hydra.sweep.dir = str(sweep.folder.path)
@@ -67,7 +71,8 @@ def run_jobs(
             with interrupts.at_once():
                 launcher.launch([[f"hydra.sweep.subdir={quoted(name)}"] for name in folders], 0)
         except Exception as error:
-            problem = f"The launcher reports {type(error).__name__}: {str(error).strip()}"
+            cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip()  # without Ray's colours
+            problem = f"The launcher reports {type(error).__name__}: {cause}"
         for each in batch:
             if not each.summary:
                 each.folder.save_failure(problem)
