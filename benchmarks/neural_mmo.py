@@ -26,7 +26,7 @@ from rlplat.runtime.collector import Collector
 from rlplat.runtime.evaluation import evaluate
 from rlplat.runtime.remote_envs import open_envs
 from rlplat.runtime.tally import Tally
-from rlplat.seeding import Stream, derive, generator
+from rlplat.seeding import episode_seed, generator
 
 TICKS = 250
 REPEATS = 3
@@ -85,7 +85,7 @@ def collect(saved: Saved, copies: int, workers: int) -> tuple[float, list[ByAgen
 def replay(saved: Saved, actions: list[ByAgent], method: str) -> float:
     """The seconds that the simulator alone takes over the same ticks."""
     world = probe(saved.cfg.env).make("train").world
-    world.reset(derive(0, Stream.EPISODES, 0, 1))
+    world.reset(episode_seed(0, 0, 1))
     step, actions, began = getattr(world, method), copy.deepcopy(actions), time.perf_counter()
     for action in actions:
         step(action)

@@ -18,7 +18,7 @@ from rlplat.cli.main import main
 from rlplat.envs.beacon import Beacon
 from rlplat.policy import Saved
 from rlplat.runtime.evaluation import evaluation_seed
-from rlplat.seeding import Stream, derive
+from rlplat.seeding import episode_seed
 
 RECURRENT = "agent.recurrent=true"
 
@@ -102,7 +102,7 @@ def test_a_reloaded_policy_repeats_the_evaluation_made_before_saving(mlflow):
     result = rlplat.train(short_run("ppo", "gym", "env.id=Pendulum-v1", *settings))
     policy, env, total = rlplat.load_policy("run"), gymnasium.make("Pendulum-v1"), 0
     seed = evaluation_seed(configure("ppo", "Cue"))
-    obs, _ = env.reset(seed=derive(seed, Stream.EPISODES, 0, 1))
+    obs, _ = env.reset(seed=episode_seed(seed, 0, 1))
     for _ in range(200):
         obs, reward, *_ = env.step(policy.act(obs))
         total += reward

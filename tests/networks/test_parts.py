@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from support.agents import configure
 
 from rlplat.envs.nmmo.codec import describe
-from rlplat.networks.encoders import LARGE_IMAGE_LAYERS, Convolutions, LargeLinear
+from rlplat.networks.dense import LargeLinear
+from rlplat.networks.encoders import LARGE_IMAGE_LAYERS, Convolutions
 from rlplat.networks.mixers import MonotonicMixer
 from rlplat.networks.normaliser import Normaliser
 from rlplat.networks.symmetric import SymmetricEncoder

@@ -4,7 +4,7 @@ defaults:
   - override /env: atari
   - override /tuned: none
 
-total_steps: 16_000
+total_steps: 9_600
 hardware: {device: cpu, precision: 32}
 eval: {episodes: 0}
 env: {game: pong}

@@ -15,7 +15,7 @@ from rlplat.envs.gym import SOLO
 from rlplat.envs.names import find_game
 from rlplat.envs.spaces import describe_spaces
 from rlplat.envs.vector import VectorEnv
-from rlplat.seeding import Stream, derive
+from rlplat.seeding import episode_seed
 from rlplat.spec import Arrays
 from rlplat.units import MIB
 
@@ -69,7 +69,7 @@ class AtariCopies(VectorEnv):
         frame["episode"] += starting
         if self._lives is None:
             episodes = enumerate(frame["episode"].tolist(), self._first)
-            seeds = [derive(self._seed, Stream.EPISODES, copy, count) for copy, count in episodes]
+            seeds = [episode_seed(self._seed, copy, count) for copy, count in episodes]
             obs, info = self._ale.reset(seed=np.array(seeds))
             reward, ended, cut = np.zeros(len(obs)), ~starting, ~starting
             self._lives = info["lives"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from rlplat.envs.game import Game, Outcome, codec_for
 from rlplat.envs.vector import VectorEnv
-from rlplat.seeding import Stream, derive
+from rlplat.seeding import episode_seed
 from rlplat.spec import Agent, Arrays, EnvSpec
 
 MAX_HISTORY = 100_000
@@ -52,7 +52,7 @@ class Copies(VectorEnv):
 
     def _reset(self, b: int) -> None:
         episode = int(self.frame["episode"][b])
-        outcome = self.games[b].reset(derive(self._seed, Stream.EPISODES, self._first + b, episode))
+        outcome = self.games[b].reset(episode_seed(self._seed, self._first + b, episode))
         if not outcome.acting:
             raise ValueError("the environment has no agents after a reset")
         self._acting[b], self._history[b] = (), []

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rlplat.config import AgentConfig
-from rlplat.networks.encoders import mlp
+from rlplat.networks.dense import mlp
 from rlplat.networks.network import Living, Tower
 from rlplat.networks.team_state import team_state
 from rlplat.spec import EnvSpec, Trajectory

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlplat.config import NetworkConfig
+from rlplat.networks.dense import mlp
 from rlplat.networks.normaliser import Normaliser
 from rlplat.spec import EnvSpec, Field
 
@@ -20,7 +20,6 @@ LARGE_IMAGE_LAYERS = {
     "nature": [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)],  # Mnih et al. (2015)
     "small": [(16, 8, 4, 0), (32, 4, 2, 0)],  # Mnih et al. (2013)
 }
-LARGE_WEIGHTS = 2**19
 BLOCK = 4
 CACHED_IMAGES = 64
 """About as many as stay in a CPU's cache on their way through the layers."""
@@ -28,24 +27,6 @@ EMBEDDING = 16
 """The width of each pixel or set member that a head can point at."""
 
 Encoded = tuple[Tensor, dict[str, Tensor]]
-
-
-class LargeLinear(nn.Linear):
-    """On a CPU it goes through oneDNN, which on AMD's is twice as fast as the default, MKL."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        plain = not (torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu"))
-        if plain and inputs.is_cpu and len(inputs) > 1 and torch.backends.mkldnn.is_available():
-            return super().forward(inputs.to_mkldnn()).to_dense()
-        return super().forward(inputs)
-
-
-def mlp(widths: Sequence[int], activation: str = "relu") -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for fan_in, fan_out in pairwise(widths):
-        linear = LargeLinear if fan_in * fan_out >= LARGE_WEIGHTS else nn.Linear
-        layers += [linear(fan_in, fan_out), nn.Tanh() if activation == "tanh" else nn.ReLU()]
-    return nn.Sequential(*layers)
 
 
 def as_input(field: Field, values: Tensor) -> Tensor:
@@ -132,7 +113,7 @@ class Convolutions(Part):
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor | None]:
         on_cpu = values.is_cpu and not torch.compiler.is_exporting()
-        if on_cpu and len(values) > 2 * CACHED_IMAGES and not torch.is_grad_enabled():
+        if on_cpu and len(values) > 2 * CACHED_IMAGES:
             pixels = torch.cat([self._convolve(few, on_cpu) for few in values.split(CACHED_IMAGES)])
         else:
             pixels = self._convolve(values, on_cpu)

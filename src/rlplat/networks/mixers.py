@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlplat.networks.encoders import mlp
+from rlplat.networks.dense import mlp
 
 
 class SumMixer(nn.Module):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +14,7 @@ from rlplat.maths.actions import Choices
 from rlplat.networks.cores import Core
 from rlplat.networks.encoders import Encoded, Encoder, FieldsEncoder
 from rlplat.networks.heads import build_head
+from rlplat.networks.shortcut import Shortcut
 from rlplat.spec import EnvSpec, Trajectory
 
 EVERY_ROW = slice(None)
@@ -83,6 +85,7 @@ class Network(Tower):
         self.heads = nn.ModuleList(build_head(spec, head, width) for head in spec.heads.values())
         self.value = nn.Linear(width, 1) if value else None
         self.state_size = 0 if self.core is None else self.core.state_size
+        self.shortcut = Shortcut(self)
 
     def step(
         self, obs: dict[str, Tensor], hidden: Tensor | None
@@ -97,6 +100,8 @@ class Network(Tower):
     def forward(self, batch: Trajectory, rows: slice = EVERY_ROW) -> Output:
         """Runs over these rows of a batch. A recurrent network's must start at 0."""
         alive = batch.alive[rows]
+        if not torch.is_grad_enabled() and self.shortcut.takes(alive.numel()):
+            return self._forward_by_shortcut(batch, rows, alive.numpy())
         living = Living(alive)
         obs = {key: living.pack(values[rows]) for key, values in batch.obs.items()}
         features, embeddings = self.encode(obs)
@@ -116,6 +121,18 @@ class Network(Tower):
         scores = {name: living.spread(s) for name, s in self._scores(features, embeddings).items()}
         value = None if self.value is None else living.spread(self.value(features)[:, 0])
         return Output(scores, value, memory, hidden)
+
+    def _forward_by_shortcut(self, batch: Trajectory, rows: slice, alive: np.ndarray) -> Output:
+        def spread(packed: np.ndarray) -> Tensor:
+            blank = np.zeros(alive.shape + packed.shape[1:], np.float32)
+            blank[alive] = packed
+            return torch.from_numpy(blank)
+
+        shortcut = self.shortcut
+        features = shortcut.features({key: x.numpy()[rows][alive] for key, x in batch.obs.items()})
+        scores, value = shortcut.scores(features), shortcut.value(features)
+        spread_scores = {name: spread(values) for name, values in scores.items()}
+        return Output(spread_scores, None if value is None else spread(value), None, None)
 
     def choices(self, output: Output, batch: Trajectory, rows: slice) -> Choices:
         """The heads at these rows of an output that starts at the batch's row 0."""

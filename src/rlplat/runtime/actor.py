@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rlplat.maths import choosing
-from rlplat.maths.actions import Choices
+from rlplat.maths.actions import ByHead, Choices
 from rlplat.networks.encoders import FieldsEncoder
 from rlplat.networks.network import Network
 from rlplat.spec import PER_COPY, Arrays, Layout, allocate
 
 CPU = torch.device("cpu")
 EVERYONE = slice(None)
+FEW_ROWS = 8
+"""A second thread gains nothing on so few, and then spins on a core that the simulator needs."""
 Rows = np.ndarray | slice
 
 
@@ -83,15 +86,12 @@ class Actor:
     def _scores(self, acting: Rows) -> Arrays:
         """Also moves these agents' memory on."""
         network, device, memory = self.network, self._device, self._flat["memory"]
-        obs = {key: to_device(values[acting], device) for key, values in self._obs.items()}
+        seen = {key: values[acting] for key, values in self._obs.items()}
+        if network.shortcut.takes(len(memory)):
+            return network.shortcut.scores(network.shortcut.features(seen))
+        obs = {key: to_device(values, device) for key, values in seen.items()}
         hidden = to_device(memory[acting], device) if network.state_size else None
-        switch = self._modal and network.training
-        try:
-            with torch.inference_mode():
-                scores, hidden = (network.eval() if switch else network).step(obs, hidden)
-        finally:
-            if switch:
-                network.train()
+        scores, hidden = self._step(obs, hidden)
         if device != CPU:  # one transfer, and so one wait, however many heads there are
             parts = [*scores.values(), *([] if hidden is None else [hidden])]
             parts = list(torch.cat(parts, -1).cpu().split([x.shape[-1] for x in parts], -1))
@@ -100,11 +100,26 @@ class Actor:
             memory[acting] = hidden.nan_to_num().numpy()
         return {name: values.numpy() for name, values in scores.items()}
 
+    def _step(self, obs: ByHead, hidden: Tensor | None) -> tuple[ByHead, Tensor | None]:
+        network, threads = self.network, torch.get_num_threads()
+        switch = self._modal and network.training
+        alone = threads > 1 and len(self._flat["valid"]) <= FEW_ROWS
+        if alone:
+            torch.set_num_threads(1)
+        try:
+            with torch.inference_mode():
+                return (network.eval() if switch else network).step(obs, hidden)
+        finally:
+            if switch:
+                network.train()
+            if alone:
+                torch.set_num_threads(threads)
 
-def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
+
+def _tensors(arrays: Arrays) -> ByHead:
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
-def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
     return tensor if device == CPU else tensor.pin_memory().to(device, non_blocking=True)

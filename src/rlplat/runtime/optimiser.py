@@ -41,7 +41,7 @@ class Optimiser:
 
     def __init__(self, loss: Loss, cfg: Config, tally: Tally) -> None:
         self.loss, self._cfg, self._tally = loss, cfg.agent, tally
-        self._parameters = trained(loss)
+        self._parameters = tuple(trained(loss))
         device = self._parameters[0].device
         self.state = {
             name: torch.zeros(shape, device=device)
@@ -50,6 +50,7 @@ class Optimiser:
         self.move_weights_to(self.state["weights"])
         self._gradient = torch.zeros_like(self.weights)
         self._gradients = views_of(self._gradient, self._parameters)
+        self._one = (torch.ones((), device=device),)
         self._reports_left = cfg.health.nan_reports
         self._streak = 0
         """How many of the latest updates were dropped."""
@@ -63,8 +64,7 @@ class Optimiser:
     def update(self, batch: Trajectory, step: int) -> Result | None:
         """Learn from a batch, unless its loss or gradient is not finite: then nothing changes."""
         result: Result = self.loss(batch)
-        gradients = torch.autograd.grad(result.total, self._parameters, materialize_grads=True)
-        torch._foreach_copy_(self._gradients, list(gradients))
+        self._differentiate(result.total)
         total, norm = result.total.item(), math.sqrt(self._gradient.dot(self._gradient).item())
         if not math.isfinite(total + norm):
             self._report("gradient" if math.isfinite(total) else "loss", batch)
@@ -79,6 +79,17 @@ class Optimiser:
         for name, value in result.metrics.items():
             self._tally.measure(f"loss/{name}", value.item())
         return result
+
+    def _differentiate(self, total: Tensor) -> None:
+        """`torch.autograd.grad`, without the checks that are a fifth of a small update."""
+        engine = torch.autograd.Variable._execution_engine
+        found = engine.run_backward(
+            (total,), self._one, False, False, self._parameters, True, False
+        )
+        pairs = zip(found, self._parameters, strict=True)
+        torch._foreach_copy_(
+            self._gradients, [torch.zeros_like(like) if x is None else x for x, like in pairs]
+        )
 
     def _adam(self, lr: float) -> None:
         """The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs more than it does."""

@@ -22,8 +22,8 @@ class Scoreboard:
         )
 
     def add(self, reward: np.ndarray, valid: np.ndarray) -> None:
-        self.totals["reward"] += reward
-        self.totals["length"] += valid
+        self.totals["reward"] += reward.astype(np.float64)  # quicker than casting as it adds
+        self.totals["length"] += valid.astype(np.int64)
         if self._shared:
             members = np.maximum(valid @ self._membership, 1)
             self.totals["shared_reward"] += reward @ self._membership / members
