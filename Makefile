@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup train test lint
+.PHONY: setup browser train test lint
 
 setup: .venv/.installed
 
@@ -13,7 +13,13 @@ setup: .venv/.installed
 train: setup
 	$(BIN)/python train.py $(ARGS)
 
-test: setup
+# One test opens MLflow's UI. Root gets Debian's Chromium, and anyone else Playwright's.
+browser: setup
+	@command -v chromium > /dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && \
+	  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium > /dev/null; } || \
+	  $(BIN)/playwright install chromium
+
+test: setup browser
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
 
 lint: setup

@@ -48,6 +48,12 @@ def test_files_as_spreadsheets_save_them_give_the_same_graph(data):
     assert read(data) == ROADS
 
 
+def test_a_graph_in_pieces_is_pointed_out(messages):
+    read("a,b\nb,c\nb.,d\n")
+    load_graph(configure("dqn", "routing", "env.graph=roads.csv").env)
+    assert "2 separate pieces, one of them around b." in messages.text
+
+
 def test_edges_without_weights_weigh_one():
     assert read("a,b\n0,1\n1,2\n") == [("0", "1", 1), ("1", "2", 1)]
 
@@ -60,6 +66,7 @@ def test_edges_without_weights_weigh_one():
         ("a,b,1\nb,c,1\nc,a", "line 3 has no weight"),
         ("a,b,1\nb,c,1\nc,a,1,5", "line 3 has 4 values"),
         ("a,b,1\nb,,1\nb,c,1", "line 2 needs both"),
+        ("target,weight\na,1\nb,2", "line 1 names no source column"),
         ("", "has no edges"),
         (b"PK\x03\x04\x00\x00", "not a text file"),
     ],

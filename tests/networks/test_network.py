@@ -60,7 +60,7 @@ def test_the_shortcut_gives_the_networks_scores_also_after_its_weights_move(agen
 
 
 def test_bf16_stays_close_to_float32():
-    with started(configure("impala", "Noise", kind="nested")) as module:
+    with started(configure("impala", "Noise", "hardware.precision=32", kind="nested")) as module:
         batch = rollout(module, 4)
         exact = module.loss.evaluate(batch)[2]
         module.loss.use_bf16(True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -43,6 +44,8 @@ def _run(name: str, arguments: list[str]) -> int:
     from rlplat.errors import Refusal, RlplatError, suggest
 
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale must not trip over a path.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if name not in COMMANDS:
             raise Refusal(f"There is no command {name}. {suggest(name, COMMANDS)}")

@@ -99,15 +99,18 @@ def _rows_that_agree(rows: list[Row]) -> tuple[bool, int]:
 
 def _find_table(path: Path, rows: list[Row]) -> tuple[list[int], int, list[Row]]:
     """The columns of source, target and weight, the most cells in a row, and the rows of edges."""
-    for index, (_, cells) in enumerate(rows[:20]):
+    for index, (line, cells) in enumerate(rows[:20]):
         named = [
             next((i for i, cell in enumerate(cells) if re.match(rf"({names})(\b|_)", cell)), None)
             for names in HEADINGS
         ]
         columns = [i for i in named if i is not None]
-        if None not in named[:2] and not _are_nodes(
-            [cells[i] for i in columns[:2]], rows[index + 1 :]
-        ):
+        if len(columns) < 2 or _are_nodes([cells[i] for i in columns[:2]], rows[index + 1 :]):
+            continue
+        if len(cells) == 2 and None in named[:2]:
+            missing = "source" if named[0] is None else "target"
+            raise Refusal(f"{path}, line {line} names no {missing} column. Add one.")
+        if None not in named[:2]:
             others = sorted(set(range(len(cells))) - set(columns))
             if len(columns) == 2 and len(others) == 1:
                 columns += others

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,8 @@ from rlplat.envs.game import Game, Purpose
 from rlplat.envs.gym import SoloGame
 from rlplat.envs.spaces import MASK
 
+log = logging.getLogger(__name__)
+
 _RING = [(node, (node + 1) % 22, 1 + node % 2) for node in range(22)]
 _CHORDS = [(0, 7, 3), (1, 12, 3), (2, 5, 2), (3, 18, 2), (4, 10, 3), (6, 15, 2), (8, 20, 3)]
 _CHORDS += [(9, 13, 2), (11, 17, 3), (14, 21, 2), (16, 19, 2)]
@@ -33,6 +36,13 @@ def load_graph(cfg: RoutingConfig) -> nx.DiGraph:
         graph.add_edge(source, target, weight=weight)
         if not cfg.directed:
             graph.add_edge(target, source, weight=weight)
+    if (pieces := nx.number_weakly_connected_components(graph)) > 1:
+        smallest = min(nx.weakly_connected_components(graph), key=len)
+        log.warning(
+            "The graph falls into %d separate pieces, one of them around %s.\n"
+            "Each episode stays within one. If that is not meant, check the names' spelling.",
+            *(pieces, min(smallest)),
+        )
     numeric = all(str(name).isdecimal() for name in graph)
     names = sorted(graph, key=lambda name: (int(name) if numeric else 0, str(name)))
     numbers = {name: number for number, name in enumerate(names)}
