@@ -8,6 +8,8 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 from support.commands import Command, summary, sweep
 
+DOWNLOAD = 'button[data-component-id*="artifactview"]'
+"""The button has an icon and no name."""
 expect.set_options(timeout=30_000)
 
 
@@ -47,5 +49,5 @@ def look_around(page, link):
     )
     page.goto(run)
     with page.expect_download() as download:
-        page.get_by_role("button", name=re.compile("download", re.IGNORECASE)).first.click()
+        page.locator(DOWNLOAD).last.click()
     assert download.value.path().read_bytes() == Path("sweep/0/checkpoints/last.ckpt").read_bytes()

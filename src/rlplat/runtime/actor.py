@@ -49,11 +49,12 @@ class Actor:
         spec = network.spec
         self.row = allocate(row_layout(network, copies, log_prob=log_prob))
         self.hidden = np.zeros((copies, len(spec.agents), network.state_size), np.float32)
-        self._flat = flat = {
+        flat: Arrays = {
             name: array.reshape(copies * len(spec.agents), *array.shape[2:])
             for name, array in (self.row | {"memory": self.hidden}).items()
             if name not in PER_COPY
         }
+        self._flat = flat
         self._obs = {key: flat[f"obs/{key}"] for key in spec.obs}
         self._masks = {n: flat[f"mask/{n}"] for n, head in spec.heads.items() if head.masked}
         self._actions = {name: flat[f"action/{name}"] for name in spec.heads}
