@@ -112,4 +112,4 @@ def test_the_wheel_trains_from_any_folder(mlflow):
     )
     assert str(Path("site").absolute()) in done.stdout
     assert summary()["status"] == "finished", done.stderr
-    assert "n_step: 5" in Path("run/config.yaml").read_text()  # a tuned setting
+    assert "n_step: 10" in Path("run/config.yaml").read_text()  # a tuned setting

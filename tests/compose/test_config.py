@@ -47,7 +47,7 @@ def test_a_mistake_gets_one_message_and_exit_two(arguments, message, capsys):
 def test_later_wins_from_defaults_to_tuned_to_a_file_to_the_command_line():
     Path("mine.yaml").write_text(OWN + "agent: {batch_size: 7, n_step: 2}")
     agent = compose("--config-dir=.", "--config-name=mine", "agent.n_step=9").agent
-    assert (agent.gamma, agent.update_every, agent.batch_size, agent.n_step) == (0.99, 8, 7, 9)
+    assert (agent.adam_eps, agent.update_every, agent.batch_size, agent.n_step) == (1e-5, 16, 7, 9)
     assert compose("agent=dqn", "env=cartpole", "tuned=none").agent.update_every == 4
 
 
