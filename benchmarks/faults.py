@@ -24,6 +24,7 @@ from witnessed import SPOIL, STEPS
 
 from rlplat.cli.main import main as rlplat
 from rlplat.console import show_messages
+from rlplat.envs.source import PROBE_STEPS
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
@@ -47,6 +48,7 @@ OF_A_WORKER = {
 }
 FAULTS = [*OF_THE_RUN, *OF_A_WORKER, "NaN observation"]
 INTERVAL = 2048
+ACTION_BYTES = 8
 OUTPUT = Path("output.txt")
 
 
@@ -75,9 +77,16 @@ def wait_for_steps(process: BaseProcess, count: int) -> None:
     wait_for(process, lambda: STEPS.stat().st_size > goal)
 
 
-def saved_step(folder: RunFolder) -> int:
+def saved_steps(folder: RunFolder) -> tuple[int, int]:
+    """The steps that a resume keeps, and those that it plays again to restore its episodes."""
     saved = checkpoints.newest(folder, with_replay=True)
-    return int(saved["counts"]["steps"]) if saved else 0
+    if saved is None:
+        return 0, 0
+    collector, replayed = saved["progress"].get("collector"), 0
+    if collector:
+        for over, actions in zip(collector["frame"]["over"], collector["histories"], strict=True):
+            replayed += 0 if over or actions is None else len(actions) // ACTION_BYTES
+    return saved["counts"]["steps"], replayed
 
 
 def inflict(fault: str, run: BaseProcess, folder: RunFolder, rng: random.Random) -> None:
@@ -102,25 +111,26 @@ def faults(rng: random.Random, count: int = 100) -> None:
     settings = ["env=gym", "env.id=witnessed:Witnessed-v0", "total_steps=1e9", "eval.episodes=0"]
     settings += [f"checkpoint.every={INTERVAL}", "hardware.num_workers=2"]
     settings += ["health.worker_timeout=3"]
-    worst, over = dict.fromkeys(FAULTS, 0), Counter[str]()
+    worst, over = dict.fromkeys(FAULTS, (0, "")), Counter[str]()
     pairs = zip(itertools.cycle(AGENTS), itertools.cycle(FAULTS))
     for agent, fault in itertools.islice(pairs, count):
         folder = RunFolder(agent)
-        before = saved_step(folder)
+        before, replayed = saved_steps(folder)
         STEPS.write_text("")
         if folder.config.exists():
             run = start("resume", agent)
         else:
             run = start("train", f"agent={agent}", *settings, f"hydra.run.dir={agent}")
-        wait_for_steps(run, 50)
+        wait_for(run, lambda start=replayed: STEPS.stat().st_size > start + 50)
         time.sleep(rng.uniform(0, 1))
         inflict(fault, run, folder, rng)
-        lost = before + STEPS.stat().st_size - saved_step(folder)
-        worst[fault] = max(worst[fault], lost)
+        taken = STEPS.stat().st_size - replayed - PROBE_STEPS
+        lost = before + taken - saved_steps(folder)[0]
+        worst[fault] = max(worst[fault], (lost, agent))
         over[fault] += lost > INTERVAL
     print(f"{count} faults in {len(AGENTS)} agents, with a checkpoint every {INTERVAL:,} steps")
-    for fault, lost in worst.items():
-        print(f"  {fault:<34}lost at most {lost:>5,} steps; more than that interval: {over[fault]}")
+    for fault, (lost, agent) in worst.items():
+        print(f"  {fault:<34}{over[fault]} lost more; the most was {lost:,} steps, by {agent}")
 
 
 def resumes(rng: random.Random, count: int = 20) -> None:
