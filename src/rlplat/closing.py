@@ -10,15 +10,16 @@ from rlplat.config import Config
 from rlplat.console import out
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.uri import resolve
-from rlplat.units import format_duration
+from rlplat.units import format_duration, format_score
 
 
 def describe_evaluation(result: dict[str, Any]) -> str:
     if not result.get("episodes"):
         return "no episodes"
-    parts = [f"return {result['return_mean']:.4g} ± {result['return_std']:.2g}"]
+    mean, spread = format_score(result["return_mean"]), format_score(result["return_std"], 2)
+    parts = [f"return {mean} ± {spread}"]
     if "team_return_mean" in result:
-        parts.append(f"team return {result['team_return_mean']:.4g}")
+        parts.append(f"team return {format_score(result['team_return_mean'])}")
     parts.append(
         f"{'lifespan' if 'team_return_mean' in result else 'length'} {result['length_mean']:.1f}"
     )

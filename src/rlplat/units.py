@@ -1,4 +1,4 @@
-"""Sizes and durations as people write them."""
+"""Sizes, durations and scores as people write them."""
 
 import re
 
@@ -22,6 +22,12 @@ def format_size(size: float) -> str:
             return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
         size /= 1024
     return f"{size:,.1f} TiB"
+
+
+def format_score(score: float, figures: int = 4) -> str:
+    """A large one is written in full, not with an exponent."""
+    rounded = f"{score:.{figures}g}"
+    return f"{score:,.0f}" if "e+" in rounded else rounded
 
 
 def format_duration(seconds: float) -> str:

@@ -5,7 +5,7 @@ import pytest
 from rlplat.cli.main import main
 from rlplat.compose import App, checked
 from rlplat.compose.loader import CONF
-from rlplat.units import parse_size
+from rlplat.units import format_score, parse_size
 
 OWN = "defaults: [config, override agent: dqn, override env: cartpole, _self_]\n"
 
@@ -89,3 +89,8 @@ def test_hydras_own_flags_work(flags, text, capsys):
 
 def test_sizes_are_read_as_people_write_them():
     assert list(map(parse_size, ["512m", "2GB", "2GiB", 64])) == [2**29, 2 * 10**9, 2**31, 64]
+
+
+def test_large_scores_are_written_without_an_exponent():
+    assert [format_score(x) for x in (-0.077684, 499.96, 23456.7)] == ["-0.07768", "500", "23,457"]
+    assert format_score(141.2, figures=2) == "141"

@@ -12,7 +12,7 @@ from rich import progress
 
 from rlplat.callbacks.base import Run, RunCallback
 from rlplat.console import err
-from rlplat.units import format_duration
+from rlplat.units import format_duration, format_score
 
 LINE_SECONDS = 10.0
 SPEED_WINDOW = 600
@@ -72,7 +72,7 @@ class Progress(RunCallback):
             ("eval", "eval/return"),
         ):
             if name in self.run.latest and (label != "length" or self.run.module.spec.multi_agent):
-                parts.append(f"{label} {self.run.latest[name]:.4g}")
+                parts.append(f"{label} {format_score(self.run.latest[name])}")
         if speed and not activity:
             left = min((self.cfg.total_steps - step) / speed, self.run.module.seconds_left)
             activity = f"{format_duration(max(0, left))} left"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import csv
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from rich.table import Table
 from rlplat.comparison.analysis import ALL_TASKS, Comparison
 from rlplat.comparison.statistics import Estimate
 from rlplat.console import out
+from rlplat.units import format_score
 
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -33,14 +34,13 @@ the runs. Intervals and bands are 95% bootstraps over seeds.</p>
 """
 
 
-def _interval(estimate: Estimate | None, form: str) -> list[str]:
+def _interval(estimate: Estimate | None, form: Callable[[float], str]) -> list[str]:
     if estimate is None:
         return ["none", ""]
     value, low, high = estimate
-    return [
-        format(value, form),
-        "needs 2 seeds" if low is None else f"{low:{form}} to {high:{form}}",
-    ]
+    if low is None or high is None:
+        return [form(value), "needs 2 seeds"]
+    return [form(value), f"{form(low)} to {form(high)}"]
 
 
 def _tables(comparison: Comparison, task: str) -> list[list[list[str]]]:
@@ -49,12 +49,11 @@ def _tables(comparison: Comparison, task: str) -> list[list[list[str]]]:
     for group in comparison.tasks()[task]:
         missing = "".join(f", {count} {why}" for why, count in group.left_out.items())
         steps = "" if task == ALL_TASKS else f"{group.steps:,}"
-        scores.append(
-            [group.method, f"{len(group.scored)}{missing}", steps, *_interval(group.iqm, ".4g")]
-        )
+        iqm = _interval(group.iqm, format_score)
+        scores.append([group.method, f"{len(group.scored)}{missing}", steps, *iqm])
     chances = [["a run of", "beats one of", "with probability", "95% interval"]]
     chances += [
-        [i.method, i.over, *_interval(i.probability, ".2f")]
+        [i.method, i.over, *_interval(i.probability, "{:.2f}".format)]
         for i in comparison.improvements
         if i.task == task
     ]

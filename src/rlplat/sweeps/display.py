@@ -15,7 +15,7 @@ from rlplat.closing import describe_evaluation
 from rlplat.console import err
 from rlplat.sweeps.sweep import Job, Schedule, Sweep
 from rlplat.tracking import journal
-from rlplat.units import format_duration
+from rlplat.units import format_duration, format_score
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,8 @@ class _Watched:
 
     def line(self) -> str:
         score = self.latest.get("train/return")
-        return f"{self.job.name}  {self.step:,} steps" + (
-            "" if score is None else f"  return {score:.4g}"
-        )
+        line = f"{self.job.name}  {self.step:,} steps"
+        return line if score is None else f"{line}  return {format_score(score)}"
 
 
 class Display:
@@ -135,6 +134,6 @@ def closing_table(sweep: Sweep) -> Table:
             job.status,
             f"{summary['steps']:,}" if summary else "",
             format_duration(summary["train_seconds"]) if summary else "",
-            "" if score is None else f"{score:.4g}",
+            "" if score is None else format_score(score),
         )
     return table

@@ -28,6 +28,7 @@ from rlplat.storage.atomic import write_text
 from rlplat.sweeps.grid import Planned, plan_job, swept_overrides
 from rlplat.sweeps.sweep import Job, Schedule, Sweep
 from rlplat.tracking import journal
+from rlplat.units import format_score
 
 log = logging.getLogger(__name__)
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -119,9 +120,7 @@ class Search(Schedule):
             load_if_exists=True,
             sampler=optuna.samplers.TPESampler(
                 n_startup_trials=cfg.startup_trials,
-                seed=derive(
-                    cfg.seed, len(sweep.jobs)
-                ),  # so that a resume does not repeat its draws
+                seed=derive(cfg.seed, len(sweep.jobs)),  # A resume must not repeat its draws.
                 constant_liar=True,
             ),
             pruner=optuna.pruners.MedianPruner(cfg.startup_trials)
@@ -206,14 +205,14 @@ class Search(Schedule):
             )
             return
         best = self._study.best_trial
-        lines = self._ranges.lines(best.params)
+        lines, score = self._ranges.lines(best.params), format_score(best.values[0])
         job = next(job for job in self.sweep.jobs if self._numbers[id(job)] == best.number)
         text = yaml.safe_dump(self._as_config(job, lines), sort_keys=False, allow_unicode=True)
         write_text(
             self.sweep.folder.path / "best.yaml",
-            f"# The best trial: {self._cfg.metric} {best.value:.6g}.\n{text}",
+            f"# The best trial: {self._cfg.metric} {score}.\n{text}",
         )
-        out.print(f"\nBest {self._cfg.metric}: {best.value:.4g}, with {' '.join(lines)}")
+        out.print(f"\nBest {self._cfg.metric}: {score}, with {' '.join(lines)}")
         out.print(
             f"  Train with it:   rlplat train --config-dir {self.sweep.folder} --config-name best"
         )
