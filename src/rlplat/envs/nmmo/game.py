@@ -18,23 +18,11 @@ from rlplat.imports import search_also
 from rlplat.spec import EnvSpec
 from rlplat.units import MIB
 
-_VOID, _WATER, _GRASS, _SCRUB = (25, 25, 35), (70, 130, 200), (176, 204, 140), (200, 200, 150)
-_FOOD, _STONE, _RESOURCE = (60, 140, 70), (120, 120, 125), (160, 180, 135)
-_PLAYER, _NPC = (225, 30, 40), (70, 55, 50)
-PALETTE = [
-    _VOID,
-    _WATER,
-    _GRASS,
-    _SCRUB,
-    _FOOD,
-    _STONE,
-    *[_RESOURCE] * 8,
-    _WATER,
-    _WATER,
-    _NPC,
-    _PLAYER,
-]
-"""By the game's material numbers, and then for those who walk on them."""
+_VOID, _WATER, _GRASS, _SCRUB = (60, 60, 70), (160, 200, 235), (235, 240, 220), (225, 215, 170)
+_FOOD, _STONE, _RESOURCE = (170, 210, 160), (185, 185, 190), (225, 232, 210)
+_PLAYER, _NPC = (215, 25, 35), (110, 85, 70)
+_TERRAIN = [_VOID, _WATER, _GRASS, _SCRUB, _FOOD, _STONE, *[_RESOURCE] * 8, _WATER, _WATER]
+"""By the game's material numbers, and pale, so that those who walk on it stand out."""
 
 
 class NmmoGame(Game):
@@ -77,10 +65,12 @@ class NmmoGame(Game):
         )
 
     def render(self) -> np.ndarray:
-        """From above: players are red, and other creatures brown."""
+        """From above: players are red crosses, and other creatures brown dots."""
         cells, realm = self.world.tile_map[:, :, 2].copy(), self.world.realm
-        for colour, group in enumerate((realm.npcs, realm.players), len(PALETTE) - 2):
-            for entity in group.values():
-                cells[entity.pos] = colour
+        for npc in realm.npcs.values():
+            cells[npc.pos] = len(_TERRAIN)
+        for row, column in (player.pos for player in realm.players.values()):
+            cells[row - 1 : row + 2, column] = len(_TERRAIN) + 1
+            cells[row, column - 1 : column + 2] = len(_TERRAIN) + 1
         edge = rules.BORDER - 2
-        return draw_grid(cells[edge:-edge, edge:-edge], PALETTE)
+        return draw_grid(cells[edge:-edge, edge:-edge], [*_TERRAIN, _NPC, _PLAYER])
