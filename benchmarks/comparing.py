@@ -1,6 +1,6 @@
 """Checks `rlplat compare`'s statistics against rliable's, and times it on 200 runs.
 
-pip install rliable
+pip install rliable 'pandas<3'    # rliable's bootstrap does not import with pandas 3
 python benchmarks/comparing.py
 """
 
