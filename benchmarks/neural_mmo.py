@@ -29,7 +29,7 @@ from rlplat.runtime.tally import Tally
 from rlplat.seeding import episode_seed, generator
 
 TICKS = 250
-REPEATS = 3
+REPEATS = 9
 
 
 class ForageGame(NmmoGame):
@@ -102,7 +102,8 @@ def collecting(run: str) -> None:
     print(f"collecting: {sum(map(len, actions)) / seconds:,.0f} agent steps a second on one core")
     print(f"  {stock:.0%} of the speed of the simulator's own step")
     print(f"  {lean:.0%} of the speed of the lean step that it uses")
-    print(f"  two workers give {workers:.2f}× one")
+    each = ", ".join(f"{ratio[-1]:.2f}" for ratio in ratios)
+    print(f"  two workers give {workers:.2f}× one ({each})")
 
 
 def main() -> None:
