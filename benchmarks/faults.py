@@ -49,6 +49,7 @@ OF_A_WORKER = {
 FAULTS = [*OF_THE_RUN, *OF_A_WORKER, "NaN observation"]
 INTERVAL = 2048
 ACTION_BYTES = 8
+"""A checkpoint keeps an episode's actions as bytes, and CartPole's action is one int64."""
 OUTPUT = Path("output.txt")
 
 
