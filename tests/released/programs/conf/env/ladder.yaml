@@ -1,0 +1,5 @@
+name: ladder
+schema: released.programs.ladder.LadderConfig
+adapter: released.programs.ladder.Ladder
+rungs: 5
+prize: 1
