@@ -13,8 +13,8 @@ import numpy as np
 from rliable import library, metrics
 from timing import run_quietly, settings_of
 
-from rlplat.comparison.statistics import interquartile_mean, probability_of_improvement
 from rlplat.config import parse
+from rlplat.results.comparison.statistics import interquartile_mean, probability_of_improvement
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.journal import Journal
 

@@ -19,14 +19,15 @@ from typing import Any
 from timing import run_quietly, settings_of, time_peer, workload
 
 import rlplat
-from rlplat import preflight
 from rlplat.config import parse
 from rlplat.console import err, out
+from rlplat.data import collector
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
-from rlplat.runtime import collector, machine
+from rlplat.runs import preflight
 from rlplat.tracking import journal
 from rlplat.tracking.tracker import Tracker
+from rlplat.workers import machine
 
 COMMAND = [sys.executable, "-m", "rlplat"]
 

@@ -14,19 +14,19 @@ from typing import Any
 import torch
 from timing import settings_of
 
+from rlplat.algorithms.base import build_algorithm
 from rlplat.config import parse
+from rlplat.data.actor import Actor
+from rlplat.data.collector import Collector
 from rlplat.envs.game import ByAgent, Outcome
 from rlplat.envs.nmmo.game import NmmoGame
 from rlplat.envs.source import probe
-from rlplat.losses.base import build_loss
-from rlplat.policy import Saved, open_saved
-from rlplat.runtime import machine
-from rlplat.runtime.actor import Actor
-from rlplat.runtime.collector import Collector
-from rlplat.runtime.evaluation import evaluate
-from rlplat.runtime.remote_envs import open_envs
-from rlplat.runtime.tally import Tally
+from rlplat.results.policy import Saved, open_saved
 from rlplat.seeding import episode_seed, generator
+from rlplat.tally import Tally
+from rlplat.workers import machine
+from rlplat.workers.evaluation import evaluate
+from rlplat.workers.remote_envs import open_envs
 
 TICKS = 250
 REPEATS = 9
@@ -58,7 +58,9 @@ def baselines(seeds: list[str]) -> None:
             workers = f"hardware.num_workers={machine.cores()}"
             cfg = parse(settings_of([f"seed={seed}", workers, *overrides]))
             source = probe(cfg.env)
-            spans.append(evaluate(cfg, source, build_loss(source.spec, cfg.agent))["length_mean"])
+            spans.append(
+                evaluate(cfg, source, build_algorithm(source.spec, cfg.agent))["length_mean"]
+            )
         each = ", ".join(f"{span:.0f}" for span in spans)
         print(f"{name}: lifespan {statistics.median(spans):.0f} ({each})", flush=True)
 

@@ -78,7 +78,7 @@ def draw(names: list[str], folder: Path, file: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
-    from rlplat.comparison.figures import COLOURS, STYLE
+    from rlplat.results.comparison.figures import COLOURS, STYLE
 
     with matplotlib.rc_context(STYLE):
         rows = -(-len(names) // 4)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from timing import Timing, settings_of, time_peer, time_rlplat, workload
 
-from rlplat.preflight.hardware import has_bf16
-from rlplat.runtime import machine
+from rlplat.runs.preflight.hardware import has_bf16
+from rlplat.workers import machine
 
 
 class Peer(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlplat.compose import App, checked
+from rlplat.runs.compose import App, checked
 from rlplat.storage.atomic import read_json
 from rlplat.tracking import journal
 

@@ -11,6 +11,7 @@ defaults:
 seed: 0
 total_steps: 100_000 # a step is one `step` of one environment copy, whatever its agents
 max_time: null # seconds of training; reaching it is a normal finish
+init_from: null # a run, checkpoint or MLflow run id whose weights and normalisers to start from
 
 eval:
   episodes: 10 # 0 skips evaluation

@@ -13,12 +13,12 @@ from support.agents import brief, configure, learn, started
 from support.commands import short_run
 
 import rlplat
-from rlplat import video
 from rlplat.cli.main import main
-from rlplat.envs.beacon import Beacon
-from rlplat.policy import Saved
-from rlplat.runtime.evaluation import evaluation_seed
+from rlplat.envs.tasks.beacon import Beacon
+from rlplat.results import video
+from rlplat.results.policy import Saved
 from rlplat.seeding import episode_seed
+from rlplat.workers.evaluation import evaluation_seed
 
 RECURRENT = "agent.recurrent=true"
 
@@ -116,7 +116,9 @@ def test_every_preset_is_filmed_without_a_display(name):
     settings = ["eval.max_steps=12", *["env.agents=16", "env.map_size=32"] * (name == "nmmo")]
     with started(configure("ppo", name, *brief("ppo"), *settings)) as module:
         learn(module, 1)
-        video.film(Saved(module.cfg, module.spec, module.loss), module.source, Path("play.gif"))
+        video.record_video(
+            Saved(module.cfg, module.spec, module.loss), module.source, Path("play.gif")
+        )
     frames = iio.imread("play.gif", index=None)
     assert min(frames.shape[1:3]) >= 100
     assert frames[0].std() > 1

@@ -3,7 +3,7 @@ defaults: [base/policy_gradient, _self_]
 name: a3c
 schema: rlplat.config.A3cConfig
 module: rlplat.modules.a3c.A3cModule
-loss: rlplat.losses.a3c.A3c
+loss: rlplat.algorithms.a3c.A3c
 lr: 1e-3
 unroll_length: 8 # steps that a worker takes between its updates
 gae_lambda: 1 # 1 gives the paper's n-step returns

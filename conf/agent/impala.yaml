@@ -2,8 +2,8 @@ defaults: [base/policy_gradient, _self_]
 
 name: impala
 schema: rlplat.config.ImpalaConfig
-module: rlplat.modules.impala.ImpalaModule
-loss: rlplat.losses.impala.Impala
+module: rlplat.modules.actor_learner.ActorLearnerModule
+loss: rlplat.algorithms.impala.Impala
 lr: 2e-3
 unroll_length: 16
 batch_size: 8 # sequences, each of one agent

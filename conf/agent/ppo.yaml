@@ -2,8 +2,8 @@ defaults: [base/policy_gradient, _self_]
 
 name: ppo
 schema: rlplat.config.PpoConfig
-module: rlplat.modules.ppo.PpoModule
-loss: rlplat.losses.ppo.Ppo
+module: rlplat.modules.on_policy.OnPolicyModule
+loss: rlplat.algorithms.ppo.Ppo
 lr: 1e-3
 unroll_length: 128 # steps of each copy in a rollout
 epochs: 4

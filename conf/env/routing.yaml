@@ -1,7 +1,7 @@
 # The shortest path between two random nodes.
 name: routing
 schema: rlplat.config.RoutingConfig
-adapter: rlplat.envs.routing.RoutingGame
+adapter: rlplat.envs.tasks.routing.RoutingGame
 graph: null # a file of source, target and optional weight; null is the built-in 22-node graph
 directed: false
 clip_rewards: false

@@ -2,5 +2,5 @@
 defaults: [pettingzoo, _self_]
 
 name: two_step
-id: rlplat.envs.two_step
+id: rlplat.envs.tasks.two_step
 shared_reward: true

@@ -1,15 +1,21 @@
 """Reinforcement-learning experiments that are right, fast and hard to lose."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from rlplat import _moved
+
 if TYPE_CHECKING:
-    from rlplat.launch import resume, train
-    from rlplat.policy import load_policy, replay_nan
+    from rlplat.results.policy import load_policy, replay_nan
+    from rlplat.runs.launch import resume, train
 
 __all__ = ["load_policy", "replay_nan", "resume", "train"]
 
-_HOMES = {"train": "launch", "resume": "launch", "load_policy": "policy", "replay_nan": "policy"}
+_HOMES = dict.fromkeys(("train", "resume"), "runs.launch")
+_HOMES |= dict.fromkeys(("load_policy", "replay_nan"), "results.policy")
+
+sys.meta_path.insert(0, _moved.Importer())
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from support.commands import short_run
 
 import rlplat
 from rlplat.cli.main import main
-from rlplat.comparison.statistics import interquartile_mean, probability_of_improvement
+from rlplat.results.comparison.statistics import interquartile_mean, probability_of_improvement
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.journal import Journal
 

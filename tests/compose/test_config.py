@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from rlplat.cli.main import main
-from rlplat.compose import App, checked
-from rlplat.compose.loader import CONF
+from rlplat.runs.compose import App, checked
+from rlplat.runs.compose.loader import CONF
 from rlplat.units import format_score, parse_size
 
 OWN = "defaults: [config, override agent: dqn, override env: cartpole, _self_]\n"

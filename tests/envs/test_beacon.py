@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlplat.envs.beacon import MOVE, NO_OP, SELECT, Beacon
+from rlplat.envs.tasks.beacon import MOVE, NO_OP, SELECT, Beacon
 
 
 def play_well(env, idle_steps):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.agents import configure
 
-from rlplat.envs.edge_list import read_edges
-from rlplat.envs.routing import Routing, load_graph
+from rlplat.envs.tasks.edge_list import read_edges
+from rlplat.envs.tasks.routing import Routing, load_graph
 from rlplat.errors import Refusal
 
 ROADS = [("köln", "bonn", 1.5), ("bonn", "mainz", 2.0), ("mainz", "köln", 1200.25)]

@@ -7,14 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlplat.maths import choosing
-from rlplat.maths.actions import Choices
+from rlplat.maths.actions import ActionDistribution
 from rlplat.spec import Head
 
 EXTREME = st.floats(-(2.0**100), 2.0**100, width=32)
 
 
 def one_head(scores, mask):
-    return Choices({"a": Head(scores.shape[-1], masked=True)}, {"a": scores}, {"a": mask})
+    return ActionDistribution(
+        {"a": Head(scores.shape[-1], masked=True)}, {"a": scores}, {"a": mask}
+    )
 
 
 def on_host(tensors):
@@ -57,7 +59,9 @@ def test_samples_follow_the_softmax_over_legal_options():
 
 def test_a_continuous_head_is_a_diagonal_gaussian():
     mean, log_std = torch.tensor([[1.0, -2.0]]), torch.tensor([[0.5, -1.0]])
-    choices = Choices({"a": Head(2, continuous=True)}, {"a": torch.cat([mean, log_std], -1)}, {})
+    choices = ActionDistribution(
+        {"a": Head(2, continuous=True)}, {"a": torch.cat([mean, log_std], -1)}, {}
+    )
     action = sampled(choices)
     reference = torch.distributions.Normal(mean, log_std.exp())
     expected = (reference.log_prob(action["a"]).sum(-1), reference.entropy().sum(-1))
@@ -66,7 +70,9 @@ def test_a_continuous_head_is_a_diagonal_gaussian():
 
 def test_an_argument_counts_only_when_its_function_is_chosen():
     heads = {"function": Head(2), "where": Head(8, argument_of="function", used_by=(1,))}
-    choices = Choices(heads, {"function": torch.zeros(2, 2), "where": torch.zeros(2, 8)}, {})
+    choices = ActionDistribution(
+        heads, {"function": torch.zeros(2, 2), "where": torch.zeros(2, 8)}, {}
+    )
     action = {"function": torch.tensor([0, 1]), "where": torch.tensor([3, 3])}
     log_prob, entropy = choices.log_prob_and_entropy(action)
     for values in (entropy, -log_prob):

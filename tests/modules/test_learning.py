@@ -13,7 +13,7 @@ from support.agents import (
     started,
 )
 
-from rlplat.maths.actions import Choices
+from rlplat.maths.actions import ActionDistribution
 
 
 def quick(agent):
@@ -77,7 +77,7 @@ def first_value(module):
     if module.cfg.agent.name in POLICY_GRADIENT:
         return loss.evaluate(batch)[2][1].mean().item()
     output = loss.network(batch)
-    choices = Choices(module.spec.heads, output.scores, {})
+    choices = ActionDistribution(module.spec.heads, output.scores, {})
     value = choices.q_value(choices.greedy(), output.value)
     if loss.uses_state:
         value = loss.mixer(value, batch.alive, batch.obs["obs"][:, :, 0])

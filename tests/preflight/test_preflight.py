@@ -6,10 +6,10 @@ import torch
 from support.agents import configure
 from support.commands import Command
 
-from rlplat import preflight
 from rlplat.errors import Refusal
-from rlplat.runtime import machine
+from rlplat.runs import preflight
 from rlplat.units import MIB
+from rlplat.workers import machine
 
 
 def refusal(cfg):

@@ -3,8 +3,8 @@ import pytest
 from support.agents import brief, configure, learn, started
 
 from rlplat.config import AsyncQConfig
-from rlplat.runtime.evaluation import evaluate
-from rlplat.runtime.lock_free import final_epsilon
+from rlplat.workers.evaluation import evaluate
+from rlplat.workers.hogwild import final_epsilon
 
 
 def evaluation(agent, name, *overrides, **kwargs):

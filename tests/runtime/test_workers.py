@@ -13,7 +13,7 @@ import pytest
 from support.agents import brief, configure, learn, started
 from support.commands import Command, eventually, gone, has_checkpoint, short_run, summary
 
-from rlplat.runtime.arena import Arena
+from rlplat.workers.arena import Arena
 
 CAUSES = {
     "raise": "ZeroDivisionError: the simulator broke",

@@ -5,18 +5,18 @@ import copy
 import functools
 from pathlib import Path
 
-from rlplat import preflight
-from rlplat.compose import App, apply_overrides, checked
 from rlplat.config import parse
+from rlplat.data.actor import Actor, row_layout
+from rlplat.data.batches import as_trajectory
+from rlplat.data.collector import Collector
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
-from rlplat.runtime.actor import Actor, row_layout
-from rlplat.runtime.batches import as_trajectory
-from rlplat.runtime.collector import Collector
-from rlplat.runtime.evaluation import evaluate
-from rlplat.runtime.tally import Tally
+from rlplat.runs import preflight
+from rlplat.runs.compose import App, apply_overrides, checked
 from rlplat.seeding import generator
 from rlplat.spec import allocate
+from rlplat.tally import Tally
+from rlplat.workers.evaluation import evaluate
 
 REPLAYING = ["dqn", "vdn", "qmix", "iql"]
 SYNCHRONOUS = [*REPLAYING, "ppo", "mappo"]

@@ -39,7 +39,7 @@ def test_a_submitit_job_that_is_preempted_goes_on_from_its_checkpoint(server):
         "dqn", "cartpole", "hydra/launcher=submitit_local", *settings, "total_steps=6000"
     )
     running.until(has_checkpoint("sweep/0"))
-    (worker,) = [p for p in running.children() if "rlplat.runtime.worker" in p.cmdline()]
+    (worker,) = [p for p in running.children() if "rlplat.workers.worker" in p.cmdline()]
     worker.parent().send_signal(signal.SIGUSR2)
     running.wait()
     result = summary("sweep/0")

@@ -2,10 +2,12 @@
 lr: 5e-4
 lr_decay_steps: 0 # steps over which lr falls linearly; 0 keeps it constant
 lr_final_fraction: 0.05 # of lr, from then on
+optimizer: null # Adam; or such as {_target_: torch.optim.AdamW, weight_decay: 0.01}
 adam_eps: 1e-5
 max_grad_norm: 10
 gamma: 0.99
 reward_scale: 1 # for learning only: reported returns are raw
+schedules: {} # NAME: [[step, value], …], or a _target_ that builds a function of the step
 num_envs: 8 # environment copies, over all workers
 recurrent: false
 network:
@@ -15,4 +17,4 @@ network:
   core: lstm # or gru; used when recurrent
   core_size: 64
   skip: true # the heads see the core's input beside its output
-  encoder: null # module.ClassName of your own encoder
+  encoder: null # your own: module.ClassName, or a _target_ with its arguments

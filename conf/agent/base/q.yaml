@@ -1,7 +1,7 @@
 # @package agent
 defaults: [common, _self_]
 
-loss: rlplat.losses.q_learning.QLearning
+loss: rlplat.algorithms.dqn.QLearning
 double: true
 dueling: true
 huber: false # instead of the squared error

@@ -10,7 +10,7 @@ from lightning.pytorch import LightningModule, Trainer
 from rlplat.callbacks.base import Every, Run, RunCallback
 from rlplat.callbacks.checkpoints import Checkpoints
 from rlplat.callbacks.progress import Progress
-from rlplat.runtime.evaluation import Stopped, evaluate
+from rlplat.workers.evaluation import Stopped, evaluate
 
 METRICS = {
     "return_mean": "eval/return",

@@ -10,9 +10,9 @@ from lightning.pytorch import Trainer
 from rlplat.callbacks.base import Run, RunCallback
 from rlplat.callbacks.checkpoints import Checkpoints
 from rlplat.errors import RunFailed
-from rlplat.runtime.tally import NanEvent
 from rlplat.storage import atomic, checkpoints
 from rlplat.storage.folder import typed
+from rlplat.tally import NanEvent
 
 log = logging.getLogger(__name__)
 

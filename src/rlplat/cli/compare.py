@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> None:
     folder = options.out or (options.folders[0] / "report" if one_sweep else Path("comparison"))
 
     with quiet_libraries():
-        from rlplat import comparison
+        from rlplat.results import comparison
 
         if options.experiment:
             result = comparison.compare(comparison.read_experiment(options.experiment, options.uri))

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from rlplat.compose import App, checked
 from rlplat.console import out, quiet_libraries
+from rlplat.runs.compose import App, checked
 
 
 def main(arguments: list[str]) -> None:
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> None:
     composed = app.compose(app.overrides)
     cfg = checked(composed)
     with quiet_libraries():
-        from rlplat import preflight
+        from rlplat.runs import preflight
 
         plan = preflight.check(cfg, Path(str(composed.hydra.run.dir)).absolute())
     out.print(plan.table())

@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     if options.episodes is not None and options.episodes < 1:
         raise Refusal("--episodes should be 1 or more.")
 
-    from rlplat.closing import describe_evaluation
+    from rlplat.runs.closing import describe_evaluation
 
     with quiet_libraries(), contextlib.redirect_stdout(sys.stderr):
         result = _play(options)
@@ -38,11 +38,11 @@ def main(arguments: list[str]) -> None:
 def _play(options: argparse.Namespace) -> dict[str, Any]:
     import torch
 
-    from rlplat import video
     from rlplat.envs.source import probe
-    from rlplat.policy import open_saved
-    from rlplat.runtime import machine
-    from rlplat.runtime.evaluation import evaluate
+    from rlplat.results import video
+    from rlplat.results.policy import open_saved
+    from rlplat.workers import machine
+    from rlplat.workers.evaluation import evaluate
 
     if options.video:
         video.check_name(options.video)
@@ -53,6 +53,6 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
     torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
     if options.video:
-        frames = video.film(saved, source, options.video)
+        frames = video.record_video(saved, source, options.video)
         logging.getLogger("rlplat").info("Wrote %s, of %d frames.", options.video, frames)
     return evaluate(cfg, source, saved.loss)

@@ -14,8 +14,8 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
     with quiet_libraries():
-        from rlplat.export import export
-        from rlplat.policy import open_saved
+        from rlplat.results.export import export
+        from rlplat.results.policy import open_saved
 
         interface = export(open_saved(options.run), options.out)
     out.print(f"Wrote {options.out}. Its metadata, under the key `rlplat`, repeats this:")

@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> int:
     if (options.folder / "sweep.json").is_file():
         from rlplat.sweeps.conduct import resume
     else:
-        from rlplat.launch import resume  # type: ignore[assignment]
+        from rlplat.runs.launch import resume  # type: ignore[assignment]
 
     resume(options.folder, options.overrides)
     return 0

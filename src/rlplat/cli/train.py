@@ -1,7 +1,7 @@
 """`rlplat train OVERRIDES`."""
 
-from rlplat.compose import App
-from rlplat.launch import start
+from rlplat.runs.compose import App
+from rlplat.runs.launch import start
 
 
 def main(arguments: list[str]) -> int:

@@ -1,9 +1,17 @@
 """The settings of each agent family, and what it can handle."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
-from rlplat.config.types import Count, Fraction, NonNegative, Positive, PositiveCount, Settings
+from rlplat.config.types import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Settings,
+    Target,
+)
 from rlplat.errors import Refusal
 
 
@@ -19,7 +27,7 @@ class NetworkConfig(Settings):
     core: Literal["lstm", "gru"]
     core_size: PositiveCount
     skip: bool
-    encoder: str | None
+    encoder: str | Target | None
 
 
 @dataclass(kw_only=True)
@@ -44,6 +52,8 @@ class AgentConfig(Settings):
     unroll_length: PositiveCount
     recurrent: bool
     network: NetworkConfig
+    optimizer: Target | None = None
+    schedules: dict[str, Any] = field(default_factory=dict)
 
     def lr_at(self, step: int) -> float:
         if not self.lr_decay_steps:
@@ -118,7 +128,7 @@ class DqnConfig(ReplayConfig):
 
 @dataclass(kw_only=True)
 class TeamQConfig(ReplayConfig):
-    mixer: Literal["none", "sum", "monotonic"]
+    mixer: Literal["none", "sum", "monotonic"] | Target
     mixer_size: PositiveCount
     replay: Literal["sequences", "episodes"]
 

@@ -1,14 +1,14 @@
 """The settings that every run has, whatever its agent and environment."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, SkipValidation
 
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
-from rlplat.config.types import Auto, Count, Positive, PositiveCount, Settings, Size
+from rlplat.config.types import Auto, Count, Positive, PositiveCount, Settings, Size, Target
 
 
 def _device(name: str) -> str:
@@ -74,6 +74,10 @@ class Config(Settings):
     checkpoint: CheckpointConfig
     tracking: TrackingConfig
     health: HealthConfig
+    init_from: str | None = None
+    callbacks: dict[str, Target | None] = field(default_factory=dict)
+    logger: dict[str, Target | None] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

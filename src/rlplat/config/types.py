@@ -19,6 +19,12 @@ def _auto_or_size(value: int | str) -> int | str:
     return value
 
 
+def _has_target(settings: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(settings.get("_target_"), str):
+        raise ValueError("should be a `_target_: module.Name`, with its arguments")
+    return settings
+
+
 _Number = BeforeValidator(_not_a_flag)
 Count = Annotated[int, Field(ge=0), _Number]
 PositiveCount = Annotated[int, Field(ge=1), _Number]
@@ -27,6 +33,8 @@ NonNegative = Annotated[float, Field(ge=0), _Number]
 Fraction = Annotated[float, Field(ge=0, le=1), _Number]
 Size = Annotated[int | str, AfterValidator(_auto_or_size)]
 Auto = Literal["auto"]
+Target = Annotated[dict[str, Any], AfterValidator(_has_target)]
+"""What `hydra.utils.instantiate` builds."""
 
 
 class Settings:

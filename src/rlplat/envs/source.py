@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from rlplat.config import EnvConfig
-from rlplat.envs.copies import Copies
 from rlplat.envs.game import Adapter, Game, Outcome, Purpose, codec_for
+from rlplat.envs.sync_vector import SyncVectorEnv
 from rlplat.envs.vector import VectorEnv, blank_frame
 from rlplat.errors import Refusal, RlplatError
 from rlplat.imports import load_class
@@ -58,7 +58,7 @@ class EnvSource:
         if self.vectorised:
             envs: VectorEnv = self.make(purpose, seed, frame, first, self.max_steps)
             return envs
-        return Copies(functools.partial(self.make, purpose), self.spec, frame, seed, first)
+        return SyncVectorEnv(functools.partial(self.make, purpose), self.spec, frame, seed, first)
 
     def open_here(self, purpose: Purpose, seed: int, copies: int, first: int = 0) -> VectorEnv:
         return self.open(purpose, seed, blank_frame(self.spec, copies), first)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rlplat._moved import old_names
 from rlplat.spec import Head
 
 # Finite, so that an empty mask gives a uniform row and 0 * log 0 gives 0, where -inf gives NaN.
@@ -22,7 +23,7 @@ _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 ByHead = dict[str, Tensor]
 
 
-class Choices(NamedTuple):
+class ActionDistribution(NamedTuple):
     heads: dict[str, Head]
     scores: ByHead
     mask: ByHead
@@ -112,3 +113,6 @@ class Choices(NamedTuple):
 
 def _pick(scores: Tensor, index: Tensor) -> Tensor:
     return scores.gather(-1, index.unsqueeze(-1)).squeeze(-1)
+
+
+__getattr__ = old_names(__name__)

@@ -1,10 +1,10 @@
 """Asynchronous Q-learning: lock-free workers, and one target network that they share."""
 
-from rlplat.losses.q_learning import QLearning
-from rlplat.modules.lock_free import LockFreeModule
+from rlplat.algorithms.dqn import QLearning
+from rlplat.modules.hogwild import HogwildModule
 
 
-class AsyncQModule(LockFreeModule):
+class AsyncQModule(HogwildModule):
     """The target changes only between cycles, so never under a worker's feet."""
 
     loss: QLearning

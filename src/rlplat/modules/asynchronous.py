@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.modules.base import AgentModule
-from rlplat.runtime.playing_worker import Assignment
-from rlplat.runtime.pool import open_pool
 from rlplat.seeding import Stream, derive
 from rlplat.spec import Arrays
+from rlplat.workers.pool import open_pool
+from rlplat.workers.rollout_worker import Assignment
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import torch
 from lightning.pytorch import LightningModule
 
+from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.learner import Learner
 from rlplat.config import Config
 from rlplat.envs.source import EnvSource
-from rlplat.losses.base import Loss, build_loss
-from rlplat.runtime.optimiser import Optimiser
-from rlplat.runtime.tally import Tally
 from rlplat.seeding import Stream, derive
 from rlplat.spec import Layout
 from rlplat.storage.checkpoints import Checkpoint
+from rlplat.tally import Tally
 
 STEP_SECONDS = 0.1
 """How long a training step goes on, so that Lightning's own work is spread thin."""
@@ -49,14 +49,14 @@ class AgentModule(LightningModule):
         self.place = torch.device(cfg.hardware.device)
         self.tally = Tally()
         self.train_seconds = 0.0
-        self.loss = build_loss(self.spec, cfg.agent, derive(cfg.seed, Stream.WEIGHTS))
+        self.loss = build_algorithm(self.spec, cfg.agent, derive(cfg.seed, Stream.WEIGHTS))
         self.loss.to(self.place).use_bf16(cfg.hardware.precision == "bf16")
-        self.optimiser = Optimiser(self.loss, cfg, self.tally)
+        self.optimiser = Learner(self.loss, cfg, self.tally)
         self.resources = contextlib.ExitStack()
         """Closed when the run ends, however it ends."""
 
     @classmethod
-    def needs(cls, cfg: Config, loss: Loss) -> Needs:
+    def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
         raise NotImplementedError
 
     def start(self) -> None:
@@ -96,7 +96,7 @@ class AgentModule(LightningModule):
         return min([cfg.total_steps, *((step // period + 1) * period for period in periods)])
 
     def configure_optimizers(self) -> None:
-        """None for Lightning to hold: `Optimiser` also has to run in workers, without it."""
+        """None for Lightning to hold: `Learner` also has to run in workers, without it."""
 
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         checkpoint["config"], checkpoint["spec"] = self.cfg.to_dict(), self.spec.to_dict()

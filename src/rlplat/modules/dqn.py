@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from rlplat.algorithms.base import Algorithm
 from rlplat.config import DqnConfig
-from rlplat.losses.base import Loss
+from rlplat.data.batches import Groups
+from rlplat.data.priorities import Prioritised
+from rlplat.data.samplers import Sampler, Sequences, Transitions
 from rlplat.modules.off_policy import OffPolicyModule
-from rlplat.runtime.batches import Groups
-from rlplat.runtime.priorities import Prioritised
-from rlplat.runtime.samplers import Sampler, Sequences, Transitions
 
 
 class DqnModule(OffPolicyModule):
     agent: DqnConfig
 
     @classmethod
-    def batch_shape(cls, agent: DqnConfig, loss: Loss) -> tuple[int, int, int]:
+    def batch_shape(cls, agent: DqnConfig, loss: Algorithm) -> tuple[int, int, int]:
         if not agent.recurrent:
             return 2, agent.batch_size, 1
         return agent.burn_in + agent.window + 1, max(1, agent.batch_size // agent.window), 1

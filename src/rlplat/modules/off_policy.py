@@ -5,16 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from rlplat.algorithms.base import Algorithm
+from rlplat.algorithms.dqn import QLearning
 from rlplat.config import Config, ReplayConfig
+from rlplat.data.actor import row_layout
+from rlplat.data.batches import as_trajectory
+from rlplat.data.replay import Replay, replay_layout
+from rlplat.data.samplers import Sampler
 from rlplat.envs.vector import frame_layout
-from rlplat.losses.base import Loss
-from rlplat.losses.q_learning import QLearning
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
-from rlplat.runtime.actor import row_layout
-from rlplat.runtime.batches import as_trajectory
-from rlplat.runtime.replay import Replay, replay_layout
-from rlplat.runtime.samplers import Sampler
 from rlplat.spec import Layout, size_of
 
 
@@ -24,7 +24,7 @@ class OffPolicyModule(SynchronousModule):
     loss: QLearning
 
     @classmethod
-    def batch_shape(cls, agent: Any, loss: Loss) -> tuple[int, int, int]:
+    def batch_shape(cls, agent: Any, loss: Algorithm) -> tuple[int, int, int]:
         """Rows, columns and agents of a batch."""
         raise NotImplementedError
 
@@ -32,11 +32,11 @@ class OffPolicyModule(SynchronousModule):
         raise NotImplementedError
 
     @classmethod
-    def stored(cls, agent: Any, loss: Loss) -> Layout:
+    def stored(cls, agent: Any, loss: Algorithm) -> Layout:
         return row_layout(loss.network, agent.buffer_size // agent.num_envs, agent.num_envs)
 
     @classmethod
-    def needs(cls, cfg: Config, loss: Loss) -> Needs:
+    def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
         rows, columns, agents = cls.batch_shape(cfg.agent, loss)
         return Needs(
             batch_rows=rows * columns * agents,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from rlplat.data.actor import Actor
+from rlplat.data.collector import Collector
 from rlplat.modules.base import AgentModule
-from rlplat.runtime.actor import Actor
-from rlplat.runtime.collector import Collector
-from rlplat.runtime.remote_envs import open_envs
 from rlplat.seeding import Stream, generator, restore_generator, save_generator
+from rlplat.workers.remote_envs import open_envs
 
 
 class SynchronousModule(AgentModule):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from rlplat.algorithms.base import Algorithm
 from rlplat.config import TeamQConfig
-from rlplat.losses.base import Loss
+from rlplat.data.batches import Groups
+from rlplat.data.samplers import Episodes, Sampler, Sequences
 from rlplat.modules.off_policy import OffPolicyModule
-from rlplat.runtime.batches import Groups
-from rlplat.runtime.samplers import Episodes, Sampler, Sequences
 from rlplat.spec import Layout
 
 TYPICAL_EPISODE = 100
@@ -17,12 +17,12 @@ class TeamQModule(OffPolicyModule):
     agent: TeamQConfig
 
     @classmethod
-    def batch_shape(cls, agent: TeamQConfig, loss: Loss) -> tuple[int, int, int]:
+    def batch_shape(cls, agent: TeamQConfig, loss: Algorithm) -> tuple[int, int, int]:
         steps = TYPICAL_EPISODE if agent.replay == "episodes" else agent.burn_in + agent.window
         return steps + 1, agent.batch_size, 1 if agent.mixer == "none" else loss.spec.team_size
 
     @classmethod
-    def stored(cls, agent: TeamQConfig, loss: Loss) -> Layout:
+    def stored(cls, agent: TeamQConfig, loss: Algorithm) -> Layout:
         layout = super().stored(agent, loss)
         if agent.replay == "episodes":
             layout.pop("hidden", None)  # An episode starts from no memory.

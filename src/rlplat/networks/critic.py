@@ -5,12 +5,12 @@ from torch import Tensor, nn
 
 from rlplat.config import AgentConfig
 from rlplat.networks.dense import mlp
-from rlplat.networks.network import Living, Tower
+from rlplat.networks.network import Living, Torso
 from rlplat.networks.team_state import team_state
 from rlplat.spec import EnvSpec, Trajectory
 
 
-class Critic(Tower):
+class Critic(Torso):
     """Sees the agent's observation, the actor's memory if any, and if central the state too."""
 
     def __init__(self, spec: EnvSpec, cfg: AgentConfig, state_width: int) -> None:

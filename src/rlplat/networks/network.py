@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlplat._moved import old_names
 from rlplat.config import AgentConfig, NetworkConfig
 from rlplat.imports import load_class
-from rlplat.maths.actions import Choices
+from rlplat.maths.actions import ActionDistribution
 from rlplat.networks.cores import Core
 from rlplat.networks.encoders import Encoded, Encoder, FieldsEncoder
 from rlplat.networks.heads import build_head
@@ -56,7 +57,7 @@ def build_encoder(spec: EnvSpec, cfg: NetworkConfig) -> Encoder:
     return (custom or FieldsEncoder)(spec, cfg)
 
 
-class Tower(nn.Module):
+class Torso(nn.Module):
     """An encoder that can run in bf16. Everything above it stays in float32."""
 
     def __init__(self, spec: EnvSpec, cfg: NetworkConfig) -> None:
@@ -73,7 +74,7 @@ class Tower(nn.Module):
         return features.float(), embeddings
 
 
-class Network(Tower):
+class Network(Torso):
     def __init__(self, spec: EnvSpec, cfg: AgentConfig, value: bool) -> None:
         super().__init__(spec, cfg.network)
         self.spec, self.skip = spec, cfg.network.skip
@@ -134,9 +135,9 @@ class Network(Tower):
         spread_scores = {name: spread(values) for name, values in scores.items()}
         return Output(spread_scores, None if value is None else spread(value), None, None)
 
-    def choices(self, output: Output, batch: Trajectory, rows: slice) -> Choices:
+    def choices(self, output: Output, batch: Trajectory, rows: slice) -> ActionDistribution:
         """The heads at these rows of an output that starts at the batch's row 0."""
-        return Choices(
+        return ActionDistribution(
             self.spec.heads,
             {name: scores[rows] for name, scores in output.scores.items()},
             {name: mask[rows] for name, mask in batch.mask.items()},
@@ -148,3 +149,6 @@ class Network(Tower):
     def _scores(self, features: Tensor, embeddings: dict[str, Tensor]) -> dict[str, Tensor]:
         pairs = zip(self.spec.heads, self.heads, strict=True)
         return {name: head(features, embeddings) for name, head in pairs}
+
+
+__getattr__ = old_names(__name__)

@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, Any
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rlplat import launch
-from rlplat.closing import ui_command
-from rlplat.compose import App
 from rlplat.config import Config
 from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed
 from rlplat.interrupts import Abandoned, Interrupted, Interrupts
-from rlplat.runtime import machine
+from rlplat.runs import launch
+from rlplat.runs.closing import ui_command
+from rlplat.runs.compose import App
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps import forks, job, local, remote
@@ -28,6 +27,7 @@ from rlplat.sweeps.display import Display, closing_table, outcome_of
 from rlplat.sweeps.grid import plan_grid
 from rlplat.sweeps.sweep import Schedule, Sweep
 from rlplat.units import MIB
+from rlplat.workers import machine
 
 if TYPE_CHECKING:
     from rlplat.sweeps.search import Ranges

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from rich import progress
 from rich.table import Table
 
-from rlplat.closing import describe_evaluation
 from rlplat.console import err
+from rlplat.runs.closing import describe_evaluation
 from rlplat.sweeps.sweep import Job, Schedule, Sweep
 from rlplat.tracking import journal
 from rlplat.units import format_duration, format_score

@@ -10,10 +10,10 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, read_write
 
-from rlplat.compose import App, checked
-from rlplat.compose.overrides import normalise, parse_override
 from rlplat.config import Config
 from rlplat.errors import Refusal
+from rlplat.runs.compose import App, checked
+from rlplat.runs.compose.overrides import normalise, parse_override
 
 
 class Planned(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
-from rlplat import launch
 from rlplat.config import Config
 from rlplat.console import err, out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed
 from rlplat.interrupts import Interrupted
+from rlplat.runs import launch
 from rlplat.storage.folder import RunFolder
 
 
@@ -46,9 +46,9 @@ def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path) ->
 
     Resources are checked only for jobs that will run `here`.
     """
-    from rlplat import preflight
     from rlplat.envs.source import probe
-    from rlplat.preflight.trial import check_pair
+    from rlplat.runs import preflight
+    from rlplat.runs.preflight.trial import check_pair
 
     memory = 0
     for name, cfg in configs.items():

@@ -7,8 +7,8 @@ import signal
 from rlplat.imports import collector_paused
 
 MODULES = (
-    "rlplat.launch",
-    "rlplat.experiment",
+    "rlplat.runs.launch",
+    "rlplat.runs.experiment",
     "rlplat.envs.gym",
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.artifact.local_artifact_repo",

@@ -35,7 +35,7 @@ class Record:
         self._tracker.close(status)
 
     def _report(self) -> None:
-        from rlplat.comparison import compare, read_folders, write_report
+        from rlplat.results.comparison import compare, read_folders, write_report
 
         folder = self._sweep.folder.path
         try:

@@ -16,10 +16,10 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from rlplat.compose import App
-from rlplat.compose.overrides import quoted
 from rlplat.errors import Refusal
 from rlplat.interrupts import Interrupts
+from rlplat.runs.compose import App
+from rlplat.runs.compose.overrides import quoted
 from rlplat.sweeps import job
 from rlplat.sweeps.display import Display
 from rlplat.sweeps.sweep import Job, Schedule

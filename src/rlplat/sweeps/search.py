@@ -16,13 +16,13 @@ from omegaconf import DictConfig, OmegaConf
 from optuna import distributions
 from optuna.trial import TrialState
 
-from rlplat.compose import App
-from rlplat.compose.overrides import parse_override
 from rlplat.config.run import flatten
 from rlplat.config.types import Count, PositiveCount, Settings
 from rlplat.config.validation import check_settings
 from rlplat.console import out
 from rlplat.errors import Refusal
+from rlplat.runs.compose import App
+from rlplat.runs.compose.overrides import parse_override
 from rlplat.seeding import derive
 from rlplat.storage.atomic import write_text
 from rlplat.sweeps.grid import Planned, plan_job, swept_overrides

@@ -1,0 +1,1 @@
+"""One file an algorithm, and the learner that trains any of them."""

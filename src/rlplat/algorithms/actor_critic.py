@@ -1,0 +1,64 @@
+"""The networks and the loss terms that the policy-gradient algorithms share."""
+
+from __future__ import annotations
+
+import math
+
+from torch import Tensor, nn
+
+from rlplat.algorithms.base import Algorithm, Result
+from rlplat.config import PolicyGradientConfig
+from rlplat.maths.shapes import masked_mean, require_same_shape
+from rlplat.networks.critic import Critic
+from rlplat.networks.heads import ChoiceHead
+from rlplat.networks.network import Network
+from rlplat.networks.team_state import state_width
+from rlplat.spec import EnvSpec, Trajectory
+
+
+class ActorCritic(Algorithm):
+    cfg: PolicyGradientConfig
+
+    def __init__(self, spec: EnvSpec, cfg: PolicyGradientConfig) -> None:
+        super().__init__(spec, cfg)
+        self.uses_state = cfg.critic == "central"
+        self.network = Network(spec, cfg, value=cfg.critic == "shared")
+        self.critic = None
+        if cfg.critic != "shared":
+            self.critic = Critic(spec, cfg, state_width(spec) if self.uses_state else 0)
+        self._initialise()
+
+    def _initialise(self) -> None:
+        """Orthogonal weights, and a nearly uniform first policy (Andrychowicz et al., 2021)."""
+        gains: dict[nn.Module | None, float] = {(self.critic or self.network).value: 1.0}
+        gains |= {head.linear: 0.01 for head in self.modules() if isinstance(head, ChoiceHead)}
+        for name, layer in self.named_modules():
+            custom = self.cfg.network.encoder and ".encoder" in name
+            if isinstance(layer, nn.Linear | nn.Conv2d) and not custom:
+                weight = layer.weight.new_empty(layer.weight.shape)
+                layer.weight.data.copy_(nn.init.orthogonal_(weight, gains.get(layer, math.sqrt(2))))
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
+
+    def evaluate(self, batch: Trajectory) -> tuple[Tensor, Tensor, Tensor]:
+        """The log-probability and entropy at each step, and the value at each row."""
+        output = self.network(batch)
+        choices = self.network.choices(output, batch, slice(len(batch.valid)))
+        value = output.value if self.critic is None else self.critic(batch, output.memory)
+        return *choices.log_prob_and_entropy(batch.action), value
+
+    def combine(
+        self, gain: Tensor, value: Tensor, target: Tensor, entropy: Tensor, valid: Tensor
+    ) -> Result:
+        """Raise the policy's `gain` and entropy, and bring the value to its target."""
+        require_same_shape(gain=gain, value=value, target=target, entropy=entropy)
+        terms = {
+            "policy": -masked_mean(gain, valid),
+            "value": masked_mean((value - target.detach()).square(), valid),
+            "entropy": masked_mean(entropy, valid),
+        }
+        cfg = self.cfg
+        total = (
+            terms["policy"] + cfg.value_coef * terms["value"] - cfg.entropy_coef * terms["entropy"]
+        )
+        return Result(total, terms)

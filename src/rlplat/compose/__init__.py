@@ -1,6 +1,0 @@
-"""From a command line to a checked `Config`, through Hydra."""
-
-from rlplat.compose.app import App, checked
-from rlplat.compose.overrides import apply_overrides
-
-__all__ = ["App", "apply_overrides", "checked"]

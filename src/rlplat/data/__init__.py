@@ -1,0 +1,1 @@
+"""Acting, collecting, replay and the batches drawn from them."""

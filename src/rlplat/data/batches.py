@@ -1,0 +1,98 @@
+"""Cutting batches out of recorded rows `[R, B, N, …]`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from rlplat.data.actor import to_device
+from rlplat.spec import PER_COPY, Arrays, EnvSpec, Trajectory
+
+_VIEWS = ("obs", "mask", "alive", "first", "state")
+
+
+class Groups:
+    """The agent slots that are sampled together: each alone, or each team."""
+
+    def __init__(self, members: Sequence[Sequence[int]]) -> None:
+        size = max(map(len, members))
+        self.slots = np.array([[*group, *[group[0]] * (size - len(group))] for group in members])
+        """`[G, K]`. A smaller team is padded, with slots that `real` marks as empty."""
+        self.real = np.arange(size) < np.array([[len(group)] for group in members])
+        self.padded = not self.real.all()
+
+    @classmethod
+    def of(cls, spec: EnvSpec, teams: bool) -> Groups:
+        return cls(spec.teams if teams else [(slot,) for slot in range(len(spec.agents))])
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def any_member(self, flags: np.ndarray) -> np.ndarray:
+        """`[…, G]` from `[…, N]`."""
+        return np.asarray(flags[..., self.slots].any(-1))
+
+
+def gather(
+    rows: Arrays, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
+) -> Arrays:
+    """`[L, M, K, …]`, where column m is group `chosen[m]` of `copies[m]` at `times[:, m]`."""
+    _, copy_count, slot_count = rows["valid"].shape
+    by_copy = times * copy_count + copies
+    by_slot = by_copy[..., None] * slot_count + groups.slots.take(chosen, 0)
+    batch = {}
+    for name, array in rows.items():
+        if name == "state":
+            batch[name] = array.reshape(-1, *array.shape[2:]).take(by_copy, 0)
+        elif name == "over":
+            continue
+        elif array.ndim == 3:
+            batch[name] = array.take(by_slot)
+        else:
+            index = by_slot[:1] if name == "hidden" else by_slot
+            batch[name] = array.reshape(-1, *array.shape[3:]).take(index, 0)
+    if groups.padded:
+        for name in ("alive", "valid"):
+            batch[name] &= groups.real[chosen]
+    return batch
+
+
+def by_team(rows: Arrays, teams: Groups) -> Arrays:
+    """`[R, B * G, K, …]`: every team of every copy, as a copy of its own."""
+    regrouped = {}
+    for name, array in rows.items():
+        if name in PER_COPY:
+            regrouped[name] = array.repeat(len(teams), axis=1)
+        else:
+            members = array[:, :, teams.slots]
+            if name in ("alive", "valid"):
+                members &= teams.real
+            regrouped[name] = members.reshape(len(array), -1, *members.shape[3:])
+    return regrouped
+
+
+def sequences(rows: Arrays, groups: Groups) -> Arrays:
+    """A copy of an unroll, with one column for each group that acted in it."""
+    copies, chosen = groups.any_member(np.asarray(rows["valid"][:-1].any(0))).nonzero()
+    return gather(rows, np.arange(len(rows["valid"]))[:, None], copies, groups, chosen)
+
+
+def as_trajectory(rows: Arrays, device: torch.device, successor: bool = True) -> Trajectory:
+    """With `successor`, the last row is only the view after the last step."""
+    parts: dict[str, object] = {"obs": {}, "mask": {}, "action": {}, "extra": {}}
+    for name, array in rows.items():
+        kind, _, key = name.partition("/")
+        if kind == "over":
+            continue
+        if kind == "hidden":
+            array = array[0]
+        elif successor and kind not in _VIEWS:
+            array = array[:-1]
+        tensor = to_device(array, device)
+        if key:
+            parts[kind][key] = tensor  # type: ignore[index]
+        else:
+            parts[kind] = tensor
+    return Trajectory(**parts)  # type: ignore[arg-type]

@@ -1,0 +1,174 @@
+"""Plays an actor in its environments, one row of the data contract at a time."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from rlplat.config import Config
+from rlplat.data.actor import Actor
+from rlplat.data.episode_statistics import EpisodeStatistics
+from rlplat.envs.vector import VectorEnv
+from rlplat.seeding import restore_generator, save_generator
+from rlplat.spec import Arrays
+from rlplat.tally import NanEvent, Tally
+
+log = logging.getLogger(__name__)
+
+
+class Collector:
+    """Nothing that is not finite, and nothing half-written, gets past this into a row."""
+
+    def __init__(self, cfg: Config, envs: VectorEnv, actor: Actor, tally: Tally) -> None:
+        self.envs, self.actor, self.tally = envs, actor, tally
+        self._cfg, spec, frame = cfg, envs.spec, envs.frame
+        self.row, self.scoreboard = actor.row, EpisodeStatistics(spec, len(frame["over"]))
+        self._view = list(spec.view_layout())
+        self._actions = [f"action/{name}" for name in spec.heads]
+        self._floats = [name for name in (*self._view, "reward") if frame[name].dtype.kind == "f"]
+        self._watched = [frame[name] for name in self._floats]
+        self._streaks: dict[int, int] = {}
+        self._reports_left = cfg.health.nan_reports
+
+    def begin(self) -> None:
+        """Choose actions and set the environments going. The caller may learn meanwhile."""
+        row, frame = self.row, self.envs.frame
+        for name in self._view:
+            row[name][...] = frame[name]
+        self.actor.act()
+        for name in self._actions:
+            frame[name][...] = row[name]
+        self.envs.send()
+
+    def finish(self) -> Arrays:
+        """The completed row `[B, N, …]`, which the next step overwrites."""
+        row, frame, tally = self.row, self.envs.frame, self.tally
+        for copy in self.envs.receive():
+            self._abandon(copy)
+        if self._streaks or not all(map(_finite, self._watched)):
+            self._drop_non_finite()
+
+        reward, valid = frame["reward"], row["valid"]
+        row["terminated"][...], row["truncated"][...] = frame["terminated"], frame["truncated"]
+        shaped = reward.clip(-1, 1) if self._cfg.env.clip_rewards else reward
+        scale = self._cfg.agent.reward_scale
+        row["reward"][...] = shaped if scale == 1 else shaped * scale
+
+        self.scoreboard.add(reward, valid)
+        agent_steps = int(np.count_nonzero(valid))
+        tally.agent_steps += agent_steps
+        tally.steps += agent_steps if valid.shape[1] == 1 else int(np.count_nonzero(valid.any(1)))
+        for copy in frame["over"].nonzero()[0].tolist():
+            if episode := self.scoreboard.close(copy, float(frame["success"][copy])):
+                tally.episodes += 1
+                tally.finished.append(episode)
+        return row
+
+    def step(self) -> Arrays:
+        self.begin()
+        return self.finish()
+
+    def unroll(self, rows: Arrays) -> None:
+        """Fill `[T + 1, B, N, …]`: T steps, and the view after the last."""
+        steps = len(rows["valid"]) - 1
+        for t in range(steps):
+            for name, values in self.step().items():
+                rows[name][t] = values
+        for name in self._view:
+            rows[name][steps] = self.envs.frame[name]
+
+    def _abandon(self, copy: int) -> None:
+        """Drop this copy's step, and give up its episode: the next step starts another."""
+        frame = self.envs.frame
+        self.row["valid"][copy] = False
+        for name in (*self._view, "reward", "terminated", "truncated"):
+            frame[name][copy] = 0
+        frame["over"][copy] = True
+        self.scoreboard.close(copy, math.nan)
+
+    def _drop_non_finite(self) -> None:
+        frame = self.envs.frame
+        for copy in range(len(frame["over"])):
+            bad = [name for name in self._floats if not _finite(frame[name][copy])]
+            if not bad:
+                if self.row["valid"][copy].any():
+                    self._streaks.pop(copy, None)
+                continue
+            self._streaks[copy] = self._streaks.get(copy, 0) + 1
+            kind = "reward" if bad == ["reward"] else "observation"
+            event = NanEvent(kind, self._streaks[copy], bad[0], self.envs.worker_of(copy))
+            if self._reports_left:
+                self._reports_left -= 1
+                before = {
+                    name: np.array(self.row[name][copy]) for name in self._view + self._actions
+                }
+                event.evidence = {
+                    "before": before,
+                    "after": {n: frame[n][copy].copy() for n in bad},
+                }
+            self.tally.report(event)
+            if kind == "reward":
+                self.row["valid"][copy], frame["reward"][copy] = False, 0
+            else:
+                self._abandon(copy)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "histories": self.envs.histories(),
+            "frame": dict(self.envs.frame),
+            "row": self.row,
+            "scoreboard": self.scoreboard.totals,
+            "hidden": self.actor.hidden,
+            "rng": save_generator(self.actor.rng),
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        frame, then = self.envs.frame, {name: x.numpy() for name, x in saved["frame"].items()}
+        frame["episode"][:] = then["episode"]
+        histories = [
+            None if over or history is None else history.numpy()
+            for over, history in zip(then["over"], saved["histories"], strict=True)
+        ]
+        restored = self.envs.restore(histories)
+        broken = [
+            copy
+            for copy, over in enumerate(then["over"])
+            if not over and not (restored[copy] and self._agrees(then, copy))
+        ]
+        _fill(frame, then.items())
+        _fill(self.row, saved["row"].items())
+        _fill(self.scoreboard.totals, saved["scoreboard"].items())
+        self.actor.hidden[...] = saved["hidden"].numpy()
+        restore_generator(self.actor.rng, saved["rng"])
+        for copy in broken:
+            # The saved view stays, as the successor of the last step that was taken.
+            frame["valid"][copy], frame["over"][copy] = False, True
+            self.scoreboard.close(copy, math.nan)
+        if broken:
+            log.warning(
+                "%d of %d episodes in flight cannot be restored, so they restart.\n"
+                "Training goes on soundly, but not bit for bit as it would have.",
+                *(len(broken), len(histories)),
+            )
+
+    def _agrees(self, then: Arrays, copy: int) -> bool:
+        """Whether the replayed episode has come to where the saved one was."""
+        frame, acting = self.envs.frame, then["valid"][copy]
+        return np.array_equal(frame["valid"][copy], acting) and all(
+            np.array_equal(frame[name][copy][acting], then[name][copy][acting])
+            for name in self._view
+            if name.startswith(("obs/", "mask/"))
+        )
+
+
+def _finite(values: np.ndarray) -> bool:
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # quicker than all()
+
+
+def _fill(arrays: Arrays, saved: Iterable[tuple[str, Any]]) -> None:
+    for name, values in saved:
+        arrays[name][...] = np.asarray(values)

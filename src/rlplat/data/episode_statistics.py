@@ -1,0 +1,42 @@
+"""The raw returns and lengths of the episodes in flight."""
+
+import numpy as np
+
+from rlplat.spec import Arrays, EnvSpec, allocate
+from rlplat.tally import Episode
+
+
+class EpisodeStatistics:
+    def __init__(self, spec: EnvSpec, copies: int) -> None:
+        slots, teams = len(spec.agents), len(spec.teams)
+        self._membership = np.zeros((slots, teams))
+        for team, members in enumerate(spec.teams):
+            self._membership[list(members), team] = 1
+        self._shared = spec.shared_reward
+        self.totals: Arrays = allocate(
+            {
+                "reward": ((copies, slots), "float64"),
+                "length": ((copies, slots), "int64"),
+                "shared_reward": ((copies, teams), "float64"),
+            }
+        )
+
+    def add(self, reward: np.ndarray, valid: np.ndarray) -> None:
+        self.totals["reward"] += reward.astype(np.float64)  # quicker than casting as it adds
+        self.totals["length"] += valid.astype(np.int64)
+        if self._shared:
+            members = np.maximum(valid @ self._membership, 1)
+            self.totals["shared_reward"] += reward @ self._membership / members
+
+    def close(self, copy: int, success: float) -> Episode | None:
+        """The episode of this copy, if it has had a step. The copy starts again from zero."""
+        reward, length, shared = (totals[copy] for totals in self.totals.values())
+        played, episode = length > 0, None
+        if count := np.count_nonzero(played):
+            by_team = shared if self._shared else reward @ self._membership
+            teams = np.count_nonzero(played @ self._membership)
+            means = (reward.sum() / count, length.sum() / count, by_team.sum() / teams)
+            episode = Episode(copy, float(means[0]), float(means[1]), float(means[2]), success)
+        for totals in self.totals.values():
+            totals[copy] = 0
+        return episode

@@ -1,0 +1,98 @@
+"""PPO and MAPPO: a rollout, then epochs of minibatches over it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlplat.algorithms.base import Algorithm
+from rlplat.algorithms.ppo import Ppo
+from rlplat.config import Config, PpoConfig
+from rlplat.data.actor import row_layout, to_device
+from rlplat.data.batches import Groups, as_trajectory, by_team, gather
+from rlplat.envs.vector import frame_layout
+from rlplat.modules.base import Needs
+from rlplat.modules.synchronous import SynchronousModule
+from rlplat.networks.team_state import team_state
+from rlplat.spec import Arrays, Layout, allocate, size_of
+
+
+def _rollout_layout(cfg: Config, loss: Algorithm) -> Layout:
+    return row_layout(loss.network, cfg.agent.unroll_length + 1, cfg.agent.num_envs)
+
+
+class OnPolicyModule(SynchronousModule):
+    loss: Ppo
+
+    @classmethod
+    def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
+        agent = cfg.agent
+        assert isinstance(agent, PpoConfig)
+        rows = (agent.unroll_length + 1) * agent.num_envs * len(loss.spec.agents)
+        return Needs(
+            # The pass over a whole rollout keeps no gradients, so it needs about a quarter.
+            batch_rows=max(min(agent.batch_size, rows), rows // 4),
+            shared=frame_layout(loss.spec, agent.num_envs),
+            rollout=size_of(_rollout_layout(cfg, loss)),
+        )
+
+    def start(self) -> None:
+        super().start()
+        self.agent = self.loss.cfg
+        self._rows = allocate(_rollout_layout(self.cfg, self.loss))
+        self._discounted = np.zeros(self._rows["reward"].shape[1:])
+
+    def cycle(self) -> None:
+        step, rows = self.tally.steps, self._rows
+        self.collector.unroll(rows)
+        self._track_returns(rows)
+        needs_own_state = self.loss.uses_state and not self.spec.state_size
+        if needs_own_state:
+            rows = by_team(rows, Groups.of(self.spec, teams=True))
+        rollout = as_trajectory(rows, self.place)
+        if needs_own_state:
+            rows["state"] = team_state(self.spec, rollout).cpu().numpy()
+
+        steps = {name: x[:-1] for name, x in rows.items()}
+        for name, values in self.loss.prepare(rollout).items():
+            steps[f"extra/{name}"] = values.cpu().numpy()
+        for batch in self._minibatches(steps):
+            self.optimiser.update(as_trajectory(batch, self.place, successor=False), step)
+        self.loss.observe(rollout)
+
+    def _minibatches(self, steps: Arrays) -> Iterator[Arrays]:
+        """Single steps, or when recurrent short sequences, each of one living agent."""
+        agent, (total, _, slots) = self.agent, steps["valid"].shape
+        length = min(agent.sequence_length, total) if agent.recurrent else 1
+        acted = np.logical_or.reduceat(steps["valid"], np.arange(0, total, length))
+        starts = np.array(acted.nonzero())
+        count = -(-starts.shape[1] // max(1, agent.batch_size // length))
+        alone = Groups([(slot,) for slot in range(slots)])
+        for _ in range(agent.epochs if count else 0):
+            for picked in np.array_split(self.rng.permutation(starts.shape[1]), count):
+                chunks, copies, chosen = starts[:, picked]
+                times = chunks * length + np.arange(length)[:, None]
+                batch = gather(steps, np.minimum(times, total - 1), copies, alone, chosen)
+                batch["valid"][times >= total] = False
+                yield batch
+
+    def _track_returns(self, rows: Arrays) -> None:
+        """Feed the reward normaliser with each agent's discounted return so far."""
+        if self.loss.returns is None:
+            return
+        seen = []
+        for t, valid in enumerate(rows["valid"][:-1]):
+            self._discounted[rows["first"][t]] = 0
+            self._discounted = self.agent.gamma * self._discounted + rows["reward"][t]
+            seen.append(self._discounted[valid])
+        self.loss.returns.update(to_device(np.concatenate(seen), self.place))
+
+    def save_progress(self, replay_folder: Path) -> dict[str, Any]:
+        return super().save_progress(replay_folder) | {"discounted": self._discounted}
+
+    def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
+        super().load_progress(saved, replay_folder)
+        self._discounted = saved["discounted"].numpy()

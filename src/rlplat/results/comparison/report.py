@@ -1,0 +1,142 @@
+"""A comparison as a terminal table, as CSV, as figures, and as one self-contained page."""
+
+from __future__ import annotations
+
+import base64
+import csv
+from collections.abc import Callable, Iterable
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+
+from rlplat.console import out
+from rlplat.results.comparison.analysis import ALL_TASKS, Comparison
+from rlplat.results.comparison.statistics import Estimate
+from rlplat.units import format_score
+
+PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>Comparison of runs</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 56em; margin: 2em auto; padding: 0 1em }}
+table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }}
+th, td {{ padding: .3rem 1.4rem .3rem 0; text-align: left; border-bottom: 1px solid #ddd }}
+ul {{ background: #fff7e0; padding: .8rem 2rem; overflow-wrap: anywhere }}
+img {{ max-width: 100%; margin-top: 1rem }}
+</style>
+<h1>Comparison of runs</h1>
+<p>A run's score is the mean return of its final evaluation. IQM is the mean of the middle half of
+the runs. Intervals and bands are 95% bootstraps over seeds.</p>
+{body}
+</html>
+"""
+
+
+def _interval(estimate: Estimate | None, form: Callable[[float], str]) -> list[str]:
+    if estimate is None:
+        return ["none", ""]
+    value, low, high = estimate
+    if low is None or high is None:
+        return [form(value), "needs 2 seeds"]
+    return [form(value), f"{form(low)} to {form(high)}"]
+
+
+def _tables(comparison: Comparison, task: str) -> list[list[list[str]]]:
+    """Each is a row of headings, and the rows below it."""
+    scores = [["method", "runs", "steps", "IQM", "95% interval"]]
+    for group in comparison.tasks()[task]:
+        missing = "".join(f", {count} {why}" for why, count in group.left_out.items())
+        steps = "" if task == ALL_TASKS else f"{group.steps:,}"
+        iqm = _interval(group.iqm, format_score)
+        scores.append([group.method, f"{len(group.scored)}{missing}", steps, *iqm])
+    chances = [["a run of", "beats one of", "with probability", "95% interval"]]
+    chances += [
+        [i.method, i.over, *_interval(i.probability, "{:.2f}".format)]
+        for i in comparison.improvements
+        if i.task == task
+    ]
+    return [rows for rows in (scores, chances) if len(rows) > 1]
+
+
+def print_comparison(comparison: Comparison) -> None:
+    for task in comparison.tasks():
+        out.print(task, style="bold")
+        for headings, *rows in _tables(comparison, task):
+            table = Table(*headings, box=None, pad_edge=False)
+            for column in table.columns:
+                column.overflow = "fold"
+            for row in rows:
+                table.add_row(*row)
+            out.print(table)
+            out.print()
+    for note in comparison.notes:
+        out.print(f"note: {note}", style="yellow")
+
+
+def write_report(comparison: Comparison, folder: Path) -> list[Path]:
+    import matplotlib
+
+    from rlplat.results.comparison import figures
+
+    folder.mkdir(parents=True, exist_ok=True)
+    data, pictures = comparison.to_dict(), []
+    runs = [
+        {
+            "task": g.task,
+            "method": g.method,
+            "seed": int(run.settings["seed"]),
+            "status": run.status,
+        }
+        | {"steps": run.steps, "return": run.score, "run": run.place}
+        for g in comparison.groups
+        for run in (g.runs if g.task != ALL_TASKS else ())
+    ]
+    scores = [
+        {key: x for key, x in row.items() if key not in ("scores", "left_out")}
+        for row in data["groups"]
+    ]
+    tables = {"scores.csv": scores, "improvement.csv": data["improvements"], "runs.csv": runs}
+    files = [_write_csv(folder / name, rows) for name, rows in tables.items() if rows]
+    with matplotlib.rc_context(figures.STYLE):
+        for name, draw in (("scores", figures.scores_figure), ("curves", figures.curves_figure)):
+            if figure := draw(comparison):
+                pictures.append(folder / f"{name}.png")
+                files += [pictures[-1], folder / f"{name}.pdf"]
+                for file in files[-2:]:
+                    figure.savefig(file)
+    page = folder / "report.html"
+    page.write_text(PAGE.format(body="\n".join(_body(comparison, pictures))), encoding="utf-8")
+    return [*files, page]
+
+
+def _write_csv(path: Path, rows: list[dict[str, Any]]) -> Path:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+    return path
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith((*"=+-@\t\r",)) else value
+
+
+def _body(comparison: Comparison, pictures: list[Path]) -> Iterable[str]:
+    if comparison.notes:
+        yield f"<ul>{_tagged('li', comparison.notes)}</ul>"
+    for task in comparison.tasks():
+        yield _tagged("h2", [task])
+        for headings, *rows in _tables(comparison, task):
+            yield f"<table><tr>{_tagged('th', headings)}</tr>"
+            yield from (f"<tr>{_tagged('td', row)}</tr>" for row in rows)
+            yield "</table>"
+    for picture in pictures:
+        encoded = base64.b64encode(picture.read_bytes()).decode()
+        yield f'<img alt="The {picture.stem} of each method" src="data:image/png;base64,{encoded}">'
+
+
+def _tagged(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)

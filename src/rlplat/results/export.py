@@ -1,0 +1,138 @@
+"""A greedy policy as one ONNX graph: a batch of agents' observations in, their actions out."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlplat.envs.space_codec import box_scale
+from rlplat.errors import Refusal
+from rlplat.maths.actions import ActionDistribution
+from rlplat.results.policy import Saved
+from rlplat.spec import EnvSpec
+from rlplat.storage.atomic import replacing
+
+Ports = dict[str, dict[str, Any]]
+
+
+def _leaves(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if "children" not in node:
+        yield node
+    for _, child in node.get("children", ()):
+        yield from _leaves(child)
+
+
+class _Graph(nn.Module):
+    """Does what `SpaceCodec` does on either side of the network, so that users need not."""
+
+    def __init__(self, saved: Saved) -> None:
+        super().__init__()
+        self.network, self.spec = saved.loss.network, saved.spec
+        native = saved.spec.native
+        self.parts = {part["key"]: part for parts in native.get("obs", ()) for part in parts}
+        leaves = [leaf for tree in native.get("action", ()) for leaf in _leaves(tree)]
+        self.leaves = {head: leaf for leaf in leaves for head in leaf["heads"]}
+        self.inputs, self.outputs = _ports(saved.spec, self.parts, self.network.state_size)
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        given, spec = dict(zip(self.inputs, tensors, strict=True)), self.spec
+        obs = {key: self._encode(key, given[f"obs/{key}"]) for key in spec.obs}
+        masks = {name: given[f"mask/{name}"] for name in spec.heads if f"mask/{name}" in given}
+        scores, state = self.network.step(obs, given.get("state"))
+        actions = ActionDistribution(spec.heads, scores, masks).greedy()
+        decoded = tuple(self._decode(name, action) for name, action in actions.items())
+        return decoded if state is None else (*decoded, state)
+
+    def _encode(self, key: str, value: Tensor) -> Tensor:
+        part = self.parts.get(key, {})
+        if part.get("channels_last"):
+            value = value.movedim(-1, -3)
+        if np.any(part.get("start", 0)):
+            value = value - torch.tensor(part["start"])
+        return value.reshape(-1, *self.spec.obs[key].shape)
+
+    def _decode(self, name: str, action: Tensor) -> Tensor:
+        leaf = self.leaves.get(name)
+        if leaf is None:
+            return action
+        if leaf["kind"] == "box":
+            centre, reach, low, high = (torch.tensor(x).float().flatten() for x in box_scale(leaf))
+            action = torch.minimum(torch.maximum(centre + reach * action, low), high)
+            return action if np.dtype(leaf["dtype"]).kind == "f" else action.round()
+        starts = np.broadcast_to(np.ravel(leaf["start"]), len(leaf["heads"]))
+        return action + int(starts[leaf["heads"].index(name)])
+
+
+def _ports(spec: EnvSpec, parts: dict[str, Any], state_size: int) -> tuple[Ports, Ports]:
+    def port(shape: Any, dtype: str, meaning: str) -> dict[str, Any]:
+        return {"shape": ["batch", *map(int, shape)], "dtype": dtype, "meaning": meaning}
+
+    inputs, outputs = {}, {}
+    for key, field in spec.obs.items():
+        dtype = "int64" if field.kind == "category" else field.dtype
+        if key in parts:
+            inputs[f"obs/{key}"] = port(parts[key]["shape"], dtype, "as the environment gives it")
+        elif key == spec.native.get("id_key"):
+            inputs[f"obs/{key}"] = port((), dtype, "the agent's place in `agents`")
+        else:
+            inputs[f"obs/{key}"] = port(field.shape, dtype, f"as {spec.codec} encodes it")
+    for name, head in spec.heads.items():
+        if head.continuous:
+            outputs[f"action/{name}"] = port((head.size,), "float32", "in the environment's units")
+            continue
+        outputs[f"action/{name}"] = port((), "int64", "the best legal option")
+        if head.masked:
+            inputs[f"mask/{name}"] = port((head.size,), "bool", "true for each legal option")
+    if state_size:
+        inputs["state"] = port((state_size,), "float32", "zeros at an agent's first step")
+        outputs["next_state"] = port((state_size,), "float32", "the next step's `state`")
+    return inputs, outputs
+
+
+def export(saved: Saved, file: Path) -> dict[str, Any]:
+    """Returns the description that the file's metadata holds."""
+    for name in ("torch.onnx", "torch._logging", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    graph = _Graph(saved).eval()
+    examples = tuple(
+        torch.zeros(2, *port["shape"][1:], dtype=getattr(torch, port["dtype"]))
+        for port in graph.inputs.values()
+    )
+    batch = torch.export.Dim("batch")
+    try:
+        program = torch.onnx.export(
+            graph,
+            examples,
+            input_names=list(graph.inputs),
+            output_names=list(graph.outputs),
+            dynamic_shapes=(tuple({0: batch} for _ in examples),),
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        raise Refusal(
+            f"ONNX cannot express this network: {str(error.__cause__ or error)[:500]}"
+        ) from error
+    assert program is not None
+    interface = {
+        "agent": saved.cfg.agent.name,
+        "env": saved.cfg.env.name,
+        "agents": saved.spec.agents,
+    }
+    interface |= {"inputs": graph.inputs, "outputs": graph.outputs}  # type: ignore[dict-item]
+    model = program.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with this machine's paths in them
+    model.metadata_props.add(key="rlplat", value=json.dumps(interface))
+    try:
+        with replacing(file) as target:
+            target.write(model.SerializeToString())
+    except OSError as error:
+        raise Refusal(f"Cannot write {file}: {error.strerror}. Choose another --out.") from None
+    return interface

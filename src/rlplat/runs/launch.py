@@ -1,0 +1,147 @@
+"""Starting a run, and taking one up again. Nothing heavy is imported until a folder is claimed."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlplat.config import Config
+from rlplat.console import copy_messages, quiet_libraries, show_messages
+from rlplat.errors import Refusal, RunFailed
+from rlplat.imports import collector_paused
+from rlplat.interrupts import Abandoned, Interrupted, Interrupts
+from rlplat.runs.closing import print_closing
+from rlplat.runs.compose import App, apply_overrides
+from rlplat.storage.atomic import read_json
+from rlplat.storage.folder import RunFolder
+from rlplat.tracking.uri import database_of, resolve
+
+log = logging.getLogger(__name__)
+
+Summary = dict[str, Any]
+MAY_CHANGE = ("total_steps", "max_time", "eval", "checkpoint", "tracking", "health", "hardware")
+
+
+def train(overrides: Sequence[str] = ()) -> Summary:
+    """One run, with the arguments of `rlplat train`. Returns what `summary.json` holds.
+
+    Raises `Refusal` for bad input, `RunFailed` for a run that failed, and `KeyboardInterrupt`,
+    after a checkpoint, for one that was signalled.
+    """
+    show_messages()
+    app = App(overrides.split() if isinstance(overrides, str) else overrides)
+    if app.flags.multirun:
+        raise Refusal("rlplat.train makes one run. Sweep with the command `rlplat train -m`.")
+    summary: Summary = app.run(start)
+    return summary
+
+
+def start(cfg: Config, path: Path) -> Summary:
+    folder = RunFolder(path)
+    with folder.locked():
+        require_unused(folder)
+        before = set(folder.path.iterdir()) - {folder.lock}
+        try:
+            folder.create(cfg)
+            return _run(cfg, folder)
+        except Refusal:
+            _remove_new(folder, before)
+            raise
+
+
+def require_unused(folder: RunFolder) -> None:
+    ours = (folder.config, folder.summary, folder.checkpoints, folder.metrics, folder.sweep)
+    if any(path.exists() for path in ours):
+        raise Refusal(
+            f"{folder} already holds a run.\n"
+            f"Continue it with: rlplat resume {folder}\nOr choose another folder."
+        )
+
+
+def _remove_new(folder: RunFolder, before: set[Path]) -> None:
+    for path in set(folder.path.iterdir()) - before:
+        if path == folder.inputs:
+            shutil.rmtree(path)
+        elif path in (folder.config, folder.origin, folder.log, folder.lock):
+            path.unlink()
+    with contextlib.suppress(OSError):
+        folder.path.rmdir()
+
+
+def resume(run: Path | str, overrides: Sequence[str] = ()) -> Summary:
+    """Continues a run from its newest whole checkpoint. It returns and raises as `train` does."""
+    show_messages()
+    folder = RunFolder.around(Path(run))
+    cfg = resumed_config(folder, overrides)
+    with folder.locked():
+        summary = read_json(folder.summary)
+        if not has_work_left(cfg, summary):
+            return _deliver(cfg, folder, summary)
+        return _run(cfg, folder)
+
+
+def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
+    settings = folder.read_config()
+    changed = apply_overrides(settings, overrides)
+    for key in changed.keys() - set(MAY_CHANGE):
+        if changed[key] != settings[key]:
+            raise Refusal(
+                f"A resume cannot change {key}, or the run would be two experiments in one.\n"
+                f"It may change {', '.join(MAY_CHANGE)}. For anything else, start a new run."
+            )
+    cfg = folder.adopt(changed)
+    database = database_of(str(settings["tracking"]["uri"]))
+    if changed["tracking"] == settings["tracking"] and database and not database.parent.is_dir():
+        cfg.tracking.uri = None
+        log.warning("%s is gone, so the run is tracked in %s.", database, resolve(None))
+    cfg.tracking.uri = resolve(cfg.tracking.uri)
+    done = read_json(folder.summary).get("steps", 0)
+    if cfg.total_steps < min(done, settings["total_steps"]):
+        raise Refusal(
+            f"total_steps counts from the start of the run, which has taken {done:,} steps.\n"
+            f"For {cfg.total_steps:,} more, try total_steps={done + cfg.total_steps}."
+        )
+    return cfg
+
+
+def has_work_left(cfg: Config, summary: Summary) -> bool:
+    if summary.get("status") != "finished":
+        return True
+    in_time = cfg.max_time is None or summary["train_seconds"] < cfg.max_time - 1e-3
+    return bool(summary["steps"] < cfg.total_steps and in_time)
+
+
+def _deliver(cfg: Config, folder: RunFolder, summary: Summary) -> Summary:
+    from rlplat.tracking.tracker import Tracker
+
+    folder.save_config(cfg)
+    summary = Tracker(folder, str(cfg.tracking.uri), cfg.tracking.experiment).conclude(summary)
+    log.info("This run has already finished, so nothing is trained.")
+    print_closing(cfg, folder, summary)
+    return summary
+
+
+def _run(cfg: Config, folder: RunFolder) -> Summary:
+    with Interrupts() as interrupts, copy_messages(folder.log), quiet_libraries():
+        log.info("%s on %s, in %s", cfg.agent.name, cfg.env.name, folder)
+        try:
+            with collector_paused():
+                from rlplat.runs import experiment
+
+            summary = experiment.run(cfg, folder, interrupts)
+        except (Abandoned, Refusal):
+            if interrupts.received is None:
+                raise
+            raise Interrupted(interrupts.received) from None
+        if "error" in summary:
+            log.debug("%s", summary["error"])
+    print_closing(cfg, folder, summary)
+    if summary["status"] == "failed":
+        raise RunFailed(summary["error"])
+    if summary["status"] == "interrupted" and interrupts.received:
+        raise Interrupted(interrupts.received)
+    return summary

@@ -1,0 +1,60 @@
+"""The checks made before a run, and before anything large is allocated."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.table import Table
+
+from rlplat.config import Config
+from rlplat.envs.source import EnvSource, probe
+from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
+from rlplat.runs.preflight.resources import Planner, Row
+from rlplat.runs.preflight.trial import check_pair, describe_device, sketch_algorithm, try_update
+from rlplat.workers import machine
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Plan:
+    source: EnvSource
+    rows: list[Row]
+    memory: int
+    """Bytes of RAM, beyond what this process already has."""
+
+    def table(self) -> Table:
+        table = Table("", "needed", "available", box=None, pad_edge=False)
+        for row in self.rows:
+            table.add_row(row.name, row.needed, row.available)
+        return table
+
+
+def check(cfg: Config, folder: Path, cores: int | None = None) -> Plan:
+    """Resolves every `auto` of `cfg` in place, or refuses with the override that would fit."""
+    resolve_device(cfg)
+    source = probe(cfg.env)
+    check_pair(cfg, source.spec)
+    cores = cores or machine.cores()
+    planner = Planner(source, sketch_algorithm(cfg, source.spec), folder)
+    resolve_rest(cfg, source, cores, planner.fits)
+    planner.require(cfg)
+    planner.row_bytes = try_update(cfg, source.spec)
+    planner.require(cfg)
+    if planner.loss.uses_state and not source.spec.state_size:
+        log.info(
+            "The environment has no state(), so %s uses each team's joined observations instead.",
+            cfg.agent.name,
+        )
+    hardware = cfg.hardware
+    used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
+    used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"
+    precision = "bf16" if hardware.precision == "bf16" else "float32"
+    rows = [
+        *planner.rows(cfg),
+        Row("cores", used, str(cores)),
+        Row("device", f"{hardware.device}, {precision}", describe_device(hardware.device)),
+    ]
+    return Plan(source, rows, planner.amounts(cfg)["RAM"])

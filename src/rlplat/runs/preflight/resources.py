@@ -1,0 +1,166 @@
+"""What a run will need against what there is, and the smaller setting that would fit."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+from rlplat.algorithms.base import Algorithm
+from rlplat.config import Config
+from rlplat.envs.source import EnvSource
+from rlplat.envs.vector import frame_layout
+from rlplat.errors import Refusal
+from rlplat.imports import load_class
+from rlplat.modules.base import AgentModule, Needs
+from rlplat.spec import size_of
+from rlplat.units import MIB, format_size, parse_size
+from rlplat.workers import machine
+from rlplat.workers.arena import arena_size
+from rlplat.workers.evaluation import evaluation_copies
+
+STEPPING_WORKER, ACTING_WORKER = 80 * MIB, 250 * MIB
+"""What a worker takes before its first array: one that acts has imported PyTorch."""
+WORKING_ROOM = 150 * MIB
+"""For MLflow, and for saving and loading."""
+WEIGHT_COPIES = 8
+"""Weights, gradients twice, Adam's two moments, and a checkpoint's copy of three of them."""
+SPARE_DESCRIPTORS = 24
+LEVERS = {
+    "agent.buffer_size": 1,
+    "agent.batch_size": 1,
+    "hardware.num_workers": 0,
+    "agent.num_envs": 1,
+    "agent.unroll_length": 1,
+    "checkpoint.keep": 1,
+}
+"""Settings that a refusal may suggest lowering, in order, each with its least value."""
+
+
+class Row(NamedTuple):
+    name: str
+    needed: str
+    available: str
+
+
+class Planner:
+    def __init__(self, source: EnvSource, loss: Algorithm, folder: Path) -> None:
+        self._source, self.loss = source, loss
+        self.row_bytes = 0
+        """What each observation in a batch costs, once a trial update has measured it."""
+        self._weights = sum(x.numel() * x.element_size() for x in loss.state_dict().values())
+        already_saved = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*.*"))
+        self._have = {
+            "RAM": machine.free_memory(),
+            "descriptors": machine.free_descriptors(),
+            "disk": machine.free_disk(folder) + already_saved,
+        }
+
+    def _needs(self, cfg: Config) -> Needs:
+        return load_class(cfg.agent.module, AgentModule, "agent.module").needs(cfg, self.loss)
+
+    def _memory(self, cfg: Config, needs: Needs) -> dict[str, int]:
+        agent, workers, playing = (
+            cfg.agent,
+            cfg.hardware.workers,
+            evaluation_copies(cfg, self._source),
+        )
+        worker = ACTING_WORKER + 3 * self._weights if agent.asynchronous else STEPPING_WORKER
+        return {
+            "the replay buffer": needs.replay,
+            "the rollout": needs.rollout + size_of(needs.shared),
+            "a batch": needs.batch_rows * self.row_bytes,
+            "the network": WEIGHT_COPIES * self._weights + WORKING_ROOM,
+            "the environments": (agent.num_envs + playing) * self._source.memory,
+            "the workers": workers * worker + min(workers, playing) * STEPPING_WORKER,
+        }
+
+    def amounts(self, cfg: Config) -> dict[str, int]:
+        needs, workers = self._needs(cfg), cfg.hardware.workers
+        playing = evaluation_copies(cfg, self._source)
+        arenas = (needs.shared, frame_layout(self._source.spec, playing))
+        saved_replay = 0
+        if needs.replay:  # Older checkpoints keep rows that the buffer has since overwritten.
+            steps = getattr(cfg.agent, "buffer_size", 1)
+            held = steps + cfg.checkpoint.keep * min(steps, cfg.checkpoint.every or 0)
+            saved_replay = needs.replay * min(held, cfg.total_steps) // steps
+        return {
+            "RAM": sum(self._memory(cfg, needs).values()),
+            "shared memory": sum(map(arena_size, arenas)) if workers else 0,
+            "descriptors": SPARE_DESCRIPTORS + 2 * (workers + min(workers, playing)),
+            "disk": 3 * self._weights * (cfg.checkpoint.keep + 4) + saved_replay + MIB,
+        }
+
+    def _available(self, cfg: Config) -> dict[str, int]:
+        budget = cfg.hardware.shm_size
+        return self._have | {
+            "shared memory": self._have["RAM"] if budget == "auto" else parse_size(budget)
+        }
+
+    def _short(self, cfg: Config) -> list[str]:
+        have = self._available(cfg)
+        return [name for name, amount in self.amounts(cfg).items() if amount > have[name]]
+
+    def fits(self, cfg: Config) -> bool:
+        return not self._short(cfg)
+
+    def rows(self, cfg: Config) -> list[Row]:
+        have = self._available(cfg)
+        return [Row(n, _shown(n, x), _shown(n, have[n])) for n, x in self.amounts(cfg).items()]
+
+    def require(self, cfg: Config) -> None:
+        short = self._short(cfg)
+        if not short:
+            return
+        name = short[0]
+        amount = self.amounts(cfg)[name]
+        need, have = _shown(name, amount), _shown(name, self._available(cfg)[name])
+        fixes = [self._smaller(cfg)]
+        if name == "RAM":
+            part, size = max(self._memory(cfg, self._needs(cfg)).items(), key=lambda item: item[1])
+            problem = (
+                f"needs {need} of memory, {format_size(size)} of it for {part}, and {have} is free"
+            )
+        elif name == "shared memory":
+            problem = f"needs {need} of shared memory, and hardware.shm_size allows {have}"
+            fixes.insert(0, f"hardware.shm_size={-(-amount // MIB)}m")
+        elif name == "descriptors":
+            problem = f"needs {need} more file descriptors, and {have} are free"
+            fixes.append("a higher `ulimit -n`")
+        else:
+            problem = f"needs {need} of disk for its checkpoints, and {have} is free"
+            fixes.append("a hydra.run.dir on another disk")
+        advice = ", or ".join(filter(None, fixes)) or "a smaller agent.network, or a larger machine"
+        raise Refusal(f"The run {problem}.\nTry {advice}.")
+
+    def _smaller(self, cfg: Config) -> str | None:
+        """The first setting that alone can make the run fit, at about its largest such value."""
+        for key, least in LEVERS.items():
+            group, name = key.split(".")
+            low, high = least, getattr(getattr(cfg, group), name, least)
+            fits = functools.partial(self._fits_with, cfg, group, name)
+            if name == "buffer_size":
+                low = getattr(cfg.agent, "smallest_buffer", least)
+            if name == "num_envs" and cfg.agent.asynchronous:
+                low = max(1, cfg.hardware.workers)
+            if low >= high or not fits(low):
+                continue
+            floor = low
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if fits(middle) else (low, middle)
+            if low > 100:  # Free memory drifts, so leave a margin, and round to two figures.
+                unit = 10 ** (len(str(low * 9 // 10)) - 2)
+                low = max(floor, low * 9 // 10 // unit * unit)
+            return f"{key}={low:_}" + (" or less" if low > floor else "")
+        return None
+
+    def _fits_with(self, cfg: Config, group: str, name: str, value: int) -> bool:
+        trial = copy.deepcopy(cfg)
+        setattr(getattr(trial, group), name, value)
+        return self.fits(trial)
+
+
+def _shown(name: str, amount: int) -> str:
+    return f"{amount:,}" if name == "descriptors" else format_size(amount)

@@ -1,1 +1,0 @@
-"""Collecting, replaying, updating, and the processes and memory they use."""

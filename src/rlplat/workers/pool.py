@@ -1,0 +1,254 @@
+"""Supervised workers: one that raises, dies or hangs is named, replaced and counted."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from multiprocessing.connection import Pipe, wait
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+import rlplat
+from rlplat.config import Config
+from rlplat.errors import RunFailed
+from rlplat.spec import Arrays, Layout, allocate
+from rlplat.tally import Tally
+from rlplat.units import parse_size
+from rlplat.workers.arena import Arena
+
+log = logging.getLogger(__name__)
+
+Builder = Callable[[int], Callable[[Arrays], Any]]
+"""Given a worker's number, returns the function that builds its service from the shared arrays."""
+LOST = object()
+"""The answer to the calls that a replaced worker had not finished."""
+STARTUP_SECONDS = 180
+POLL_SECONDS = 1.0
+
+
+class Pool(ABC):
+    """Services that share `arrays`. Calls to one service are answered in order."""
+
+    arrays: Arrays
+    size: int
+
+    @abstractmethod
+    def start(self, builder: Builder) -> None: ...
+
+    @abstractmethod
+    def send(self, worker: int, method: str, *arguments: Any, patience: float = 1) -> None:
+        """Start a call, which may take `patience` times as long as `health.worker_timeout`."""
+
+    @abstractmethod
+    def receive(self) -> tuple[int, Any]:
+        """The next answer and its worker. `LOST` stands for all of that worker's open calls."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def gather(self) -> list[Any]:
+        """The answers to one call of each worker, in the workers' order."""
+        answers: dict[int, Any] = {}
+        while len(answers) < self.size:
+            worker, answer = self.receive()
+            answers[worker] = answer
+        return [answers[worker] for worker in range(self.size)]
+
+
+def open_pool(cfg: Config, workers: int, layout: Layout, tally: Tally) -> Pool:
+    return ProcessPool(cfg, workers, layout, tally) if workers else InlinePool(layout)
+
+
+class InlinePool(Pool):
+    """One service in this process. It runs the same code, and a debugger can follow it."""
+
+    size = 1
+
+    def __init__(self, layout: Layout) -> None:
+        self.arrays = allocate(layout)
+        self._calls: deque[tuple[str, tuple[Any, ...]]] = deque()
+        self._service: Any = None
+
+    def start(self, builder: Builder) -> None:
+        self._service = builder(0)(self.arrays)
+
+    def send(self, worker: int, method: str, *arguments: Any, patience: float = 1) -> None:
+        self._calls.append((method, arguments))
+
+    def receive(self) -> tuple[int, Any]:
+        method, arguments = self._calls.popleft()
+        return 0, getattr(self._service, method)(*arguments)
+
+    def close(self) -> None:
+        if self._service is not None:
+            self._service.close()
+
+
+class _Process:
+    """Each has a channel of its own, so a killed one holds no lock that another needs."""
+
+    def __init__(self, arena: Arena, build: Callable[[Arrays], Any]) -> None:
+        self.channel, theirs = Pipe()
+        self.crash_log = tempfile.TemporaryFile()  # noqa: SIM115
+        passed = (theirs.fileno(), os.getpid(), self.crash_log.fileno())
+        source = str(Path(rlplat.__file__).parents[1])
+        path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), source]))
+        single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "rlplat.workers.worker", *map(str, passed)],
+            pass_fds=(passed[0], passed[2], arena.descriptor),
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the main process, which checkpoints first.
+            env=os.environ | single | {"PYTHONPATH": path},
+        )
+        theirs.close()
+        self.ready = False
+        self.open_calls: deque[float] = deque([STARTUP_SECONDS])
+        self.since = time.monotonic()
+        self.write(pickle.dumps((sys.path, arena.layout, arena.descriptor)))
+        self.write(cloudpickle.dumps(build))
+
+    def write(self, message: bytes) -> None:
+        with contextlib.suppress(OSError):  # If it has died, `receive` will say so.
+            self.channel.send_bytes(message)
+
+    def overdue(self) -> bool:
+        return bool(self.open_calls) and time.monotonic() - self.since > self.open_calls[0]
+
+    def cause_of_death(self) -> str:
+        try:
+            status = self.process.wait(2)
+        except subprocess.TimeoutExpired:
+            return "closed its channel"
+        if status >= 0:
+            return f"exited with status {status}"
+        hint = " (by someone, or for lack of memory)" if status == -signal.SIGKILL else ""
+        return f"was killed by {signal.Signals(-status).name}{hint}{self._stack()}"
+
+    def cause_of_hang(self) -> str:
+        self.process.send_signal(signal.SIGUSR1)
+        time.sleep(0.2)
+        limit = f"{self.open_calls[0]:g} s (health.worker_timeout)"
+        return f"hung: it gave no answer for {limit}{self._stack()}"
+
+    def _stack(self) -> str:
+        self.crash_log.seek(0)
+        lines = self.crash_log.read().decode(errors="replace").splitlines()
+        frames = [line for line in lines if line.startswith("  File")][:6]
+        return "\n".join([", innermost call first:", *frames]) if frames else ""
+
+    def end(self, grace: float = 0.0) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(grace)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)  # with whatever its simulator started
+        self.process.wait()
+        self.channel.close()
+        self.crash_log.close()
+
+
+class ProcessPool(Pool):
+    def __init__(self, cfg: Config, workers: int, layout: Layout, tally: Tally) -> None:
+        room = cfg.hardware.dev_shm_size
+        self._arena = Arena.create(layout, None if room == "auto" else parse_size(room))
+        self.arrays, self.size = self._arena.arrays, workers
+        self._health, self._tally = cfg.health, tally
+        self._restarts = 0
+        self._workers: list[_Process] = []
+        self._readable: list[Any] = []
+
+    def start(self, builder: Builder) -> None:
+        self._builder = builder
+        for worker in range(self.size):
+            self._workers.append(_Process(self._arena, builder(worker)))
+        while not all(process.ready for process in self._workers):
+            self._next_message()
+
+    def send(self, worker: int, method: str, *arguments: Any, patience: float = 1) -> None:
+        process = self._workers[worker]
+        if not process.open_calls:
+            process.since = time.monotonic()
+        process.open_calls.append(patience * self._health.worker_timeout)
+        process.write(pickle.dumps((method, arguments)))
+
+    def receive(self) -> tuple[int, Any]:
+        while (message := self._next_message()) is None:
+            pass
+        return message
+
+    def _next_message(self) -> tuple[int, Any] | None:
+        """Waits a moment for one. An idle worker is left alone until it is called again."""
+        busy: dict[Any, int] = {
+            process.channel: worker
+            for worker, process in enumerate(self._workers)
+            if process.open_calls
+        }
+        if not self._readable:
+            self._readable = wait(list(busy), POLL_SECONDS)
+            for channel, worker in busy.items():
+                process = self._workers[worker]
+                if channel in self._readable or channel.poll():
+                    continue
+                if process.process.poll() is not None:
+                    return self._replace(worker, process.cause_of_death())
+                if process.overdue():
+                    return self._replace(worker, process.cause_of_hang())
+        return self._read(busy[self._readable.pop()]) if self._readable else None
+
+    def _read(self, worker: int) -> tuple[int, Any] | None:
+        process = self._workers[worker]
+        try:
+            succeeded, answer = pickle.loads(process.channel.recv_bytes())
+        except (EOFError, OSError):
+            return self._replace(worker, process.cause_of_death())
+        if not succeeded:
+            return self._replace(worker, f"raised an exception:\n{answer.rstrip()}")
+        process.open_calls.popleft()
+        process.since = time.monotonic()
+        if not process.ready:
+            process.ready = True
+            return None
+        return worker, answer
+
+    def _replace(self, worker: int, cause: str) -> tuple[int, Any]:
+        process = self._workers[worker]
+        process.end()
+        what = f"Worker {worker} (pid {process.process.pid}) {cause}"
+        if self._restarts >= self._health.max_restarts:
+            raise RunFailed(
+                f"{what}\nWorkers have already been restarted {self._restarts} times, which is "
+                "health.max_restarts. Mend the cause, or raise that limit."
+            )
+        self._restarts += 1
+        self._tally.worker_restarts += 1
+        log.warning(
+            "%s\nIts unfinished data is dropped, and it is replaced (restart %d of %d).",
+            *(what, self._restarts, self._health.max_restarts),
+        )
+        self._workers[worker] = _Process(self._arena, self._builder(worker))
+        return worker, LOST
+
+    def close(self) -> None:
+        running = [process for process in self._workers if not process.channel.closed]
+        for process in running:
+            process.write(pickle.dumps(None))
+        for process in running:
+            process.end(grace=0.0 if process.open_calls else 2.0)
+        self._arena.close()
+
+
+def shares(copies: int, workers: int) -> list[slice]:
+    """Which environment copies each worker has."""
+    return [slice(copies * w // workers, copies * (w + 1) // workers) for w in range(workers)]

@@ -1,0 +1,61 @@
+"""What every asynchronous agent's worker has: its own environments, network and collector."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from rlplat.algorithms.base import build_algorithm
+from rlplat.config import Config
+from rlplat.data.actor import Actor
+from rlplat.data.collector import Collector
+from rlplat.envs.source import EnvSource
+from rlplat.seeding import Stream, generator
+from rlplat.spec import Layout
+from rlplat.tally import Tally
+from rlplat.workers.machine import keep_freed_memory
+from rlplat.workers.pool import shares
+
+
+@dataclass
+class Assignment:
+    cfg: Config
+    source: EnvSource
+    worker: int
+    seed: int
+    """New at each restart and resume, so that a worker does not play its episodes again."""
+
+
+def copies_by_worker(cfg: Config) -> list[slice]:
+    return shares(cfg.agent.num_envs, max(1, cfg.hardware.workers))
+
+
+def tensor_layout(tensors: dict[str, Tensor]) -> Layout:
+    return {
+        name: (tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
+        for name, tensor in tensors.items()
+    }
+
+
+class RolloutWorker:
+    def __init__(self, job: Assignment, log_prob: bool = False) -> None:
+        cfg = self.cfg = job.cfg
+        if cfg.hardware.workers:
+            keep_freed_memory()
+            torch.set_num_threads(1)
+            torch.set_flush_denormal(True)
+            torch.manual_seed(job.seed + job.worker)
+        mine = copies_by_worker(cfg)[job.worker]
+        self.copies = mine.stop - mine.start
+        self.tally = Tally()
+        self.loss = build_algorithm(job.source.spec, cfg.agent)
+        self.loss.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
+        rng = generator(job.seed, Stream.ACTIONS, job.worker)
+        actor = Actor(self.loss.network, rng, None, self.copies, log_prob)
+        envs = job.source.open_here("train", job.seed, self.copies, mine.start)
+        self.collector = Collector(cfg, envs, actor, self.tally)
+
+    def close(self) -> None:
+        self.collector.envs.close()
