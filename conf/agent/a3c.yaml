@@ -1,8 +1,8 @@
 defaults: [base/policy_gradient, _self_]
 
 name: a3c
-schema: rlplat.config.A3cConfig
-module: rlplat.modules.a3c.A3cModule
+schema: rlplat.algorithms.a3c.A3cConfig
+module: rlplat.modules.hogwild.HogwildModule
 loss: rlplat.algorithms.a3c.A3c
 lr: 1e-3
 unroll_length: 8 # steps that a worker takes between its updates

@@ -2,8 +2,8 @@
 defaults: [base/q, _self_]
 
 name: async_q
-schema: rlplat.config.AsyncQConfig
-module: rlplat.modules.async_q.AsyncQModule
+schema: rlplat.algorithms.async_q.AsyncQConfig
+module: rlplat.modules.hogwild.HogwildModule
 lr: 1e-3
 unroll_length: 5 # steps that a worker takes between its updates
 n_step: null

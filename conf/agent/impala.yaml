@@ -1,7 +1,7 @@
 defaults: [base/policy_gradient, _self_]
 
 name: impala
-schema: rlplat.config.ImpalaConfig
+schema: rlplat.algorithms.impala.ImpalaConfig
 module: rlplat.modules.actor_learner.ActorLearnerModule
 loss: rlplat.algorithms.impala.Impala
 lr: 2e-3

@@ -1,7 +1,7 @@
 defaults: [base/policy_gradient, _self_]
 
 name: ppo
-schema: rlplat.config.PpoConfig
+schema: rlplat.algorithms.ppo.PpoConfig
 module: rlplat.modules.on_policy.OnPolicyModule
 loss: rlplat.algorithms.ppo.Ppo
 lr: 1e-3
@@ -11,5 +11,5 @@ batch_size: 256 # transitions in a minibatch
 sequence_length: 16 # when recurrent, the steps in each sequence of a minibatch
 clip: 0.2
 gae_lambda: 0.95
-normalise_obs: false # by their running mean and deviation, saved with the policy
 normalise_rewards: false # by the running deviation of the discounted return
+normalise_values: false # the critic predicts returns less their running mean, over their deviation

@@ -2,4 +2,4 @@
 defaults: [base/team_q, _self_]
 
 name: qmix
-mixer: monotonic
+mixer: monotonic # or a _target_ of your own

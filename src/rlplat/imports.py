@@ -1,13 +1,15 @@
 """Finding code by name: ours, an installed package's, or a file in the working folder."""
 
 import contextlib
+import functools
 import gc
 import importlib
+import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rlplat.errors import Refusal
 
@@ -59,3 +61,42 @@ def load_class(path: str, base: type[T], setting: str) -> type[T]:
             f"{base.__module__}.{base.__name__}."
         )
     return found
+
+
+def constructor(settings: dict[str, Any], setting: str) -> functools.partial[Any]:
+    """What a `_target_` names, with its arguments bound. Misspelt ones are refused here."""
+    from hydra.errors import HydraException
+    from hydra.utils import instantiate as build
+    from omegaconf.errors import OmegaConfBaseException
+
+    search_also(Path.cwd())
+    try:
+        bound: functools.partial[Any] = build(settings, _partial_=True, _convert_="all")
+        with contextlib.suppress(ValueError):  # Some built-ins have no signature.
+            inspect.signature(bound.func).bind_partial(*bound.args, **bound.keywords)
+    except (HydraException, OmegaConfBaseException, TypeError) as error:
+        raise _unbuildable(settings, setting, error) from error
+    return bound
+
+
+def instantiate(settings: dict[str, Any], setting: str, **defaults: Any) -> Any:
+    """As Hydra's. Each of `defaults` is given where the target takes it and it is not set."""
+    bound = constructor(settings, setting)
+    if settings.get("_partial_"):
+        return bound
+    takes = inspect.signature(bound.func).parameters if defaults else {}
+    unset = {key: x for key, x in defaults.items() if key in takes and settings.get(key) is None}
+    try:
+        return bound(**unset)
+    except Exception as error:
+        raise _unbuildable(settings, setting, error) from error
+
+
+def _unbuildable(settings: dict[str, Any], setting: str, error: BaseException) -> Refusal:
+    while error.__cause__:
+        error = error.__cause__
+    return Refusal(
+        f"{setting} cannot be built from {settings['_target_']} "
+        f"({type(error).__name__}: {error}).\n"
+        "Check its arguments. Its module must be installed, or a file in the working folder."
+    )

@@ -166,3 +166,14 @@ def under(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
 
 def prefixed(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
     return {f"{prefix}/{name}": item for name, item in named.items()}
+
+
+def leaves_of(spec: EnvSpec) -> list[dict[str, Any]]:
+    """The simple spaces in the actions of an environment that Gymnasium spaces describe."""
+
+    def leaves(node: dict[str, Any]) -> list[dict[str, Any]]:
+        if "children" not in node:
+            return [node]
+        return [leaf for _, child in node["children"] for leaf in leaves(child)]
+
+    return [leaf for tree in spec.native.get("action", ()) for leaf in leaves(tree)]

@@ -5,7 +5,7 @@ from support.agents import brief, configure, learn, started
 from rlplat.data.batches import Groups
 from rlplat.envs.names import find_game
 from rlplat.envs.source import probe
-from rlplat.modules.dqn import DqnModule
+from rlplat.modules.off_policy import OffPolicyModule
 from rlplat.runs.preflight.trial import sketch_algorithm
 
 SMALL = ["agent.network.convolutions=small", "agent.network.hidden=[16]"]
@@ -48,7 +48,9 @@ def test_stacks_rebuilt_from_frames_stored_once_are_those_that_the_game_gave():
 
 def test_a_million_steps_of_replay_fit_in_seven_and_a_half_gigabytes():
     cfg = configure("dqn", "atari", "agent.buffer_size=1_000_000")
-    assert 7e9 < DqnModule.needs(cfg, sketch_algorithm(cfg, probe(cfg.env).spec)).replay <= 7.5e9
+    assert (
+        7e9 < OffPolicyModule.needs(cfg, sketch_algorithm(cfg, probe(cfg.env).spec)).replay <= 7.5e9
+    )
 
 
 @pytest.mark.parametrize("agent", ["ppo", "impala", "a3c"])

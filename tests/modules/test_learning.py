@@ -56,6 +56,7 @@ def test_a_recurrent_agent_remembers_a_cue(agent):
     ("agent", "option"),
     [
         ("dqn", "agent.prioritised=true"),
+        ("qrdqn", "agent.prioritised=true"),
         ("vdn", "agent.replay=episodes"),
         ("vdn", "agent.burn_in=2"),
         ("vdn", "agent.network.core=gru"),
@@ -77,6 +78,8 @@ def first_value(module):
     if module.cfg.agent.name in POLICY_GRADIENT:
         return loss.evaluate(batch)[2][1].mean().item()
     output = loss.network(batch)
+    if module.cfg.agent.name == "qrdqn":
+        return loss(batch).metrics["q_mean"].item()
     choices = ActionDistribution(module.spec.heads, output.scores, {})
     value = choices.q_value(choices.greedy(), output.value)
     if loss.uses_state:

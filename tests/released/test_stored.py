@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from rlplat.policy import open_saved
+from rlplat.runtime.actor import row_layout
+from rlplat.runtime.batches import as_trajectory
 from support.commands import summary
 
 import rlplat
 from rlplat.cli.main import main
-from rlplat.policy import open_saved
-from rlplat.runtime.actor import row_layout
-from rlplat.runtime.batches import as_trajectory
 from rlplat.spec import allocate
 from rlplat.tracking import store
 

@@ -3,10 +3,9 @@ import itertools
 
 import pytest
 import torch
-from support.agents import configure, rollout, started
-
 from rlplat.runtime.optimiser import Optimiser
 from rlplat.runtime.tally import Tally
+from support.agents import configure, rollout, started
 
 LR, DECAY_STEPS, FINAL_FRACTION = 0.01, 400, 0.1
 STEPS = range(0, 700, 100)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.usefixtures("mlflow")
 ENDLESS = ["total_steps=1e9", "checkpoint.every=50"]
 TASKS = {
     "dqn": ["minatar", "agent.prioritised=true", "agent.epsilon_steps=500"],
+    "qrdqn": ["routing", "agent.prioritised=true", "agent.priority_beta_steps=900"],
     "vdn": ["lbf", "agent.burn_in=2", "agent.epsilon_steps=500", "hardware.num_workers=1"],
     "qmix": ["crowd", "agent.replay=episodes"],
     "iql": ["routing", "agent.network.core=gru"],

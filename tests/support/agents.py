@@ -18,7 +18,8 @@ from rlplat.spec import allocate
 from rlplat.tally import Tally
 from rlplat.workers.evaluation import evaluate
 
-REPLAYING = ["dqn", "vdn", "qmix", "iql"]
+REPLAYING = ["dqn", "vdn", "qmix", "iql", "qrdqn"]
+CONTINUOUS_ONLY = ["sac", "td3"]
 SYNCHRONOUS = [*REPLAYING, "ppo", "mappo"]
 POLICY_GRADIENT = ["ppo", "mappo", "impala", "a3c"]
 AGENTS = [*SYNCHRONOUS, "impala", "a3c", "async_q"]
@@ -26,9 +27,9 @@ FAMILIES = ["dqn", "vdn", "ppo", "impala", "a3c", "async_q"]
 
 
 def task(name):
-    """The overrides for a class of `support.tasks`, for `Faulty`, for `crowd`, or for a preset."""
-    if name == "crowd":
-        return ["env=pettingzoo", "env.id=support.crowd"]
+    """The overrides for a class of `support.tasks`, for `Faulty`, for a team, or for a preset."""
+    if name in ("crowd", "archers"):
+        return ["env=pettingzoo", f"env.id=support.{name}"]
     if name.islower():
         return [f"env={name}"]
     return ["env=gym", f"env.id=support.{'faults' if name == 'Faulty' else 'tasks'}:{name}-v0"]
@@ -40,6 +41,9 @@ def brief(agent):
     if agent in REPLAYING:
         small += ["agent.learning_starts=20", "agent.buffer_size=400", "agent.target_every=3"]
         small += ["agent.update_every=16", "agent.update_unit=steps"]
+    if agent in CONTINUOUS_ONLY:
+        small = ["agent.num_envs=2", "agent.learning_starts=20", "agent.buffer_size=400"]
+        small += ["agent.update_every=8", "agent.network.hidden=[16]"]
     if agent in ("ppo", "mappo"):
         small += ["agent.unroll_length=16", "agent.epochs=2"]
     return small + {"a3c": [], "async_q": [], "impala": ["agent.batch_size=2"]}.get(
@@ -76,6 +80,7 @@ def learn(module, steps):
     """Train until the count reaches `steps`."""
     module.cfg.total_steps = steps
     while module.tally.steps < steps:
+        module.scheduled.apply(module.tally.steps)
         module.cycle()
 
 
@@ -98,8 +103,9 @@ def batches_of(module):
 def rollout(module, steps):
     """A trajectory that the module's network plays in copies of its own."""
     cfg, network, copies = module.cfg, module.loss.network, module.cfg.agent.num_envs
-    actor = Actor(network, generator(0), module.loss.exploration(0), copies, log_prob=True)
-    rows = allocate(row_layout(network, steps + 1, copies, log_prob=True))
+    log_prob, loss = cfg.agent.name not in CONTINUOUS_ONLY, module.loss
+    actor = Actor(network, generator(0), loss.exploration(0), copies, log_prob, loss.explore)
+    rows = allocate(row_layout(network, steps + 1, copies, log_prob=log_prob))
     with contextlib.closing(module.source.open_here("train", cfg.seed, copies)) as envs:
         Collector(cfg, envs, actor, Tally()).unroll(rows)
     return as_trajectory(rows, module.place)

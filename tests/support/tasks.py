@@ -63,8 +63,10 @@ class Endless(gymnasium.Env):
     observation_space = spaces.Box(0, 1, (1,))
     action_space = spaces.Discrete(2)
 
-    def __init__(self, terminates=False):
+    def __init__(self, terminates=False, continuous=False):
         self.terminates = terminates
+        if continuous:
+            self.action_space = spaces.Box(-1, 1, (1,))
 
     def reset(self, *, seed=None, options=None):
         self.age = 0
@@ -134,6 +136,11 @@ SPACES = {
     "masked": (spaces.Dict(observation=VECTOR, action_mask=spaces.MultiBinary(3)), CHOICE),
     "continuous": (VECTOR, spaces.Box(np.float32([0, -5]), np.float32([1, 5]))),
     "mixed": (VECTOR, spaces.Tuple([CHOICE, spaces.Box(-2, 2, (1,))])),
+    "steering": (
+        spaces.Dict(gear=CHOICE, speed=VECTOR, view=spaces.Box(0, 255, (8, 8, 3), np.uint8)),
+        spaces.Dict(pedals=spaces.Box(0, 1, (2,)), wheel=spaces.Box(-3, 3, (1,))),
+    ),
+    "unbounded": (VECTOR, spaces.Box(0, np.inf, (1,))),
     "graph": (spaces.Graph(VECTOR, None), CHOICE),
 }
 

@@ -1,8 +1,8 @@
 # @package agent
 defaults: [replay, _self_]
 
-schema: rlplat.config.TeamQConfig
-module: rlplat.modules.team_q.TeamQModule
+schema: rlplat.algorithms.team_q.TeamQConfig
+module: rlplat.modules.off_policy.OffPolicyModule
 recurrent: true
 replay: sequences # or episodes
 batch_size: 32 # sequences: each of one team under a mixer, else of one agent

@@ -1,10 +1,20 @@
 """Mnih et al. (2016), "Asynchronous Methods for Deep Reinforcement Learning"."""
 
-from rlplat.algorithms.actor_critic import ActorCritic
+from dataclasses import dataclass
+
+from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
 from rlplat.algorithms.base import Result
-from rlplat.config import A3cConfig
+from rlplat.config.types import Fraction
 from rlplat.maths.returns import gae, links
 from rlplat.spec import Trajectory
+
+
+@dataclass(kw_only=True)
+class A3cConfig(PolicyGradientConfig):
+    asynchronous = True
+    cpu_only = True
+
+    gae_lambda: Fraction
 
 
 class A3c(ActorCritic):

@@ -1,19 +1,31 @@
-"""The networks and the loss terms that the policy-gradient algorithms share."""
+"""The settings, the networks and the loss terms that the policy-gradient algorithms share."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
+from typing import Literal
 
 from torch import Tensor, nn
 
 from rlplat.algorithms.base import Algorithm, Result
-from rlplat.config import PolicyGradientConfig
+from rlplat.config import AgentConfig
+from rlplat.config.types import NonNegative
 from rlplat.maths.shapes import masked_mean, require_same_shape
 from rlplat.networks.critic import Critic
 from rlplat.networks.heads import ChoiceHead
 from rlplat.networks.network import Network
 from rlplat.networks.team_state import state_width
 from rlplat.spec import EnvSpec, Trajectory
+
+
+@dataclass(kw_only=True)
+class PolicyGradientConfig(AgentConfig):
+    continuous_actions = True
+
+    entropy_coef: NonNegative
+    value_coef: NonNegative
+    critic: Literal["shared", "separate", "central"]
 
 
 class ActorCritic(Algorithm):
@@ -40,6 +52,10 @@ class ActorCritic(Algorithm):
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
 
+    def joint_state(self, teams: Trajectory) -> Tensor:
+        state: Tensor = (self.critic.team_state if self.critic else super().joint_state)(teams)
+        return state
+
     def evaluate(self, batch: Trajectory) -> tuple[Tensor, Tensor, Tensor]:
         """The log-probability and entropy at each step, and the value at each row."""
         output = self.network(batch)
@@ -50,7 +66,7 @@ class ActorCritic(Algorithm):
     def combine(
         self, gain: Tensor, value: Tensor, target: Tensor, entropy: Tensor, valid: Tensor
     ) -> Result:
-        """Raise the policy's `gain` and entropy, and bring the value to its target."""
+        """Raise the surrogate `gain` and the entropy, and bring the value to its target."""
         require_same_shape(gain=gain, value=value, target=target, entropy=entropy)
         terms = {
             "policy": -masked_mean(gain, valid),

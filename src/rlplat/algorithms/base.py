@@ -1,43 +1,141 @@
-"""What every algorithm provides."""
+"""What every algorithm provides. `docs/extending.md` walks through writing one."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
+from rlplat.algorithms.targets import is_target
 from rlplat.config import AgentConfig
 from rlplat.imports import load_class
+from rlplat.maths import choosing
 from rlplat.networks.network import Network, Torso
-from rlplat.spec import EnvSpec, Trajectory
+from rlplat.networks.normaliser import InputNormaliser, update_normalisers
+from rlplat.networks.team_state import team_state
+from rlplat.spec import Arrays, EnvSpec, Trajectory
+from rlplat.tally import Tally
+
+MAIN = "main"
+NOW, NEXT = slice(None, -1), slice(1, None)
+"""The rows of a batch before its steps, and after them."""
 
 
 class Result(NamedTuple):
     total: Tensor
-    metrics: dict[str, Tensor]
-    """Scalars, logged as `loss/NAME`."""
+    """The scalar to minimise."""
+    metrics: dict[str, Any]
+    """Numbers or scalar tensors, logged as `loss/NAME`."""
     errors: Tensor | None = None
     """`[T, B, …]`, zero where not valid; prioritised replay ranks samples by them."""
 
 
+class WeightGroup(NamedTuple):
+    """The weights that one named loss trains, and how."""
+
+    weights: nn.Module | Tensor | Iterable[nn.Module | Tensor] | None = None
+    """None stands for every trainable weight that no other group names."""
+    lr: str | None = None
+    """The setting that holds the learning rate. By default `lr`, or `optimizer`'s own rate."""
+    optimizer: Optimizer | Callable[[list[nn.Parameter]], Optimizer] | None = None
+    """An optimiser, or a function from the weights to one. By default `agent.optimizer`."""
+
+
 class Algorithm(nn.Module):
-    """Owns an algorithm's weights, and turns a batch into the number to minimise."""
+    """Owns every network, and says how to explore, what to minimise and what follows an update.
+
+    With one loss, define `forward`. With several, define `named_losses` and `weight_groups`.
+    Parameters, buffers and optimisers are saved and restored; other attributes are not.
+    """
 
     network: Network
-    """The part that acts."""
+    """The part that acts, and that is exported."""
     uses_state = False
+    """Batches then hold whole teams, so that `joint_state` can be had."""
+    _tally: Tally | None = None
 
     def __init__(self, spec: EnvSpec, cfg: Any) -> None:
         super().__init__()
         self.spec, self.cfg = spec, cfg
 
     def forward(self, batch: Trajectory) -> Result:
-        raise NotImplementedError
+        """The loss; or where there are several, their sum."""
+        if type(self).named_losses is Algorithm.named_losses:
+            raise NotImplementedError(f"{type(self).__name__} needs forward or named_losses")
+        return summed(results_of(self, batch))
+
+    def named_losses(self, batch: Trajectory) -> dict[str, Any]:
+        """A `Result` or a scalar for each group of weights that this update should train.
+
+        Each loss reaches its own group alone, and all are differentiated before any is stepped.
+        """
+        return {MAIN: self(batch)}
+
+    def weight_groups(self) -> dict[str, WeightGroup]:
+        return {MAIN: WeightGroup()}
 
     def exploration(self, step: int | None) -> float | None:
         """ε at a training step or, for None, afterwards. A policy that samples has no ε."""
-        return None
+        has_epsilon = step is not None and hasattr(self.cfg, "epsilon_at")
+        return self.cfg.epsilon_at(step) if has_epsilon else None
+
+    def explore(
+        self, scores: Arrays, masks: Arrays, epsilon: float | None, rng: np.random.Generator
+    ) -> Arrays:
+        """Actions by head for some agents, from the network's outputs `[agents, …]` by head."""
+        return choosing.explore(self.spec.heads, scores, masks, epsilon, rng)
+
+    def prepare(self, rollout: Trajectory) -> dict[str, Tensor]:
+        """On-policy only: `[T, B, N, …]` tensors that each minibatch then has in its `extra`."""
+        return {}
+
+    def observe(self, rollout: Trajectory) -> None:
+        """Sees each collected step once, and moves the normalisers of observations on."""
+        update_normalisers(self._normalisers, rollout)
+
+    def after_update(self, updates: int) -> None:
+        """Follows each update that was not dropped. `updates` counts them from 1."""
+        if self.target_period and updates % self.target_period == 0:
+            self.update_target()
+
+    def update_target(self) -> None:
+        """Called every `agent.target_every` updates, by an agent that has that setting."""
+
+    def log(self, name: str, value: float | Tensor) -> None:
+        """Record a metric from any method. Its mean goes to the module's `log` at each entry."""
+        if self._tally is not None:
+            self._tally.measure(name, float(value))
+
+    def joint_state(self, teams: Trajectory) -> Tensor:
+        """`[T + 1, B, S]`: the environment's `state()`, or else its members' observations."""
+        return team_state(self.spec, teams)
+
+    @property
+    def target_period(self) -> int | None:
+        return getattr(self.cfg, "target_every", None)
+
+    @functools.cached_property
+    def observes(self) -> bool:
+        """If not, no batch need be made for `observe`."""
+        return bool(self._normalisers) or type(self).observe is not Algorithm.observe
+
+    @functools.cached_property
+    def _normalisers(self) -> list[InputNormaliser]:
+        return [module for module in self.modules() if isinstance(module, InputNormaliser)]
+
+    def report_to(self, tally: Tally) -> None:
+        self._tally = tally
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in filter(is_target, self.modules()):
+            module.eval()
+        return self
 
     def use_bf16(self, enabled: bool) -> None:
         for module in self.modules():
@@ -45,12 +143,30 @@ class Algorithm(nn.Module):
                 module.bf16 = enabled
 
 
+def results_of(algorithm: Algorithm, batch: Trajectory) -> dict[str, Result]:
+    return {
+        name: Result(loss, {}) if isinstance(loss, Tensor) else loss
+        for name, loss in algorithm.named_losses(batch).items()
+    }
+
+
+def summed(results: dict[str, Result]) -> Result:
+    """With the errors of the first loss that has any."""
+    if results.keys() == {MAIN}:
+        return results[MAIN]
+    totals = {name: result.total for name, result in results.items()}
+    metrics = {name: x for result in results.values() for name, x in result.metrics.items()}
+    errors = (result.errors for result in results.values() if result.errors is not None)
+    total = torch.stack([each.reshape(()) for each in totals.values()]).sum()
+    return Result(total, totals | metrics, next(errors, None))
+
+
 def build_algorithm(spec: EnvSpec, cfg: AgentConfig, seed: int = 0) -> Algorithm:
     """With weights that depend on `seed` alone, and the global generator left as it was."""
-    loss = load_class(cfg.loss, Algorithm, "agent.loss")
+    kind = load_class(cfg.loss, Algorithm, "agent.loss")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        built = loss(spec, cfg)
+        built = kind(spec, cfg)
     for module in built.modules():
         # Python otherwise finds each of these only after a failed look-up, at every call.
         vars(module).update(module._modules)

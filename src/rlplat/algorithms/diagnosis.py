@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlplat.algorithms.base import Algorithm
+from rlplat.algorithms.base import MAIN, Algorithm, results_of
+from rlplat.algorithms.groups import members_of
 from rlplat.spec import Trajectory
 
 
@@ -40,15 +41,50 @@ def find_origin(loss: Algorithm, batch: Trajectory) -> str | None:
         for name, layer in loss.named_modules():
             if layer is not loss:
                 hooks.callback(layer.register_forward_hook(functools.partial(watch, name)).remove)
-        result = loss(batch)
+        results = results_of(loss, batch)
     if layers:
         return f"the output of {layers[0]}"
-    for name in non_finite(result.metrics | {"total": result.total}):
-        return f"loss/{name}"
+    for group, result in results.items():
+        for name in non_finite(
+            result.metrics | {"total" if group == MAIN else group: result.total}
+        ):
+            return f"loss/{name}"
 
-    named = {name: x for name, x in loss.named_parameters() if x.requires_grad}
-    gradients = torch.autograd.grad(result.total, list(named.values()), materialize_grads=True)
-    for name in non_finite(dict(reversed(list(zip(named, gradients, strict=True))))):
-        return f"the gradient of {name}"
-    overflows = not torch.cat([gradient.flatten() for gradient in gradients]).norm().isfinite()
-    return "the norm of the gradient" if overflows else None
+    names = {x: name for name, x in loss.named_parameters()}
+    members = members_of(loss, loss.weight_groups())
+    for group, result in results.items():
+        weights = members[group][::-1]
+        found = torch.autograd.grad(
+            result.total, weights, retain_graph=True, materialize_grads=True
+        )
+        for name in non_finite(dict(zip(map(names.get, weights), found, strict=True))):
+            return f"the gradient of {name}"
+        if not torch.cat([gradient.flatten() for gradient in found]).norm().isfinite():
+            return "the norm of the gradient"
+    return None
+
+
+def replay_update(loss: Algorithm, batch: Trajectory, rng: Tensor | None) -> str | None:
+    """`find_origin`, with the random numbers that the update drew."""
+    with torch.random.fork_rng(devices=[]):
+        if rng is not None:
+            torch.set_rng_state(rng)
+        return find_origin(loss, batch)
+
+
+def gather_evidence(loss: Algorithm, batch: Trajectory, rng: Tensor) -> tuple[str, dict[str, Any]]:
+    """Where an update went bad, and all that is needed to make it again."""
+    scheduled = {name: getattr(loss.cfg, name, None) for name in loss.cfg.schedules}
+    evidence = {"batch": _copied(vars(batch)), "state_dict": _copied(loss.state_dict())}
+    evidence |= {"torch_rng": rng, "scheduled": scheduled}
+    origin = replay_update(loss, batch, rng) or "nothing, when it was run again"
+    with torch.no_grad():  # Running it again must not move a buffer on twice.
+        for name, buffer in loss.named_buffers():
+            buffer.copy_(evidence["state_dict"].get(name, buffer))
+    return origin, evidence
+
+
+def _copied(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {name: _copied(inner) for name, inner in part.items()}
+    return part.clone() if isinstance(part, Tensor) else part

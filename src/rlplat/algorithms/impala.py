@@ -1,11 +1,22 @@
 """Espeholt et al. (2018), "IMPALA": an actor-critic that corrects for its actors' older weights."""
 
-from rlplat.algorithms.actor_critic import ActorCritic
+from dataclasses import dataclass
+
+from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
 from rlplat.algorithms.base import Result
-from rlplat.config import ImpalaConfig
+from rlplat.config.types import Positive, PositiveCount
 from rlplat.maths.returns import links
 from rlplat.maths.vtrace import vtrace
 from rlplat.spec import Trajectory
+
+
+@dataclass(kw_only=True)
+class ImpalaConfig(PolicyGradientConfig):
+    asynchronous = True
+
+    batch_size: PositiveCount
+    max_rho: Positive
+    max_c: Positive
 
 
 class Impala(ActorCritic):

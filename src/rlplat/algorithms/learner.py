@@ -1,134 +1,203 @@
-"""The one way that weights change: a guarded Adam step, over one flat buffer."""
+"""The one way that weights change: losses, gradients, the finite check, clipping, the step."""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
-from rlplat.algorithms.base import Algorithm, Result
-from rlplat.algorithms.diagnosis import find_origin
+from rlplat.algorithms.base import MAIN, Algorithm, Result, results_of, summed
+from rlplat.algorithms.diagnosis import gather_evidence
+from rlplat.algorithms.groups import Group, held_by, members_of, views_of
+from rlplat.algorithms.kernels import FlatAdam, gradients_into
 from rlplat.config import Config
-from rlplat.spec import Layout, Trajectory
+from rlplat.errors import Refusal, RunFailed
+from rlplat.spec import Trajectory
 from rlplat.tally import NanEvent, Tally
 
 
-def trained(module: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
-
-
-def views_of(flat: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
-    """`flat`, cut into the shapes and memory orders of `parameters`."""
-    pieces = flat.split([parameter.numel() for parameter in parameters])
-    pairs = zip(pieces, parameters, strict=True)
-    return [piece.as_strided(like.shape, like.stride()) for piece, like in pairs]
-
-
-def optimiser_layout(loss: Algorithm) -> Layout:
-    size = sum(parameter.numel() for parameter in trained(loss))
-    flat = dict.fromkeys(("weights", "mean", "variance"), ((size,), "float32"))
-    return {**flat, "step": ((), "float32")}
-
-
 class Learner:
-    """Small networks are bound by the cost of each call, so all weights are stepped as one.
-
-    `state` holds the weights that are stepped, and Adam's moments. It starts with the loss's own
-    weights. A lock-free worker swaps in shared memory, and so computes on a local copy.
-    """
+    """Trains every group of an algorithm's weights, all of which it keeps in one flat buffer."""
 
     def __init__(self, loss: Algorithm, cfg: Config, tally: Tally) -> None:
         self.loss, self._cfg, self._tally = loss, cfg.agent, tally
-        self._parameters = tuple(trained(loss))
-        device = self._parameters[0].device
-        self.state = {
-            name: torch.zeros(shape, device=device)
-            for name, (shape, _) in optimiser_layout(loss).items()
+        loss.report_to(tally)
+        declared = loss.weight_groups()
+        members = members_of(loss, declared)
+        self._parameters = list(dict.fromkeys(x for group in members.values() for x in group))
+        self.weights = self._parameters[0].new_zeros(sum(x.numel() for x in self._parameters))
+        self._point_at(self.weights, keep_values=True)
+        self._stepped = self.weights
+        """A Hogwild worker computes with its own `weights`, and steps the shared ones."""
+        self._spans = {name: self._span_of(weights) for name, weights in members.items()}
+        self.groups = {
+            name: Group(declared[name], members[name], span and self.weights[span], cfg.agent)
+            for name, span in self._spans.items()
         }
-        self.move_weights_to(self.state["weights"])
-        self._gradient = torch.zeros_like(self.weights)
-        self._gradients = views_of(self._gradient, self._parameters)
-        self._one = (torch.ones((), device=device),)
+        self._others: dict[str, Optimizer | LRScheduler] = {
+            f"held/{path}.{name}": value
+            for path, module in loss.named_modules()
+            for name, value in vars(module).items()
+            if isinstance(value, Optimizer | LRScheduler) and value not in self.optimizers
+        }
+        """What the algorithm steps by itself, or a module has configured. It is saved too."""
+        self._schedulers: Sequence[LRScheduler] = ()
+        self.hooks: Callable[..., None] | None = None
+        """Called with the name and arguments of each Lightning hook within an update."""
         self._reports_left = cfg.health.nan_reports
         self._streak = 0
         """How many of the latest updates were dropped."""
 
-    def move_weights_to(self, flat: Tensor) -> None:
-        """Make `flat` the storage of the loss's weights, keeping their values."""
-        for parameter, view in zip(self._parameters, views_of(flat, self._parameters), strict=True):
-            parameter.data = view.copy_(parameter.data)
-        self.weights = flat
-
     def update(self, batch: Trajectory, step: int) -> Result | None:
-        """Learn from a batch, unless its loss or gradient is not finite: then nothing changes."""
-        result: Result = self.loss(batch)
-        self._differentiate(result.total)
-        total, norm = result.total.item(), math.sqrt(self._gradient.dot(self._gradient).item())
-        if not math.isfinite(total + norm):
-            self._report("gradient" if math.isfinite(total) else "loss", batch)
+        """Learn from a batch, unless a loss or a gradient is not finite: then nothing changes."""
+        rng = torch.get_rng_state() if self._reports_left else None
+        results = results_of(self.loss, batch)
+        groups = self._differentiate(results)
+        totals = [result.total.item() for result in results.values()]
+        norms = [math.sqrt(group.gradient.dot(group.gradient).item()) for group in groups]
+        if not math.isfinite(sum(totals) + sum(norms)):
+            self._drop("gradient" if math.isfinite(sum(totals)) else "loss", batch, rng)
             return None
-        if norm > self._cfg.max_grad_norm:
-            self._gradient *= self._cfg.max_grad_norm / norm
-        self._adam(self._cfg.lr_at(step))
-        self._streak = 0
-        self._tally.updates += 1
-        self._tally.measure("loss/total", total)
-        self._tally.measure("loss/grad_norm", norm)
+        for group, norm in zip(groups, norms, strict=True):
+            if norm > self._cfg.max_grad_norm:
+                group.gradient *= self._cfg.max_grad_norm / norm
+            group.follow_schedule(step)
+            self._step(group)
+        for scheduler in self._schedulers:
+            scheduler.step()
+
+        result, tally, self._streak = summed(results), self._tally, 0
+        tally.updates += 1
+        tally.measure("loss/total", sum(totals))
+        for name, norm in zip(results, norms, strict=True):
+            tally.measure("loss/grad_norm" if name == MAIN else f"loss/{name}_grad_norm", norm)
         for name, value in result.metrics.items():
-            self._tally.measure(f"loss/{name}", value.item())
+            tally.measure(f"loss/{name}", value.item() if isinstance(value, Tensor) else value)
         return result
 
-    def _differentiate(self, total: Tensor) -> None:
-        """`torch.autograd.grad`, without the checks that are a fifth of a small update."""
-        engine = torch.autograd.Variable._execution_engine
-        found = engine.run_backward(
-            (total,), self._one, False, False, self._parameters, True, False
-        )
-        pairs = zip(found, self._parameters, strict=True)
-        torch._foreach_copy_(
-            self._gradients, [torch.zeros_like(like) if x is None else x for x, like in pairs]
-        )
+    def _differentiate(self, results: dict[str, Result]) -> list[Group]:
+        if not results or not results.keys() <= self.groups.keys():
+            raise RunFailed(
+                f"named_losses gives {list(results)}, and weight_groups has {list(self.groups)}.\n"
+                "Give at least one loss, each under the name of its group."
+            )
+        groups = [self.groups[name] for name in results]
+        for group, result in zip(groups, results.values(), strict=True):
+            if self.hooks:
+                self.hooks("on_before_backward", result.total)
+            gradients_into(group.gradients, result.total, group.parameters, group is not groups[-1])
+            if self.hooks:
+                with group.exposed():
+                    self.hooks("on_after_backward")
+                    for optimizer in group.optimizers:
+                        self.hooks("on_before_optimizer_step", optimizer)
+        return groups
 
-    def _adam(self, lr: float) -> None:
-        """The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs more than it does."""
-        state = self.state
-        torch._fused_adam_(
-            [state["weights"]],
-            [self._gradient],
-            [state["mean"]],
-            [state["variance"]],
-            [],
-            [state["step"].add_(1)],
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=lr,
-            weight_decay=0.0,
-            eps=self._cfg.adam_eps,
-            maximize=False,
-        )
+    def _step(self, group: Group) -> None:
+        if self._stepped is self.weights or isinstance(group.own, FlatAdam):
+            group.step()
+            return
+        self._point_at(self._stepped)
+        group.step()
+        self._point_at(self.weights)
 
-    def _report(self, kind: str, batch: Trajectory) -> None:
+    def _drop(self, kind: str, batch: Trajectory, rng: Tensor | None) -> None:
         self._streak += 1
         event = NanEvent(kind, self._streak)
-        if self._reports_left:
+        if rng is not None:
             self._reports_left -= 1
-            weights = {name: x.clone() for name, x in self.loss.state_dict().items()}
-            event.origin = find_origin(self.loss, batch) or "nothing, when it was run again"
-            event.evidence = {"batch": _copied(vars(batch)), "state_dict": weights}
+            event.origin, event.evidence = gather_evidence(self.loss, batch, rng)
         self._tally.report(event)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        return {name: values for name, values in self.state.items() if name != "weights"}
+    @property
+    def optimizers(self) -> list[Optimizer]:
+        return list(dict.fromkeys(x for group in self.groups.values() for x in group.optimizers))
 
-    def load_state_dict(self, saved: dict[str, Tensor]) -> None:
-        for name, values in saved.items():
-            self.state[name].copy_(values)
+    def adopt(
+        self,
+        optimizers: Sequence[Optimizer],
+        each_update: Sequence[LRScheduler],
+        others: Sequence[LRScheduler],
+    ) -> None:
+        """Step with what a module's `configure_optimizers` gave. Weights that none holds stay."""
+        for group in self.groups.values():
+            mine = set(group.parameters)
+            group.optimizers = [x for x in optimizers if x is group.own or held_by(x) & mine]
+        if idle := [x for x in optimizers if x not in self.optimizers]:
+            raise Refusal(
+                f"configure_optimizers gives a {type(idle[0]).__name__} whose weights no loss "
+                "trains.\nMake them part of the algorithm, and name them in its weight_groups."
+            )
+        own = [group.own for group in self.groups.values()]
+        new = [x for x in (*optimizers, *each_update, *others) if x not in own]
+        self._others |= {f"configured/{number}": x for number, x in enumerate(new)}
+        self._schedulers = each_update
 
+    def move_weights_to(self, flat: Tensor) -> None:
+        """Make `flat` the storage of the algorithm's weights, keeping their values."""
+        self._point_at(flat, keep_values=True)
+        self.weights = flat
+        self.step_instead(flat)
 
-def _copied(part: object) -> object:
-    if isinstance(part, dict):
-        return {name: _copied(inner) for name, inner in part.items()}
-    return part.clone() if isinstance(part, Tensor) else part
+    def step_instead(self, flat: Tensor) -> None:
+        """From now on, apply each update to these weights."""
+        self._stepped = flat
+        for name, group in self.groups.items():
+            if isinstance(group.own, FlatAdam):
+                group.own.weights.data = flat[self._spans[name]]
+
+    def _point_at(self, flat: Tensor, keep_values: bool = False) -> None:
+        for parameter, view in zip(self._parameters, views_of(flat, self._parameters), strict=True):
+            parameter.data = view.copy_(parameter.data) if keep_values else view
+
+    def _span_of(self, weights: list[Tensor]) -> slice | None:
+        """Where a group lies in the buffer, unless it shares weights with an earlier one."""
+        first = next(i for i, x in enumerate(self._parameters) if x is weights[0])
+        if list(map(id, self._parameters[first : first + len(weights)])) != list(map(id, weights)):
+            return None
+        start = sum(x.numel() for x in self._parameters[:first])
+        return slice(start, start + sum(x.numel() for x in weights))
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """The weights that are stepped, and every tensor of the groups' own optimisers."""
+        tensors = {"weights": self._stepped} | self._moments()
+        for name, group in self.groups.items():
+            for number, parameter in enumerate(group.parameters):
+                for key, value in group.own.state.get(parameter, {}).items():
+                    if isinstance(value, Tensor):
+                        tensors[f"{name}/{number}/{key}"] = value
+        return tensors
+
+    def _moments(self) -> dict[str, Tensor]:
+        return {
+            key if name == MAIN else f"{name}/{key}": values
+            for name, group in self.groups.items()
+            if isinstance(group.own, FlatAdam)
+            for key, values in group.own.moments().items()
+        }
+
+    def stateful(self) -> dict[str, Optimizer | LRScheduler]:
+        """Every optimiser and scheduler that has a `state_dict` of PyTorch's."""
+        own = {f"group/{name}": group.own for name, group in self.groups.items()}
+        return {key: x for key, x in own.items() if not isinstance(x, FlatAdam)} | self._others
+
+    def state_dict(self) -> dict[str, Any]:
+        rates = {f"lr/{name}": g.own.param_groups[0]["lr"] for name, g in self.groups.items()}
+        return self._moments() | rates | {k: x.state_dict() for k, x in self.stateful().items()}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for key, values in self._moments().items():
+            values.copy_(saved[key])
+        for name, group in self.groups.items():
+            with contextlib.suppress(KeyError):
+                group.own.param_groups[0]["lr"] = saved[f"lr/{name}"]
+        for key, holder in self.stateful().items():
+            if key in saved:
+                holder.load_state_dict(saved[key])

@@ -1,19 +1,28 @@
 """Schulman et al. (2017), "Proximal Policy Optimization". With a central critic it is MAPPO."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from rlplat.algorithms.actor_critic import ActorCritic
-from rlplat.algorithms.base import Result
-from rlplat.config import PpoConfig
+from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
+from rlplat.algorithms.base import NEXT, NOW, Result
+from rlplat.config.types import Fraction, Positive, PositiveCount
 from rlplat.maths.returns import gae, links
 from rlplat.maths.shapes import masked_mean
-from rlplat.networks.encoders import FieldsEncoder, Part, as_input
 from rlplat.networks.normaliser import Normaliser
 from rlplat.spec import EnvSpec, Trajectory
 
-MOST_VALUES = 2**21
-"""Of a rollout with more, as one of screens is, a normaliser sees evenly spaced observations."""
+
+@dataclass(kw_only=True)
+class PpoConfig(PolicyGradientConfig):
+    batch_size: PositiveCount
+    epochs: PositiveCount
+    clip: Positive
+    gae_lambda: Fraction
+    sequence_length: PositiveCount
+    normalise_rewards: bool
+    normalise_values: bool = False
 
 
 class Ppo(ActorCritic):
@@ -22,23 +31,24 @@ class Ppo(ActorCritic):
     def __init__(self, spec: EnvSpec, cfg: PpoConfig) -> None:
         super().__init__(spec, cfg)
         self.returns = Normaliser(()) if cfg.normalise_rewards else None
-        self._normalised: list[tuple[str, Normaliser]] = []
-        for encoder in list(self.modules()) if cfg.normalise_obs else ():
-            if isinstance(encoder, FieldsEncoder):
-                for key, part in zip(encoder.keys, encoder.parts, strict=True):
-                    if isinstance(part, Part) and part.field.kind in ("vector", "image"):
-                        part.normaliser = Normaliser(part.field.shape)
-                        self._normalised.append((key, part.normaliser))
+        self.value_targets = Normaliser(()) if cfg.normalise_values else None
+        """With it the critic predicts standardised returns, as in Yu et al. (2022), "MAPPO"."""
 
     @torch.no_grad()
     def prepare(self, rollout: Trajectory) -> dict[str, Tensor]:
         """What stays fixed through a rollout's epochs, from the weights that collected it."""
         log_prob, _, values = self.evaluate(rollout)
+        if (scale := self.value_targets) is not None:
+            values = values / scale.precision + scale.mean.float()
         reward = rollout.reward if self.returns is None else self.returns.rescale(rollout.reward)
         linked = links(rollout.valid, rollout.terminated, rollout.truncated)
         gamma, lam = self.cfg.gamma, self.cfg.gae_lambda
-        advantage = gae(reward, values[:-1], values[1:], rollout.terminated, linked, gamma, lam)
-        return {"old_log_prob": log_prob, "advantage": advantage, "target": values[:-1] + advantage}
+        advantage = gae(reward, values[NOW], values[NEXT], rollout.terminated, linked, gamma, lam)
+        target = values[NOW] + advantage
+        if scale is not None:
+            scale.update(target[rollout.valid])
+            target = (target - scale.mean.float()) * scale.precision
+        return {"old_log_prob": log_prob, "advantage": advantage, "target": target}
 
     def forward(self, batch: Trajectory) -> Result:
         fixed, valid = batch.extra or self.prepare(batch), batch.valid
@@ -49,15 +59,8 @@ class Ppo(ActorCritic):
         log_ratio = (log_prob - fixed["old_log_prob"]).where(valid, 0.0)
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - self.cfg.clip, 1 + self.cfg.clip)
-        gain = torch.minimum(ratio * advantage, clipped * advantage)
+        surrogate = torch.minimum(ratio * advantage, clipped * advantage)
 
-        result = self.combine(gain, values[: len(valid)], fixed["target"], entropy, valid)
+        result = self.combine(surrogate, values[: len(valid)], fixed["target"], entropy, valid)
         result.metrics["approx_kl"] = masked_mean((ratio - 1 - log_ratio).detach(), valid)
         return result
-
-    def observe(self, rollout: Trajectory) -> None:
-        """Update the observation normalisers: after the epochs, so that ratios start at 1."""
-        for key, normaliser in self._normalised:
-            field, rows = self.spec.obs[key], rollout.valid.nonzero()
-            rows = rows[:: 1 + len(rows) * field.width // MOST_VALUES]
-            normaliser.update(as_input(field, rollout.obs[key][*rows.T]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,12 @@ from lightning.pytorch import Callback, Trainer
 from rlplat.config import Config
 from rlplat.interrupts import Interrupts
 from rlplat.modules.base import AgentModule
+from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.tracker import Tracker
+
+LOOK_SECONDS = 0.1
+"""Between looks at the run's folder, for a search's request to stop."""
 
 
 @dataclass
@@ -21,16 +26,15 @@ class Run:
     module: AgentModule
     tracker: Tracker
     interrupts: Interrupts
-    latest: dict[str, float]
-    """The last value of each metric."""
+    saved: Checkpoint | None
+    """What it resumes from, until training starts."""
+    _pruned: bool = False
+    _looked: float = 0.0
 
-    @property
     def stop_requested(self) -> bool:
-        return self.interrupts.received is not None or self.folder.pruned.exists()
-
-    def log(self, metrics: dict[str, float]) -> None:
-        self.latest |= metrics
-        self.tracker.log(self.module.tally.steps, self.module.train_seconds, metrics)
+        if time.monotonic() - self._looked > LOOK_SECONDS:
+            self._looked, self._pruned = time.monotonic(), self.folder.pruned.exists()
+        return self.interrupts.received is not None or self._pruned
 
 
 class RunCallback(Callback):

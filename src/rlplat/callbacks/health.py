@@ -43,7 +43,7 @@ class Health(RunCallback):
         if (
             trainer.should_stop
             and self._saver.on_hold
-            and not (tally.updates or self.run.stop_requested)
+            and not (tally.updates or self.run.stop_requested())
         ):
             self._fail(trainer, "loss or gradient", "in every update")
 
@@ -60,7 +60,11 @@ class Health(RunCallback):
         facts = {"step": step, "kind": event.kind, "worker": event.worker, "origin": event.origin}
         report = run.folder.nan_events / f"{self._reports + 1}.json"
         batch = report.with_suffix(".ckpt")
-        header = {"config": self.cfg.to_dict(), "spec": run.module.spec.to_dict(), "report": facts}
+        header = {
+            "config": run.module.saved_settings,
+            "spec": run.module.spec.to_dict(),
+            "report": facts,
+        }
         checkpoints.write(header | (event.evidence or {}), batch)
         atomic.write_json(report, facts | {"replay": f"rlplat.replay_nan({str(batch)!r})"})
         self._reports += 1

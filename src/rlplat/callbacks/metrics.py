@@ -1,4 +1,4 @@
-"""Logs what the tally has gathered, as means since the last entry."""
+"""Has the module `log` what its tally has gathered, as means since the last entry."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 from lightning.pytorch import LightningModule, Trainer
 
 from rlplat.callbacks.base import Run, RunCallback
-
-ENTRIES_A_RUN = 200
-LONGEST_GAP_SECONDS = 10.0
+from rlplat.callbacks.optimizers import overridden
+from rlplat.modules.base import ENTRIES_A_RUN, LONGEST_STEP_SECONDS
+from rlplat.spec import prefixed
 
 
 class Metrics(RunCallback):
@@ -22,29 +22,45 @@ class Metrics(RunCallback):
         self._counts, self._seconds = self.tally.counts(), self.run.module.train_seconds
 
     def after_step(self, trainer: Trainer) -> None:
-        steps = self.tally.steps - self._counts["steps"]
-        seconds = self.run.module.train_seconds - self._seconds
-        due = steps * ENTRIES_A_RUN >= self.cfg.total_steps or seconds >= LONGEST_GAP_SECONDS
-        if due or trainer.should_stop:
-            self._log()
+        module, step = self.run.module, self.tally.steps
+        period = max(1, self.cfg.total_steps // ENTRIES_A_RUN)
+        due = step // period > self._counts["steps"] // period
+        late = module.train_seconds - self._seconds >= LONGEST_STEP_SECONDS
+        if due or late or trainer.should_stop or module.evaluation_due:
+            module.log_exactly(self._take())
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._flush(trainer)  # A later callback has stopped the run.
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
-        self._log()
+        self._flush(trainer)
 
-    def _log(self) -> None:
+    def _flush(self, trainer: Trainer) -> None:
+        if metrics := self._take():
+            for logger in trainer.loggers:
+                logger.log_metrics(metrics, self.tally.steps)
+
+    def _lr(self) -> float:
+        module = self.run.module
+        if overridden(type(module), ["configure_optimizers"]):
+            return float(module.optimiser.optimizers[0].param_groups[0]["lr"])
+        return self.cfg.agent.lr_at(self.tally.steps)
+
+    def _take(self) -> dict[str, float]:
         tally = self.tally
         if tally.counts() == self._counts:
-            return
+            return {}
         seconds = max(self.run.module.train_seconds - self._seconds, 1e-9)
         metrics = {name: total / count for name, (total, count) in tally.sums.items()}
         metrics |= {
             "perf/steps_per_second": (tally.steps - self._counts["steps"]) / seconds,
             "perf/train_seconds": self.run.module.train_seconds,
             "train/updates": tally.updates,
-            "train/lr": self.cfg.agent.lr_at(tally.steps),
+            "train/lr": self._lr(),
             "health/nan_events": tally.nan_events,
             "health/worker_restarts": tally.worker_restarts,
         }
+        metrics |= prefixed("schedule", self.run.module.scheduled.values)
         if tally.finished:
             _, total, length, team, success = np.mean(tally.finished, axis=0).tolist()
             metrics |= {
@@ -57,6 +73,6 @@ class Metrics(RunCallback):
         if self.run.module.spec.multi_agent:
             agent_steps = tally.agent_steps - self._counts["agent_steps"]
             metrics["perf/agent_steps_per_second"] = agent_steps / seconds
-        self.run.log({name: value for name, value in metrics.items() if math.isfinite(value)})
         tally.finished, tally.sums = [], {}
         self._mark()
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}

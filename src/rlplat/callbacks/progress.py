@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import deque
-from collections.abc import Iterator
 
 from lightning.pytorch import LightningModule, Trainer
 from rich import progress
@@ -15,8 +14,8 @@ from rlplat.console import err
 from rlplat.units import format_duration, format_score
 
 LINE_SECONDS = 10.0
-SPEED_WINDOW = 600
-"""The training steps over which speed is averaged: about a minute."""
+SPEED_WINDOW = 50
+"""The training steps over which speed is averaged."""
 
 
 class Progress(RunCallback):
@@ -35,6 +34,7 @@ class Progress(RunCallback):
         self._printed = time.monotonic()
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._trainer = trainer
         if err.is_terminal:
             self._bar.start()
 
@@ -47,11 +47,8 @@ class Progress(RunCallback):
             with contextlib.suppress(OSError):  # A closed pipe is no reason to lose a run.
                 err.print(self._line())
 
-    @contextlib.contextmanager
-    def doing(self, activity: str) -> Iterator[None]:
-        self._draw(activity)
-        yield
-        self._draw()
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._draw("evaluating")
 
     def close(self) -> None:
         if self._bar.live.is_started:
@@ -66,13 +63,15 @@ class Progress(RunCallback):
         (first, began), (step, now) = self._history[0], self._history[-1]
         speed = (step - first) / max(now - began, 1e-9)
         parts = [f"{step:,}/{self.cfg.total_steps:,} steps", f"{speed:,.0f}/s"]
+        latest = self._trainer.callback_metrics
         for label, name in (
             ("return", "train/return"),
             ("length", "train/length"),
             ("eval", "eval/return"),
         ):
-            if name in self.run.latest and (label != "length" or self.run.module.spec.multi_agent):
-                parts.append(f"{label} {format_score(self.run.latest[name])}")
+            if name in latest and (label != "length" or self.run.module.spec.multi_agent):
+                parts.append(f"{label} {format_score(float(latest[name]))}")
+        parts += [f"{k} {format_score(x)}" for k, x in self._trainer.progress_bar_metrics.items()]
         if speed and not activity:
             left = min((self.cfg.total_steps - step) / speed, self.run.module.seconds_left)
             activity = f"{format_duration(max(0, left))} left"

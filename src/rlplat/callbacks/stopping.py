@@ -10,9 +10,12 @@ log = logging.getLogger(__name__)
 
 
 class Stopping(RunCallback):
+    interrupted = False
+
     def after_step(self, trainer: Trainer) -> None:
-        if self.run.stop_requested:
+        if self.run.stop_requested():
             log.info("Stopping, after a checkpoint. Ctrl-C again stops at once.")
-            trainer.should_stop = True
-        elif self.tally.steps >= self.cfg.total_steps or self.run.module.seconds_left <= 0:
+            self.interrupted = trainer.should_stop = True
+            trainer.limit_val_batches = 0
+        elif self.run.module.out_of_budget:
             trainer.should_stop = True

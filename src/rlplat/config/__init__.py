@@ -1,18 +1,7 @@
 """The typed schema, as plain dataclasses. `conf/` holds the values, and says what each means."""
 
-from rlplat.config.agents import (
-    A3cConfig,
-    AgentConfig,
-    AsyncQConfig,
-    DqnConfig,
-    ImpalaConfig,
-    NetworkConfig,
-    PolicyGradientConfig,
-    PpoConfig,
-    QConfig,
-    ReplayConfig,
-    TeamQConfig,
-)
+from rlplat._moved import old_names
+from rlplat.config.agents import AgentConfig, NetworkConfig, OffPolicyConfig, Sampling
 from rlplat.config.envs import (
     AtariConfig,
     BeaconConfig,
@@ -26,25 +15,20 @@ from rlplat.config.run import Config, HardwareConfig
 from rlplat.config.validation import parse
 
 __all__ = [
-    "A3cConfig",
     "AgentConfig",
-    "AsyncQConfig",
     "AtariConfig",
     "BeaconConfig",
     "Config",
-    "DqnConfig",
     "EnvConfig",
     "HardwareConfig",
-    "ImpalaConfig",
     "LibraryConfig",
     "MinAtarConfig",
     "NetworkConfig",
     "NmmoConfig",
-    "PolicyGradientConfig",
-    "PpoConfig",
-    "QConfig",
-    "ReplayConfig",
+    "OffPolicyConfig",
     "RoutingConfig",
-    "TeamQConfig",
+    "Sampling",
     "parse",
 ]
+
+__getattr__ = old_names(__name__)

@@ -1,21 +1,16 @@
-"""The settings of each agent family, and what it can handle."""
+"""The settings that agents share. Each algorithm adds its own, in its own file."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from rlplat.config.types import (
-    Count,
-    Fraction,
-    NonNegative,
-    Positive,
-    PositiveCount,
-    Settings,
-    Target,
-)
+from rlplat._moved import old_names
+from rlplat.config.types import Count, Fraction, Positive, PositiveCount, Settings, Target
 from rlplat.errors import Refusal
+from rlplat.spec import EnvSpec
 
 
-def _ramp(start: float, end: float, step: int, steps: int) -> float:
+def ramp(start: float, end: float, step: int, steps: int) -> float:
+    """A straight line from `start` to `end` over `steps` steps, and level after."""
     return end if step >= steps else start + (end - start) * step / steps
 
 
@@ -52,132 +47,75 @@ class AgentConfig(Settings):
     unroll_length: PositiveCount
     recurrent: bool
     network: NetworkConfig
+    normalise_obs: bool = False
     optimizer: Target | None = None
     schedules: dict[str, Any] = field(default_factory=dict)
 
+    def constants(self) -> set[str]:
+        """The real numbers that no schedule may change, since they are read only once."""
+        return {"adam_eps", "lr_final_fraction", "reward_scale"}
+
+    def check_spaces(self, spec: EnvSpec) -> None:
+        """Raise a `Refusal` if this agent cannot learn in such an environment."""
+        if not self.continuous_actions and any(head.continuous for head in spec.heads.values()):
+            raise Refusal(
+                f"{self.name} chooses among discrete actions, and this environment's are "
+                "continuous.\nTry agent=ppo, mappo, impala or a3c; or sac or td3 if all are."
+            )
+
+    def for_worker(self, worker: int, workers: int) -> Self:
+        """The settings with which one worker of an asynchronous agent acts."""
+        return self
+
+    def decay_at(self, step: int) -> float:
+        """What `lr_decay_steps` has left of every learning rate."""
+        steps = self.lr_decay_steps
+        return ramp(1.0, self.lr_final_fraction, step, steps) if steps else 1.0
+
     def lr_at(self, step: int) -> float:
-        if not self.lr_decay_steps:
-            return self.lr
-        return self.lr * _ramp(1.0, self.lr_final_fraction, step, self.lr_decay_steps)
+        return self.lr if "lr" in self.schedules else self.lr * self.decay_at(step)
+
+
+class Sampling(NamedTuple):
+    """How a batch is drawn from replay."""
+
+    kind: Literal["transitions", "sequences", "episodes"]
+    size: int
+    """The samples in a batch."""
+    steps: int
+    """The steps in a sequence, or the most that a transition stands for."""
+    burn_in: int = 0
+    teams: bool = False
+    """A sample holds a whole team, and not one agent."""
 
 
 @dataclass(kw_only=True)
-class QConfig(AgentConfig):
-    double: bool
-    dueling: bool
-    huber: bool
-    n_step: PositiveCount | None
-    td_lambda: Fraction
-    target_every: PositiveCount
-    epsilon_start: Fraction
-    epsilon_end: Fraction
-    epsilon_steps: Count
-
-    def epsilon_at(self, step: int, end: float | None = None) -> float:
-        end = self.epsilon_end if end is None else end
-        return _ramp(self.epsilon_start, end, step, self.epsilon_steps)
-
-
-@dataclass(kw_only=True)
-class ReplayConfig(QConfig):
+class OffPolicyConfig(AgentConfig):
     batch_size: PositiveCount
     buffer_size: PositiveCount
     learning_starts: Count
     update_every: Positive
     update_unit: Literal["steps", "agent_steps", "episodes"]
-    burn_in: Count
 
     @property
-    def window(self) -> int:
-        """The steps in one sample from replay, without its burn-in."""
-        return self.unroll_length
+    def sampling(self) -> Sampling:
+        return Sampling("transitions", self.batch_size, 1)
+
+    def priority_exponents(self, step: int) -> tuple[float, float] | None:
+        """The exponents alpha and beta of prioritised replay, or None to draw uniformly."""
+        return None
 
     @property
     def smallest_buffer(self) -> int:
-        return 2 * self.num_envs * (self.window + self.burn_in + 4)
+        return 2 * self.num_envs * (self.sampling.steps + self.sampling.burn_in + 4)
 
     def __post_init__(self) -> None:
-        if self.burn_in and not self.recurrent:
-            raise Refusal("agent.burn_in warms up a recurrent state. Set agent.recurrent=true.")
         if self.buffer_size < self.smallest_buffer:
             raise Refusal(
                 f"agent.buffer_size={self.buffer_size} is too small for {self.num_envs} copies and "
-                f"samples of {self.window + self.burn_in} steps.\n"
+                f"samples of {self.sampling.steps + self.sampling.burn_in} steps.\n"
                 f"Try agent.buffer_size={self.smallest_buffer} or more."
             )
 
 
-@dataclass(kw_only=True)
-class DqnConfig(ReplayConfig):
-    prioritised: bool
-    priority_alpha: Fraction
-    priority_beta: Fraction
-
-    @property
-    def window(self) -> int:
-        return self.unroll_length if self.recurrent else self.n_step or self.unroll_length
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.td_lambda != 1 and not self.recurrent:
-            raise Refusal(
-                "agent.td_lambda needs sequences, and dqn replays single transitions.\n"
-                "Use agent.n_step, agent.recurrent=true or agent=iql."
-            )
-
-
-@dataclass(kw_only=True)
-class TeamQConfig(ReplayConfig):
-    mixer: Literal["none", "sum", "monotonic"] | Target
-    mixer_size: PositiveCount
-    replay: Literal["sequences", "episodes"]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.burn_in and self.replay == "episodes":
-            raise Refusal("Whole episodes need no burn-in. Set agent.burn_in=0.")
-
-
-@dataclass(kw_only=True)
-class AsyncQConfig(QConfig):
-    asynchronous = True
-    cpu_only = True
-
-    epsilon_end_max: Fraction
-
-
-@dataclass(kw_only=True)
-class PolicyGradientConfig(AgentConfig):
-    continuous_actions = True
-
-    entropy_coef: NonNegative
-    value_coef: NonNegative
-    critic: Literal["shared", "separate", "central"]
-
-
-@dataclass(kw_only=True)
-class PpoConfig(PolicyGradientConfig):
-    batch_size: PositiveCount
-    epochs: PositiveCount
-    clip: Positive
-    gae_lambda: Fraction
-    sequence_length: PositiveCount
-    normalise_obs: bool
-    normalise_rewards: bool
-
-
-@dataclass(kw_only=True)
-class ImpalaConfig(PolicyGradientConfig):
-    asynchronous = True
-
-    batch_size: PositiveCount
-    max_rho: Positive
-    max_c: Positive
-
-
-@dataclass(kw_only=True)
-class A3cConfig(PolicyGradientConfig):
-    asynchronous = True
-    cpu_only = True
-
-    gae_lambda: Fraction
+__getattr__ = old_names(__name__)

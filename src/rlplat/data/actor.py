@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from rlplat.algorithms.base import Algorithm
 from rlplat.maths import choosing
 from rlplat.maths.actions import ActionDistribution, ByHead
 from rlplat.networks.encoders import FieldsEncoder
@@ -17,6 +21,7 @@ EVERYONE = slice(None)
 FEW_ROWS = 8
 """A second thread gains nothing on so few, and then spins on a core that the simulator needs."""
 Rows = np.ndarray | slice
+Explore = Callable[[Arrays, Arrays, float | None, np.random.Generator], Arrays]
 
 
 def row_layout(network: Network, *lead: int, log_prob: bool = False) -> Layout:
@@ -31,7 +36,7 @@ def row_layout(network: Network, *lead: int, log_prob: bool = False) -> Layout:
 class Actor:
     """Write a view into `row` `[B, N, …]`, and `act` fills in its actions, memory and `log_prob`.
 
-    With `epsilon` None it samples from the policy; else it is ε-greedy.
+    `explore` is an algorithm's. By default it samples for an `epsilon` of None, else is ε-greedy.
     """
 
     def __init__(
@@ -41,9 +46,11 @@ class Actor:
         epsilon: float | None,
         copies: int,
         log_prob: bool = False,
+        explore: Explore | None = None,
     ) -> None:
         self.network, self.rng, self.epsilon = network, rng, epsilon
         self._device, self._heads = next(network.parameters()).device, network.spec.heads
+        self._explore = explore or functools.partial(choosing.explore, self._heads)
         # Only a user's encoder can hold layers, such as dropout, that act differently in training.
         self._modal = not isinstance(network.encoder, FieldsEncoder)
         spec = network.spec
@@ -71,13 +78,7 @@ class Actor:
         scores = self._scores(acting)
         masks = {name: mask[acting] for name, mask in self._masks.items()}
 
-        if self.epsilon is None:
-            action = choosing.sample(heads, scores, masks, rng)
-        else:
-            action = choosing.greedy(heads, scores, masks)
-            if self.epsilon and np.count_nonzero(exploring := rng.random(count) < self.epsilon):
-                for name, anything in choosing.uniform(heads, count, masks, rng).items():
-                    action[name][exploring] = anything[exploring]
+        action = self._explore(scores, masks, self.epsilon, rng)
         for name, chosen in action.items():
             self._actions[name][acting] = chosen
         if "log_prob" in flat:
@@ -115,6 +116,16 @@ class Actor:
                 network.train()
             if alone:
                 torch.set_num_threads(threads)
+
+
+def trained_actor(
+    algorithm: Algorithm, rng: np.random.Generator, greedy: bool, copies: int
+) -> Actor:
+    """For evaluation and saved policies: the best action, or else the algorithm's exploration."""
+    if greedy:
+        return Actor(algorithm.network, rng, 0.0, copies)
+    epsilon = algorithm.exploration(None)
+    return Actor(algorithm.network, rng, epsilon, copies, explore=algorithm.explore)
 
 
 def _tensors(arrays: Arrays) -> ByHead:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.config import OffPolicyConfig
 from rlplat.data.samplers import Sampler, Sequences
 from rlplat.spec import Arrays
 
@@ -57,6 +58,10 @@ class Prioritised(Sampler):
         self._tree = SumTree(self._shape[0] * len(self._per_row))
         self._highest = 1.0
         self._drawn = np.empty(0, np.int64)
+
+    def follow(self, agent: OffPolicyConfig, step: int) -> None:
+        self._inner.follow(agent, step)
+        self._alpha, self._beta = agent.priority_exponents(step) or (self._alpha, self._beta)
 
     def added(self) -> None:
         replay = self.replay

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.config import OffPolicyConfig
 from rlplat.data.batches import Groups
 from rlplat.data.replay import Replay
 from rlplat.errors import RunFailed
@@ -26,6 +27,9 @@ class Sampler(ABC):
 
     def added(self) -> None:  # noqa: B027
         """Called after each row is appended."""
+
+    def follow(self, agent: OffPolicyConfig, step: int) -> None:  # noqa: B027
+        """Called before each draw, to take up settings that have moved."""
 
     def learnt(self, errors: Any) -> None:  # noqa: B027
         """Called with the tensor of errors `[T, size, …]` of the batch last drawn."""
@@ -83,6 +87,9 @@ class Transitions(Sequences):
     ) -> None:
         super().__init__(replay, groups, rng, steps)
         self.gamma = gamma
+
+    def follow(self, agent: OffPolicyConfig, step: int) -> None:
+        self.gamma = agent.gamma
 
     def read(self, times: np.ndarray, copies: np.ndarray, chosen: np.ndarray) -> Arrays:
         replay = self.replay

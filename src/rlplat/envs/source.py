@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import time
 import traceback
@@ -28,7 +29,7 @@ SLOW_STEP_SECONDS = 2e-3
 class EnvSource:
     cfg: EnvConfig
     spec: EnvSpec
-    make: Callable[..., Any]
+    make: Callable[..., Any] | None
     vectorised: bool
     """The library steps many copies by itself, on threads."""
     memory: int
@@ -36,6 +37,11 @@ class EnvSource:
     step_seconds: float = 0.0
     max_steps: int | None = None
     """For a library that steps its own copies, since only it can cut their episodes short."""
+
+    @classmethod
+    def unopened(cls, cfg: EnvConfig, spec: EnvSpec) -> EnvSource:
+        """From a saved spec. The simulator is not needed until a copy is asked for."""
+        return cls(cfg, spec, None, False, 0)
 
     @property
     def slow(self) -> bool:
@@ -55,6 +61,9 @@ class EnvSource:
 
     def open(self, purpose: Purpose, seed: int, frame: Arrays, first: int = 0) -> VectorEnv:
         """The copies from number `first` on, as many as `frame` has rows, in this process."""
+        if self.make is None:
+            probed = dataclasses.replace(probe(self.cfg), max_steps=self.max_steps)
+            return probed.open(purpose, seed, frame, first)
         if self.vectorised:
             envs: VectorEnv = self.make(purpose, seed, frame, first, self.max_steps)
             return envs

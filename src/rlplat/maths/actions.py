@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rlplat._moved import old_names
 from rlplat.spec import Head
@@ -109,6 +110,13 @@ class ActionDistribution(NamedTuple):
                 part = part.where(torch.isin(function, function.new_tensor(head.used_by)), 0.0)
             terms.append(part)
         return sum(terms[1:], terms[0])
+
+
+def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """`tanh(mean + std * noise)`, and the log-density of each of its entries."""
+    raw = mean + log_std.exp() * noise
+    log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))  # of tanh, and never -inf
+    return raw.tanh(), -0.5 * noise.square() - log_std - _HALF_LOG_TAU - log_slope
 
 
 def _pick(scores: Tensor, index: Tensor) -> Tensor:

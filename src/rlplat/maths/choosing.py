@@ -39,10 +39,30 @@ def sample(
 
 
 def uniform(heads: dict[str, Head], rows: int, masks: Arrays, rng: np.random.Generator) -> Arrays:
-    """Any legal option of each discrete head, with equal chances."""
+    """Any legal option of each head, or any numbers in [-1, 1], with equal chances."""
     return {
-        name: _best(rng.random((rows, head.size)), masks.get(name)) for name, head in heads.items()
+        name: 2 * rng.random((rows, head.size)) - 1
+        if head.continuous
+        else _best(rng.random((rows, head.size)), masks.get(name))
+        for name, head in heads.items()
     }
+
+
+def explore(
+    heads: dict[str, Head],
+    scores: Arrays,
+    masks: Arrays,
+    epsilon: float | None,
+    rng: np.random.Generator,
+) -> Arrays:
+    """ε-greedy, or with no ε a sample."""
+    if epsilon is None:
+        return sample(heads, scores, masks, rng)
+    action, rows = greedy(heads, scores, masks), len(next(iter(scores.values())))
+    if epsilon and np.count_nonzero(exploring := rng.random(rows) < epsilon):
+        for name, anything in uniform(heads, rows, masks, rng).items():
+            action[name][exploring] = anything[exploring]
+    return action
 
 
 def _best(scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.impala import Impala
-from rlplat.config import Config, ImpalaConfig
+from rlplat.algorithms.impala import Impala, ImpalaConfig
+from rlplat.config import Config
 from rlplat.data.actor import row_layout
 from rlplat.data.batches import Groups, as_trajectory, sequences
 from rlplat.modules.asynchronous import AsynchronousModule
@@ -45,7 +45,7 @@ class ActorLearnerModule(AsynchronousModule):
         self._waiting: Arrays = {}
         """Sequences that do not yet fill a batch, and the version of the weights behind each."""
         for worker in range(self.pool.size):
-            self.pool.send(worker, "fill")
+            self.pool.send(worker, "fill", self.tally.steps)
 
     def cycle(self) -> None:
         worker, answer = self.pool.receive()
@@ -58,7 +58,8 @@ class ActorLearnerModule(AsynchronousModule):
                 name: np.concatenate([self._waiting[name], x], axis=1) if self._waiting else x
                 for name, x in fresh.items()
             }
-        self.pool.send(worker, "fill")  # The slot has been copied out, so its actor can go on.
+        # The slot has been copied out, so its actor can go on.
+        self.pool.send(worker, "fill", self.tally.steps)
         while self._waiting and self._waiting["valid"].shape[1] >= self.loss.cfg.batch_size:
             self._learn(self.loss.cfg.batch_size)
 
@@ -69,5 +70,7 @@ class ActorLearnerModule(AsynchronousModule):
         self.tally.measure(
             "train/policy_lag", self.tally.updates - float(batch.pop("version").mean())
         )
-        if self.optimiser.update(as_trajectory(batch, self.place), self.tally.steps):
+        rollout = as_trajectory(batch, self.place)
+        if self.learn_from(rollout, self.tally.steps):
+            self.loss.observe(rollout)
             self._weights.publish(self.tally.updates)

@@ -11,7 +11,7 @@ from typing import Any
 
 from rlplat.modules.base import AgentModule
 from rlplat.seeding import Stream, derive
-from rlplat.spec import Arrays
+from rlplat.spec import Arrays, Layout
 from rlplat.workers.pool import open_pool
 from rlplat.workers.rollout_worker import Assignment
 
@@ -22,15 +22,16 @@ class AsynchronousModule(AgentModule):
     worker: Callable[[Assignment, Arrays], Any]
     """The service that each worker runs."""
 
+    def shared_layout(self) -> Layout:
+        return self.needs(self.cfg, self.loss).shared
+
     def share(self, arrays: Arrays) -> None:
         """Fill the arena, before any worker reads it."""
         raise NotImplementedError
 
     def start(self) -> None:
         cfg, starts = self.cfg, itertools.count()
-        self.pool = open_pool(
-            cfg, cfg.hardware.workers, self.needs(cfg, self.loss).shared, self.tally
-        )
+        self.pool = open_pool(cfg, cfg.hardware.workers, self.shared_layout(), self.tally)
         self.resources.callback(self.pool.close)
         self.share(self.pool.arrays)
 

@@ -1,27 +1,45 @@
-"""What every agent family shares: its loss, its optimiser, its counts, and the training step."""
+"""What every family of agents shares: its algorithm, its learner, and Lightning's two steps."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from lightning.pytorch import LightningModule
 
-from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.base import Algorithm, Result, build_algorithm
 from rlplat.algorithms.learner import Learner
 from rlplat.config import Config
+from rlplat.config.schedules import Schedules
 from rlplat.envs.source import EnvSource
+from rlplat.errors import Refusal
+from rlplat.imports import load_class
 from rlplat.seeding import Stream, derive
-from rlplat.spec import Layout
+from rlplat.spec import EnvSpec, Layout, Trajectory
+from rlplat.storage import checkpoints
 from rlplat.storage.checkpoints import Checkpoint
+from rlplat.storage.folder import RunFolder
+from rlplat.storage.weights import load_weights
 from rlplat.tally import Tally
+from rlplat.workers.evaluation import Stopped, evaluate
 
 STEP_SECONDS = 0.1
-"""How long a training step goes on, so that Lightning's own work is spread thin."""
+"""How often a long piece of work looks up, to see if the run should stop."""
+ENTRIES_A_RUN = 200
+MOST_STEPS = 1000
+"""In a training step: enough that Lightning's own work is spread thin."""
+LONGEST_STEP_SECONDS = 10.0
+EVAL_METRICS = {
+    "return_mean": "eval/return",
+    "length_mean": "eval/length",
+    "team_return_mean": "eval/team_return",
+    "success_rate": "eval/success_rate",
+}
 
 
 class Needs(NamedTuple):
@@ -39,13 +57,16 @@ class Needs(NamedTuple):
 class AgentModule(LightningModule):
     """A subclass says how it collects and when it updates, in `cycle`.
 
-    Callbacks act only between cycles, so how cycles fall into training steps changes no result.
+    A training step is some cycles, an epoch runs up to an evaluation, and evaluation is
+    validation. Callbacks act only between cycles, when a checkpoint is consistent.
     """
 
     def __init__(self, cfg: Config, source: EnvSource) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.cfg, self.source, self.spec = cfg, source, source.spec
+        self.saved_settings = cfg.to_dict()
+        """As the run began: schedules go on to change `cfg.agent`."""
         self.place = torch.device(cfg.hardware.device)
         self.tally = Tally()
         self.train_seconds = 0.0
@@ -54,10 +75,19 @@ class AgentModule(LightningModule):
         self.optimiser = Learner(self.loss, cfg, self.tally)
         self.resources = contextlib.ExitStack()
         """Closed when the run ends, however it ends."""
+        self.evaluations, self.evaluated_at = 0, 0
+        self.evaluation: dict[str, Any] | None = None
+        """The latest that this process has made."""
+        self.stop_requested: Callable[[], bool] = lambda: False
 
     @classmethod
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
         raise NotImplementedError
+
+    @classmethod
+    def trial_batch(cls, loss: Algorithm, rollout: Trajectory) -> Trajectory:
+        """A batch like those that `cycle` learns from, for the preflight's trial update."""
+        return rollout
 
     def start(self) -> None:
         """Allocate, and start workers. On a resume, weights and counts are already restored."""
@@ -68,26 +98,78 @@ class AgentModule(LightningModule):
         raise NotImplementedError
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
-        """What a resume needs beyond weights, optimiser and counts: tensors and plain data."""
+        """What a resume needs beyond weights, optimisers and counts: tensors and plain data."""
         return {}
 
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         """Called after `start`, with what `save_progress` gave."""
 
+    def learn_from(self, batch: Trajectory, step: int) -> Result | None:
+        """One update at the rates of `step`, and what follows it. None if it was dropped."""
+        result = self.optimiser.update(batch, step)
+        if result is not None:
+            self.loss.after_update(self.tally.updates)
+        return result
+
     def training_step(self, tick: int) -> None:
-        tally, pause, began = self.tally, self.next_pause(), time.perf_counter()
-        seconds = min(STEP_SECONDS, self.seconds_left)
+        tally, began = self.tally, time.perf_counter()
+        stride = max(1, min(MOST_STEPS, self.cfg.total_steps // ENTRIES_A_RUN))
+        end = min(self.next_pause(), (tally.steps // stride + 1) * stride)
+        deadline = began + min(LONGEST_STEP_SECONDS, self.seconds_left)
+        if self.evaluation_due:  # The run was saved just before it, and is now resumed.
+            return
         try:
-            while tally.steps < pause and time.perf_counter() - began < seconds:
+            while (
+                tally.steps < end and time.perf_counter() < deadline and not self.stop_requested()
+            ):
+                self.scheduled.apply(tally.steps)
                 self.cycle()
                 if tally.events:
                     break
         finally:
             self.train_seconds += time.perf_counter() - began
+        self.scheduled.apply(tally.steps)
+
+    def validation_step(self, tick: int) -> None:
+        result = self.evaluate()
+        self.log_exactly({name: result[key] for key, name in EVAL_METRICS.items() if key in result})
+
+    def evaluate(self) -> dict[str, Any]:
+        """Plays `eval.episodes` episodes, and returns what `summary.json` holds under `eval`."""
+
+        def watch(_envs: object) -> None:
+            if self.stop_requested():
+                raise Stopped
+
+        result: dict[str, Any] = {"episodes": 0}
+        if self.cfg.eval.episodes:
+            with torch.random.fork_rng(devices=[]):
+                result = evaluate(self.cfg, self.source, self.loss, watch, restarts=self.tally)
+        self.evaluation, self.evaluated_at = result, self.tally.steps
+        self.evaluations += 1
+        return result
+
+    def log_exactly(self, metrics: dict[str, float]) -> None:
+        """`log` would round a Python number to float32."""
+        for name, value in metrics.items():
+            self.log(name, torch.tensor(value, dtype=torch.float64), batch_size=1)
+
+    def configure_optimizers(self) -> Any:
+        """The algorithm's own. Those of a subclass take their place, and the learner steps them."""
+        return self.optimiser.optimizers
 
     @property
     def seconds_left(self) -> float:
         return (self.cfg.max_time or math.inf) - self.train_seconds
+
+    @property
+    def out_of_budget(self) -> bool:
+        return self.tally.steps >= self.cfg.total_steps or self.seconds_left <= 0
+
+    @property
+    def evaluation_due(self) -> bool:
+        period = self.cfg.eval.every
+        return bool(period and self.tally.steps // period > self.evaluated_at // period)
 
     def next_pause(self) -> int:
         """The step at which the run next evaluates, saves or ends."""
@@ -95,11 +177,8 @@ class AgentModule(LightningModule):
         periods = filter(None, (cfg.eval.every, cfg.checkpoint.every))
         return min([cfg.total_steps, *((step // period + 1) * period for period in periods)])
 
-    def configure_optimizers(self) -> None:
-        """None for Lightning to hold: `Learner` also has to run in workers, without it."""
-
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        checkpoint["config"], checkpoint["spec"] = self.cfg.to_dict(), self.spec.to_dict()
+        checkpoint["config"], checkpoint["spec"] = self.saved_settings, self.spec.to_dict()
         checkpoint["counts"], checkpoint["train_seconds"] = self.tally.counts(), self.train_seconds
 
     def training_state(self, replay_folder: Path) -> Checkpoint:
@@ -109,19 +188,50 @@ class AgentModule(LightningModule):
             "replay_files": progress.pop("replay_files", []),
             "progress": progress,
             "optimiser": self.optimiser.state_dict(),
+            "evaluations": [self.evaluations, self.evaluated_at],
             "torch_rng": torch.get_rng_state(),
         }
 
     def begin(self, saved: Checkpoint | None, replay_folder: Path) -> None:
         """Get ready to train, from nothing or from a checkpoint."""
         torch.manual_seed(derive(self.cfg.seed, Stream.WEIGHTS, 1))
-        if saved is None:
-            self.start()
-            return
-        self.load_state_dict(saved["state_dict"])
-        self.optimiser.load_state_dict(saved["optimiser"])
+        self.scheduled = Schedules(self.cfg.agent)
+        if saved is not None:
+            self._take_up(saved)
+            self.optimiser.load_state_dict(saved["optimiser"])
+            self.evaluations, self.evaluated_at = saved.get("evaluations", (0, self.tally.steps))
+        self.scheduled.apply(self.tally.steps)
+        self.start()
+        if saved is not None:
+            self.load_progress(saved["progress"], replay_folder)
+            torch.set_rng_state(saved["torch_rng"])
+
+    def _take_up(self, saved: Checkpoint, strict: bool = True) -> None:
+        load_weights(self, saved, strict=strict)
         self.train_seconds = saved["train_seconds"]
         vars(self.tally).update(saved["counts"])
-        self.start()
-        self.load_progress(saved["progress"], replay_folder)
-        torch.set_rng_state(saved["torch_rng"])
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: Path | str,
+        map_location: torch.device | str | None = None,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
+    ) -> Self:
+        """The run's own kind of module, with its weights and counts, and no environment open.
+
+        It is on `map_location`, or else the CPU. A checkpoint is only ever read as weights.
+        """
+        path = Path(checkpoint_path)
+        saved = checkpoints.read(path)
+        cfg = RunFolder.around(path).adopt(saved["config"])
+        cfg.hardware.device = str(torch.device(map_location or "cpu"))
+        kind = load_class(cfg.agent.module, AgentModule, "agent.module")
+        if not (issubclass(kind, cls) or issubclass(cls, kind)):
+            raise Refusal(f"{path} is of {kind.__name__}. Load it with that, or with AgentModule.")
+        source = EnvSource.unopened(cfg.env, EnvSpec.from_dict(saved["spec"]))
+        module = (kind if issubclass(kind, cls) else cls)(cfg, source)
+        module._take_up(saved, strict is not False)
+        module.on_load_checkpoint(saved)
+        return module

@@ -1,4 +1,4 @@
-"""Agents whose workers update shared weights themselves, without a lock."""
+"""Hogwild: workers that update shared weights themselves, without a lock."""
 
 from __future__ import annotations
 
@@ -9,13 +9,17 @@ from rlplat.config import Config
 from rlplat.data.actor import row_layout
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import STEP_SECONDS, Needs
-from rlplat.spec import Arrays, size_of
-from rlplat.workers.hogwild import HogwildWorker, hogwild_layout, share
+from rlplat.spec import Arrays, Layout, size_of
+from rlplat.workers.hogwild import HogwildWorker, hogwild_layout, share, shared_tensors
 from rlplat.workers.pool import LOST
+from rlplat.workers.rollout_worker import tensor_layout
 
 
 class HogwildModule(AsynchronousModule):
-    """A cycle grants every worker a quota. When all are spent, nothing is writing the weights."""
+    """A cycle grants every worker a quota. When all are spent, nothing is writing the weights.
+
+    `after_update` is called only then, so a target never changes under a worker's feet.
+    """
 
     worker = HogwildWorker
 
@@ -25,15 +29,19 @@ class HogwildModule(AsynchronousModule):
         rows = lead[0] * lead[1] * len(loss.spec.agents)
         return Needs(rows, hogwild_layout(loss), size_of(row_layout(loss.network, *lead)))
 
+    def shared_layout(self) -> Layout:
+        return tensor_layout(shared_tensors(self.optimiser))
+
     def share(self, arrays: Arrays) -> None:
         share(self.optimiser, arrays, owner=True)
 
     def update_quota(self) -> int:
         """The updates that all workers together may make in the next cycle."""
-        return sys.maxsize
+        period = self.loss.target_period
+        return period - self.tally.updates % period if period else sys.maxsize
 
     def cycle(self) -> None:
-        pool, step = self.pool, self.tally.steps
+        pool, step, before = self.pool, self.tally.steps, self.tally.updates
         steps, updates = (
             -(-n // pool.size) for n in (self.next_pause() - step, self.update_quota())
         )
@@ -42,3 +50,5 @@ class HogwildModule(AsynchronousModule):
         for worker, tally in enumerate(pool.gather()):
             if tally is not LOST:
                 self.tally.add(tally, worker)
+        for update in range(before, self.tally.updates):
+            self.loss.after_update(update + 1)

@@ -1,4 +1,4 @@
-"""Q-learning from replay: one step of every copy, and the updates that it has earned."""
+"""Learning from replay: one step of every environment, and the updates that it has earned."""
 
 from __future__ import annotations
 
@@ -6,34 +6,49 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.dqn import QLearning
-from rlplat.config import Config, ReplayConfig
+from rlplat.config import Config, OffPolicyConfig
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import as_trajectory
+from rlplat.data.batches import Groups, as_trajectory
+from rlplat.data.priorities import Prioritised
 from rlplat.data.replay import Replay, replay_layout
-from rlplat.data.samplers import Sampler
+from rlplat.data.samplers import Episodes, Sampler, Sequences, Transitions
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
 from rlplat.spec import Layout, size_of
 
+TYPICAL_EPISODE = 100
+"""Steps. Only for the memory plan, which is made before any episode has been seen."""
+
 
 class OffPolicyModule(SynchronousModule):
-    """A subclass chooses how batches are drawn."""
-
-    loss: QLearning
+    """The agent's settings say how batches are drawn, in `sampling`."""
 
     @classmethod
     def batch_shape(cls, agent: Any, loss: Algorithm) -> tuple[int, int, int]:
         """Rows, columns and agents of a batch."""
-        raise NotImplementedError
+        kind, size, steps, burn_in, teams = agent.sampling
+        steps = {"transitions": 1, "episodes": TYPICAL_EPISODE}.get(kind, burn_in + steps)
+        return steps + 1, size, loss.spec.team_size if teams else 1
 
     def build_sampler(self) -> Sampler:
-        raise NotImplementedError
+        kind, _, steps, burn_in, teams = self.agent.sampling
+        common = (self.replay, Groups.of(self.spec, teams), self.rng)
+        if kind == "episodes":
+            return Episodes(*common)
+        if kind == "sequences":
+            sampler = Sequences(*common, steps, burn_in)
+        else:
+            sampler = Transitions(*common, steps, self.agent.gamma)
+        exponents = self.agent.priority_exponents(self.tally.steps)
+        return Prioritised(sampler, *exponents) if exponents else sampler
 
     @classmethod
     def stored(cls, agent: Any, loss: Algorithm) -> Layout:
-        return row_layout(loss.network, agent.buffer_size // agent.num_envs, agent.num_envs)
+        layout = row_layout(loss.network, agent.buffer_size // agent.num_envs, agent.num_envs)
+        if agent.sampling.kind == "episodes":
+            layout.pop("hidden", None)  # An episode starts from no memory.
+        return layout
 
     @classmethod
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
@@ -46,7 +61,7 @@ class OffPolicyModule(SynchronousModule):
 
     def start(self) -> None:
         super().start()
-        assert isinstance(self.cfg.agent, ReplayConfig)
+        assert isinstance(self.cfg.agent, OffPolicyConfig)
         self.agent = self.cfg.agent
         self.replay = Replay(self.spec, self.stored(self.agent, self.loss))
         self.sampler = self.build_sampler()
@@ -56,7 +71,7 @@ class OffPolicyModule(SynchronousModule):
 
     def cycle(self) -> None:
         agent, tally = self.agent, self.tally
-        self.collector.actor.epsilon = agent.epsilon_at(tally.steps)
+        self.collector.actor.epsilon = self.loss.exploration(tally.steps)
         self.collector.begin()
         earned = getattr(tally, agent.update_unit)
         if tally.steps < agent.learning_starts:
@@ -64,18 +79,25 @@ class OffPolicyModule(SynchronousModule):
         while earned - self._paid >= agent.update_every:  # while workers step the environments
             self._paid += agent.update_every
             self._learn()
-        self.replay.append(self.collector.finish())
+        row = self.collector.finish()
+        self.replay.append(row)
         self.sampler.added()
+        if self.loss.observes:
+            rows = {name: values[None] for name, values in row.items()}
+            self.loss.observe(as_trajectory(rows, self.place, successor=False))
 
     def _learn(self) -> None:
+        step = self.tally.steps
+        self.sampler.follow(self.agent, step)
         batch = self.sampler.sample(self._batch_size)
-        result = batch and self.optimiser.update(as_trajectory(batch, self.place), self.tally.steps)
+        result = batch and self.learn_from(as_trajectory(batch, self.place), step)
         if not result:
             return
         self.sampler.learnt(result.errors)
-        self.tally.measure("train/epsilon", self.collector.actor.epsilon or 0.0)
-        if self.tally.updates % self.agent.target_every == 0:
-            self.loss.update_target()
+        if (epsilon := self.collector.actor.epsilon) is not None:
+            self.tally.measure("train/epsilon", epsilon)
+        if exponents := self.agent.priority_exponents(step):
+            self.tally.measure("train/priority_beta", exponents[1])
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
         return super().save_progress(replay_folder) | {

@@ -1,23 +1,23 @@
-"""PPO and MAPPO: a rollout, then epochs of minibatches over it."""
+"""On-policy learning: a rollout, then epochs of minibatches over it."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.ppo import Ppo
-from rlplat.config import Config, PpoConfig
+from rlplat.algorithms.base import NOW, Algorithm
+from rlplat.algorithms.ppo import Ppo, PpoConfig
+from rlplat.config import Config
 from rlplat.data.actor import row_layout, to_device
 from rlplat.data.batches import Groups, as_trajectory, by_team, gather
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
-from rlplat.networks.team_state import team_state
-from rlplat.spec import Arrays, Layout, allocate, size_of
+from rlplat.spec import Arrays, Layout, Trajectory, allocate, size_of
 
 
 def _rollout_layout(cfg: Config, loss: Algorithm) -> Layout:
@@ -39,6 +39,17 @@ class OnPolicyModule(SynchronousModule):
             rollout=size_of(_rollout_layout(cfg, loss)),
         )
 
+    @classmethod
+    def trial_batch(cls, loss: Algorithm, rollout: Trajectory) -> Trajectory:
+        if cls.cycle is not OnPolicyModule.cycle:
+            return rollout
+        obs, mask = ({k: x[NOW] for k, x in part.items()} for part in (rollout.obs, rollout.mask))
+        state = None if rollout.state is None else rollout.state[NOW]
+        alive, first, extra = rollout.alive[NOW], rollout.first[NOW], loss.prepare(rollout)
+        return dataclasses.replace(
+            rollout, obs=obs, mask=mask, state=state, alive=alive, first=first, extra=extra
+        )
+
     def start(self) -> None:
         super().start()
         self.agent = self.loss.cfg
@@ -47,6 +58,7 @@ class OnPolicyModule(SynchronousModule):
 
     def cycle(self) -> None:
         step, rows = self.tally.steps, self._rows
+        self.collector.actor.epsilon = self.loss.exploration(step)
         self.collector.unroll(rows)
         self._track_returns(rows)
         needs_own_state = self.loss.uses_state and not self.spec.state_size
@@ -54,13 +66,13 @@ class OnPolicyModule(SynchronousModule):
             rows = by_team(rows, Groups.of(self.spec, teams=True))
         rollout = as_trajectory(rows, self.place)
         if needs_own_state:
-            rows["state"] = team_state(self.spec, rollout).cpu().numpy()
+            rows["state"] = self.loss.joint_state(rollout).cpu().numpy()
 
         steps = {name: x[:-1] for name, x in rows.items()}
         for name, values in self.loss.prepare(rollout).items():
             steps[f"extra/{name}"] = values.cpu().numpy()
         for batch in self._minibatches(steps):
-            self.optimiser.update(as_trajectory(batch, self.place, successor=False), step)
+            self.learn_from(as_trajectory(batch, self.place, successor=False), step)
         self.loss.observe(rollout)
 
     def _minibatches(self, steps: Arrays) -> Iterator[Arrays]:

@@ -19,7 +19,8 @@ class SynchronousModule(AgentModule):
         cfg, copies = self.cfg, self.cfg.agent.num_envs
         envs = open_envs(cfg, self.source, "train", cfg.seed, copies, self.tally)
         self.resources.callback(envs.close)
-        actor = Actor(self.loss.network, generator(cfg.seed, Stream.ACTIONS), None, copies)
+        rng = generator(cfg.seed, Stream.ACTIONS)
+        actor = Actor(self.loss.network, rng, None, copies, explore=self.loss.explore)
         self.collector = Collector(cfg, envs, actor, self.tally)
         self.rng = generator(cfg.seed, Stream.BATCHES)
 

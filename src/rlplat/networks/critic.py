@@ -1,4 +1,6 @@
-"""A value network that shares no weights with the actor."""
+"""Value networks that share no weights with the actor."""
+
+import dataclasses
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +8,7 @@ from torch import Tensor, nn
 from rlplat.config import AgentConfig
 from rlplat.networks.dense import mlp
 from rlplat.networks.network import Living, Torso
-from rlplat.networks.team_state import team_state
+from rlplat.networks.team_state import TeamState
 from rlplat.spec import EnvSpec, Trajectory
 
 
@@ -14,8 +16,8 @@ class Critic(Torso):
     """Sees the agent's observation, the actor's memory if any, and if central the state too."""
 
     def __init__(self, spec: EnvSpec, cfg: AgentConfig, state_width: int) -> None:
-        super().__init__(spec, cfg.network)
-        self._spec = spec
+        super().__init__(spec, cfg.network, cfg.normalise_obs)
+        self.team_state = TeamState(spec, cfg.normalise_obs and bool(state_width))
         width, activation = self.encoder.width, cfg.network.activation
         self.state_layer = mlp([state_width, width], activation) if state_width else None
         context = (width if state_width else 0) + (cfg.network.core_size if cfg.recurrent else 0)
@@ -28,7 +30,27 @@ class Critic(Torso):
         if memory is not None:
             parts.append(living.pack(memory.detach()))
         if self.state_layer is not None:
-            state = self.state_layer(team_state(self._spec, batch)).unsqueeze(2)
+            state = self.state_layer(self.team_state(batch)).unsqueeze(2)
             parts.append(living.pack(state.expand(*batch.alive.shape, -1)))
         features = self.top(torch.cat(parts, -1)) if len(parts) > 1 else parts[0]
         return living.spread(self.value(features)[:, 0])
+
+
+class ActionCritics(Torso):
+    """Several Q-functions of continuous actions. They share an encoder, and no hidden layer."""
+
+    def __init__(self, spec: EnvSpec, cfg: AgentConfig, count: int) -> None:
+        network = cfg.network
+        # Actions join before the hidden layers, which the default encoder would apply first.
+        below = network if network.encoder else dataclasses.replace(network, hidden=[])
+        super().__init__(spec, below, cfg.normalise_obs)
+        widths = [self.encoder.width + sum(x.size for x in spec.heads.values()), *network.hidden]
+        self.members = nn.ModuleList(
+            mlp(widths, network.activation).append(nn.Linear(widths[-1], 1)) for _ in range(count)
+        )
+
+    def forward(self, features: Tensor, action: Tensor, count: int | None = None) -> Tensor:
+        """`[count, T, B, N]`, from `features` and every head's action side by side."""
+        inputs = torch.cat([features, action], -1).flatten(0, -2)
+        values = torch.stack([member(inputs) for member in list(self.members)[:count]])
+        return values.reshape(-1, *action.shape[:-1])

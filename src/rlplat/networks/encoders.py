@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from rlplat.config import NetworkConfig
 from rlplat.networks.dense import mlp
-from rlplat.networks.normaliser import Normaliser
 from rlplat.spec import EnvSpec, Field
 
 NATURE_MIN_SIDE = 36
@@ -44,7 +43,7 @@ def is_large_image(field: Field) -> bool:
 class Encoder(nn.Module):
     """The base of every encoder, yours included (`agent.network.encoder`).
 
-    `forward` takes the observations `[rows, …]` of living agents, in their stored types. It
+    `forward` takes the observations `[rows, …]` of living agents, as `spec` describes them. It
     returns features `[rows, width]` and, for each field that a head points at, an embedding
     `[rows, options, EMBEDDING]`.
     """
@@ -86,14 +85,9 @@ class Part(nn.Module):
     def __init__(self, field: Field) -> None:
         super().__init__()
         self.field, self.width = field, field.width
-        self.normaliser: Normaliser | None = None
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor | None]:
-        return self._input(values).flatten(1), None
-
-    def _input(self, values: Tensor) -> Tensor:
-        floats = as_input(self.field, values)
-        return floats if self.normaliser is None else self.normaliser(floats)
+        return as_input(self.field, values).flatten(1), None
 
 
 class Convolutions(Part):
@@ -122,10 +116,10 @@ class Convolutions(Part):
     def _convolve(self, values: Tensor, on_cpu: bool) -> Tensor:
         first: Any
         first, *rest = self.layers
-        if on_cpu and self._in_blocks and len(values) >= BLOCK and self.normaliser is None:
+        if on_cpu and self._in_blocks and len(values) >= BLOCK:
             maps = _convolve_blocks(values, first.weight * self.field.scale, first.bias)
         else:
-            maps = first(self._input(values).contiguous(memory_format=torch.channels_last))
+            maps = first(as_input(self.field, values).contiguous(memory_format=torch.channels_last))
         for layer in rest:
             maps = layer(maps)
         return maps.permute(0, 2, 3, 1).flatten(1, 2)

@@ -6,17 +6,32 @@ from torch.nn import functional
 from rlplat.networks.dense import mlp
 
 
-class SumMixer(nn.Module):
+class Mixer(nn.Module):
+    """The base of every mixer, yours included (`agent.mixer`).
+
+    `forward` takes each member's value and whether it is present, both `[T, B, members]`, and the
+    state `[T, B, state_width]`, which is None unless `uses_state`.
+    """
+
+    uses_state = True
+
+    def __init__(self, members: int = 0, state_width: int = 0) -> None:
+        super().__init__()
+
+
+class SumMixer(Mixer):
     """Sunehag et al. (2018), "Value-Decomposition Networks"."""
+
+    uses_state = False
 
     def forward(self, values: Tensor, present: Tensor, state: Tensor | None) -> Tensor:
         return values.where(present, 0.0).sum(-1)
 
 
-class MonotonicMixer(nn.Module):
+class MonotonicMixer(Mixer):
     """Rashid et al. (2018), "QMIX": a network whose weights the state sets, and keeps positive."""
 
-    def __init__(self, members: int, state_width: int, size: int) -> None:
+    def __init__(self, members: int, state_width: int, size: int = 32) -> None:
         super().__init__()
 
         def hypernetwork(outputs: int) -> nn.Module:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,14 @@ from rlplat.maths.actions import ActionDistribution
 from rlplat.networks.cores import Core
 from rlplat.networks.encoders import Encoded, Encoder, FieldsEncoder
 from rlplat.networks.heads import build_head
+from rlplat.networks.normaliser import Observations
+from rlplat.networks.parts import build_part
 from rlplat.networks.shortcut import Shortcut
-from rlplat.spec import EnvSpec, Trajectory
+from rlplat.spec import EnvSpec, Head, Trajectory
 
 EVERY_ROW = slice(None)
+HeadBuilder = Callable[[EnvSpec, Head, int], nn.Module]
+"""From the spec, one of its heads and the width of the features, to that head's layers."""
 
 
 class Output(NamedTuple):
@@ -53,19 +58,31 @@ class Living:
 
 
 def build_encoder(spec: EnvSpec, cfg: NetworkConfig) -> Encoder:
+    if isinstance(cfg.encoder, dict):
+        return build_part(cfg.encoder, Encoder, "agent.network.encoder", spec, cfg)
     custom = cfg.encoder and load_class(cfg.encoder, Encoder, "agent.network.encoder")
     return (custom or FieldsEncoder)(spec, cfg)
 
 
 class Torso(nn.Module):
-    """An encoder that can run in bf16. Everything above it stays in float32."""
+    """Normalisers and an encoder, which can run in bf16. All above it stays in float32."""
 
-    def __init__(self, spec: EnvSpec, cfg: NetworkConfig) -> None:
+    def __init__(self, spec: EnvSpec, cfg: NetworkConfig, normalise: bool = False) -> None:
         super().__init__()
-        self.encoder = build_encoder(spec, cfg)
+        self.inputs = Observations(spec, normalise)
+        self.encoder = build_encoder(self.inputs.spec, cfg)
+        self._normalises = bool(self.inputs.normalisers)
         self.bf16 = False
 
+    def features(self, batch: Trajectory, rows: slice = EVERY_ROW) -> Tensor:
+        """`[T, B, N, encoder.width]` for these rows, and zero where no agent lives."""
+        living = Living(batch.alive[rows])
+        obs = {key: living.pack(values[rows]) for key, values in batch.obs.items()}
+        return living.spread(self.encode(obs)[0])
+
     def encode(self, obs: dict[str, Tensor]) -> Encoded:
+        if self._normalises:
+            obs = self.inputs(obs)
         if self.bf16:
             with torch.autocast(next(iter(obs.values())).device.type, torch.bfloat16):
                 features, embeddings = self.encoder(obs)
@@ -75,15 +92,20 @@ class Torso(nn.Module):
 
 
 class Network(Torso):
-    def __init__(self, spec: EnvSpec, cfg: AgentConfig, value: bool) -> None:
-        super().__init__(spec, cfg.network)
+    """The greedy action is a discrete head's best score, or a continuous head's first outputs."""
+
+    def __init__(
+        self, spec: EnvSpec, cfg: AgentConfig, value: bool, head: HeadBuilder = build_head
+    ) -> None:
+        super().__init__(spec, cfg.network, cfg.normalise_obs)
         self.spec, self.skip = spec, cfg.network.skip
         width = self.encoder.width
         self.core = None
         if cfg.recurrent:
             self.core = Core(cfg.network.core, width, cfg.network.core_size)
             width = self.core.size + (width if self.skip else 0)
-        self.heads = nn.ModuleList(build_head(spec, head, width) for head in spec.heads.values())
+        self.width = width
+        self.heads = nn.ModuleList(head(spec, each, width) for each in spec.heads.values())
         self.value = nn.Linear(width, 1) if value else None
         self.state_size = 0 if self.core is None else self.core.state_size
         self.shortcut = Shortcut(self)
@@ -120,8 +142,11 @@ class Network(Torso):
             memory, hidden = outputs.unflatten(1, slots), state.unflatten(0, slots)
             features = self._join(features, living.pack(memory))
         scores = {name: living.spread(s) for name, s in self._scores(features, embeddings).items()}
-        value = None if self.value is None else living.spread(self.value(features)[:, 0])
-        return Output(scores, value, memory, hidden)
+        value = self.value_of(features)
+        return Output(scores, None if value is None else living.spread(value), memory, hidden)
+
+    def value_of(self, features: Tensor) -> Tensor | None:
+        return None if self.value is None else self.value(features)[:, 0]
 
     def _forward_by_shortcut(self, batch: Trajectory, rows: slice, alive: np.ndarray) -> Output:
         def spread(packed: np.ndarray) -> Tensor:

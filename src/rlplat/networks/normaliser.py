@@ -1,9 +1,18 @@
 """Running means and deviations, kept as buffers so that they are saved with the policy."""
 
+import dataclasses
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
+from rlplat.networks.encoders import as_input
+from rlplat.spec import EnvSpec, Field, Trajectory
+
 LIMIT = 10.0
+MOST_VALUES = 2**21
+"""Of a rollout with more, as one of screens is, a normaliser sees evenly spaced observations."""
+Moments = tuple[int, Tensor, Tensor]
 
 
 class Normaliser(nn.Module):
@@ -17,20 +26,86 @@ class Normaliser(nn.Module):
         self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("variance", torch.ones(shape, dtype=torch.float64))
 
+    @property
+    def precision(self) -> Tensor:
+        """One over the deviation."""
+        return (self.variance + 1e-8).rsqrt().float()
+
     def forward(self, values: Tensor) -> Tensor:
         return self.rescale(values - self.mean.float())
 
     def rescale(self, values: Tensor) -> Tensor:
         """Divide by the deviation, and leave the mean where it is."""
-        return (values * (self.variance + 1e-8).rsqrt().float()).clamp_(-LIMIT, LIMIT)
+        return (values * self.precision).clamp_(-LIMIT, LIMIT)
 
-    @torch.no_grad()
     def update(self, rows: Tensor) -> None:
-        """Merge in the moments of `rows` (Chan et al., 1979), unless one is not finite."""
-        if len(rows) == 0 or not rows.isfinite().all():
+        """Take `rows` into account, unless one is not finite."""
+        self.merge(_moments(rows))
+
+    def merge(self, moments: Moments | None) -> None:
+        """As in Chan et al. (1979)."""
+        if moments is None:
             return
-        variance, mean = torch.var_mean(rows.double(), dim=0, correction=0)
-        self.count += len(rows)
-        share, shift = len(rows) / self.count, mean - self.mean
+        count, variance, mean = moments
+        self.count += count
+        share, shift = count / self.count, mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * shift.square())
         self.mean += share * shift
+
+
+def _moments(rows: Tensor) -> Moments | None:
+    if len(rows) == 0 or not rows.isfinite().all():
+        return None
+    return len(rows), *torch.var_mean(rows.detach().double(), dim=0, correction=0)
+
+
+class InputNormaliser(Normaliser):
+    """Of the observation `key`, or for None of the global state. `observe` keeps it up to date.
+
+    With a count below 0 it does nothing: weights that were trained without it are loaded so.
+    """
+
+    def __init__(self, key: str | None, field: Field) -> None:
+        super().__init__(field.shape)
+        self.key, self.field, self.active = key, field, True
+        self.register_load_state_dict_post_hook(_note_if_active)
+
+    def forward(self, values: Tensor) -> Tensor:
+        floats = as_input(self.field, values)
+        return super().forward(floats) if self.active else floats
+
+    def rows_of(self, rollout: Trajectory) -> Tensor:
+        values = rollout.state if self.key is None else rollout.obs[self.key]
+        assert values is not None
+        rows = (rollout.valid.any(-1) if self.key is None else rollout.valid).nonzero()
+        rows = rows[:: 1 + len(rows) * self.field.width // MOST_VALUES]
+        return as_input(self.field, values[*rows.T])
+
+
+def _note_if_active(normaliser: InputNormaliser, _keys: object) -> None:
+    normaliser.active = bool(normaliser.count >= 0)
+
+
+def update_normalisers(normalisers: Sequence[InputNormaliser], rollout: Trajectory) -> None:
+    moments: dict[str | None, Moments | None] = {}
+    for normaliser in normalisers:
+        if normaliser.active:
+            if normaliser.key not in moments:
+                moments[normaliser.key] = _moments(normaliser.rows_of(rollout))
+            normaliser.merge(moments[normaliser.key])
+
+
+class Observations(nn.Module):
+    """Normalises vectors and images, if asked to. Its `spec` describes what comes out."""
+
+    def __init__(self, spec: EnvSpec, normalise: bool) -> None:
+        super().__init__()
+        self.normalisers, fields = nn.ModuleDict(), dict(spec.obs)
+        for number, (key, field) in enumerate(spec.obs.items()):
+            if normalise and field.kind in ("vector", "image"):
+                self.normalisers[str(number)] = InputNormaliser(key, field)
+                fields[key] = dataclasses.replace(field, dtype="float32", scale=1.0)
+        self.spec = dataclasses.replace(spec, obs=fields)
+
+    def forward(self, obs: dict[str, Tensor]) -> dict[str, Tensor]:
+        return obs | {str(n.key): n(obs[str(n.key)]) for n in self.normalisers.values()}

@@ -36,8 +36,9 @@ class Shortcut:
         return (
             self._witness.is_cpu
             and network.core is None
+            and not network.inputs.normalisers
             and type(encoder) is FieldsEncoder
-            and all(type(part) is Part and part.normaliser is None for part in encoder.parts)
+            and all(type(part) is Part for part in encoder.parts)
             and all(type(head) is ChoiceHead for head in network.heads)
         )
 

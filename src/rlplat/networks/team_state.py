@@ -1,10 +1,11 @@
 """The global state that QMIX's mixer and a central critic see."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlplat.networks.encoders import as_input
-from rlplat.spec import EnvSpec, Trajectory
+from rlplat.networks.normaliser import InputNormaliser, Observations
+from rlplat.spec import EnvSpec, Field, Trajectory
 
 
 def state_width(spec: EnvSpec) -> int:
@@ -13,7 +14,25 @@ def state_width(spec: EnvSpec) -> int:
 
 def team_state(spec: EnvSpec, teams: Trajectory) -> Tensor:
     """`[T + 1, B, S]` for a batch of teams: `state()`, or else the members' observations."""
-    if teams.state is not None:
-        return teams.state
-    parts = [as_input(spec.obs[key], teams.obs[key]).flatten(3) for key in spec.obs]
-    return torch.cat(parts, -1).where(teams.alive.unsqueeze(-1), 0.0).flatten(2)
+    return _joined(spec, teams.obs, teams.alive) if teams.state is None else teams.state
+
+
+def _joined(spec: EnvSpec, obs: dict[str, Tensor], alive: Tensor) -> Tensor:
+    parts = [as_input(field, obs[key]).flatten(3) for key, field in spec.obs.items()]
+    return torch.cat(parts, -1).where(alive.unsqueeze(-1), 0.0).flatten(2)
+
+
+class TeamState(nn.Module):
+    """`team_state`, normalised as observations are."""
+
+    def __init__(self, spec: EnvSpec, normalise: bool) -> None:
+        super().__init__()
+        self.normaliser = None
+        if normalise and spec.state_size:
+            self.normaliser = InputNormaliser(None, Field((spec.state_size,), "float32"))
+        self.inputs = Observations(spec, normalise and not spec.state_size)
+
+    def forward(self, teams: Trajectory) -> Tensor:
+        if teams.state is None:
+            return _joined(self.inputs.spec, self.inputs(teams.obs), teams.alive)
+        return teams.state if self.normaliser is None else self.normaliser(teams.state)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +15,10 @@ from rlplat.envs.space_codec import box_scale
 from rlplat.errors import Refusal
 from rlplat.maths.actions import ActionDistribution
 from rlplat.results.policy import Saved
-from rlplat.spec import EnvSpec
+from rlplat.spec import EnvSpec, leaves_of
 from rlplat.storage.atomic import replacing
 
 Ports = dict[str, dict[str, Any]]
-
-
-def _leaves(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    if "children" not in node:
-        yield node
-    for _, child in node.get("children", ()):
-        yield from _leaves(child)
 
 
 class _Graph(nn.Module):
@@ -37,8 +29,7 @@ class _Graph(nn.Module):
         self.network, self.spec = saved.loss.network, saved.spec
         native = saved.spec.native
         self.parts = {part["key"]: part for parts in native.get("obs", ()) for part in parts}
-        leaves = [leaf for tree in native.get("action", ()) for leaf in _leaves(tree)]
-        self.leaves = {head: leaf for leaf in leaves for head in leaf["heads"]}
+        self.leaves = {head: leaf for leaf in leaves_of(saved.spec) for head in leaf["heads"]}
         self.inputs, self.outputs = _ports(saved.spec, self.parts, self.network.state_size)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import re
-import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,17 +10,18 @@ from typing import Any
 import torch
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
-from rlplat.algorithms.diagnosis import find_origin
+from rlplat.algorithms.diagnosis import replay_update
 from rlplat.config import Config
-from rlplat.data.actor import Actor
+from rlplat.data.actor import trained_actor
 from rlplat.envs.game import codec_for
 from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
+from rlplat.runs.locate import locate
 from rlplat.seeding import Stream, generator
 from rlplat.spec import Agent, EnvSpec, Trajectory
 from rlplat.storage import checkpoints
 from rlplat.storage.folder import RunFolder, typed
-from rlplat.tracking.uri import resolve
+from rlplat.storage.weights import ALGORITHM, load_weights
 
 
 @dataclass
@@ -36,31 +33,13 @@ class Saved:
 
 def open_saved(run: Path | str) -> Saved:
     """`run` is a run folder, a checkpoint file or an MLflow run id."""
-    path = Path(run).expanduser()
-    if path.is_file():
-        return _rebuild(checkpoints.read(path), RunFolder.around(path))
-    if path.is_dir():
-        folder = RunFolder.around(path)
-        if contents := checkpoints.newest(folder):
-            return _rebuild(contents, folder)
-        raise Refusal(f"{folder} holds no checkpoint. Give one run's folder, or a .ckpt file.")
-    if not re.fullmatch("[0-9a-f]{32}", str(run)):
-        raise Refusal(f"{run} is not a run folder, a checkpoint file or an MLflow run id.")
-    from rlplat.tracking.store import download_run
-
-    temporary = tempfile.mkdtemp(prefix="rlplat-")
-    atexit.register(shutil.rmtree, temporary, ignore_errors=True)  # The environment may need it.
-    return open_saved(download_run(resolve(None), str(run), Path(temporary)))
+    return _rebuild(*locate(run))
 
 
-def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder) -> Saved:
+def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder, prefix: str = ALGORITHM) -> Saved:
     cfg, spec = folder.adopt(contents["config"]), EnvSpec.from_dict(contents["spec"])
     loss = build_algorithm(spec, cfg.agent)
-    weights = {name.removeprefix("loss."): x for name, x in contents["state_dict"].items()}
-    try:
-        loss.load_state_dict(weights)
-    except RuntimeError as error:
-        raise Refusal(f"The network's code no longer fits the saved weights: {error}") from None
+    load_weights(loss, contents, prefix)
     return Saved(cfg, spec, loss)
 
 
@@ -70,8 +49,7 @@ class Policy:
     def __init__(self, saved: Saved, greedy: bool | None = None) -> None:
         cfg, self.spec = saved.cfg, saved.spec
         greedy = cfg.eval.greedy if greedy is None else greedy
-        epsilon = 0.0 if greedy else saved.loss.exploration(None)
-        self._actor = Actor(saved.loss.network, generator(cfg.seed, Stream.ACTIONS), epsilon, 1)
+        self._actor = trained_actor(saved.loss, generator(cfg.seed, Stream.ACTIONS), greedy, 1)
         self._codec = codec_for(self.spec)
         self._view = {name: array[0, ...] for name, array in self._actor.row.items()}
 
@@ -127,6 +105,8 @@ def replay_nan(file: Path | str) -> NanReplay:
         step = {part: contents[part] for part in ("before", "after")}
         bad = [name for name, values in step["after"].items() if not torch.isfinite(values).all()]
         return NanReplay(bad[0], contents["report"], step, None)
-    saved, batch = _rebuild(contents, RunFolder.around(path)), Trajectory(**contents["batch"])
+    saved, batch = _rebuild(contents, RunFolder.around(path), ""), Trajectory(**contents["batch"])
     saved.loss.use_bf16(saved.cfg.hardware.precision == "bf16")
-    return NanReplay(find_origin(saved.loss, batch), contents["report"], batch, saved.loss)
+    vars(saved.cfg.agent).update(contents.get("scheduled", {}))
+    origin = replay_update(saved.loss, batch, contents.get("torch_rng"))
+    return NanReplay(origin, contents["report"], batch, saved.loss)

@@ -37,6 +37,10 @@ def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> No
     took = format_duration(summary["train_seconds"])
     work = f"{steps:,} steps and {summary['updates']:,} updates"
     lines = [f"\n{status.capitalize()} after {work}, in {took}."]
+    if "stopped_short_of" in summary:
+        lines.append(
+            f"A callback or a limit of the trainer stopped it short of {cfg.total_steps:,}."
+        )
     if summary["eval"]["episodes"]:
         lines.append(f"Evaluation: {describe_evaluation(summary['eval'])}.")
     if summary["nan_events"] or summary["worker_restarts"]:
@@ -45,9 +49,8 @@ def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> No
         )
     commands = {"See the curves": ui_command(cfg.tracking.uri)}
     if status == "finished":
-        longer = (
-            f"total_steps={2 * cfg.total_steps}" if steps >= cfg.total_steps else "max_time=null"
-        )
+        by_clock = steps < cfg.total_steps and "stopped_short_of" not in summary
+        longer = "max_time=null" if by_clock else f"total_steps={2 * cfg.total_steps}"
         commands["Play it"] = f"rlplat eval {folder}"
         commands["Train it longer"] = f"rlplat resume {folder} {longer}"
     else:

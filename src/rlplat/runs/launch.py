@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 Summary = dict[str, Any]
 MAY_CHANGE = ("total_steps", "max_time", "eval", "checkpoint", "tracking", "health", "hardware")
+MAY_CHANGE += ("callbacks", "logger", "trainer")
 
 
 def train(overrides: Sequence[str] = ()) -> Summary:
@@ -111,6 +112,8 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
 def has_work_left(cfg: Config, summary: Summary) -> bool:
     if summary.get("status") != "finished":
         return True
+    if summary.get("stopped_short_of") == cfg.total_steps:
+        return False
     in_time = cfg.max_time is None or summary["train_seconds"] < cfg.max_time - 1e-3
     return bool(summary["steps"] < cfg.total_steps and in_time)
 

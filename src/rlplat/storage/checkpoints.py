@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlplat.config.migration import upgrade
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import PARTIAL, damage_in, replacing
 from rlplat.storage.folder import RunFolder, typed
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Checkpoint = dict[str, Any]
 
 
@@ -45,7 +46,7 @@ def read(path: Path) -> Checkpoint:
             f"{typed(path)} has format {contents['format_version']}, and this rlplat reads up to "
             f"{FORMAT_VERSION}. Upgrade rlplat."
         )
-    return contents
+    return contents | ({"config": upgrade(contents["config"])} if "config" in contents else {})
 
 
 class NewerFormat(Refusal):
@@ -96,6 +97,8 @@ def numbered_path(folder: RunFolder, step: int) -> Path:
 def _as_tensors(item: Any) -> Any:
     if isinstance(item, np.ndarray):
         return torch.from_numpy(item.copy())
+    if isinstance(item, np.generic):
+        return item.item()
     if isinstance(item, torch.Tensor):
         return item.detach().to("cpu", copy=True)
     if isinstance(item, dict):

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from rlplat.config import Config, parse
+from rlplat.config.migration import upgrade
 from rlplat.errors import Refusal
 from rlplat.imports import search_also
 from rlplat.storage.atomic import copy, read_json, write_json, write_text
@@ -37,6 +38,7 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.last = self.checkpoints / "last.ckpt"
         self.best = self.checkpoints / "best.ckpt"
+        self.model_checkpoints = self.path / "model_checkpoints"
         self.replay = self.checkpoints / "replay"
 
     @classmethod
@@ -44,7 +46,10 @@ class RunFolder:
         """The run that `path` is, or whose checkpoint or NaN report it is."""
         path = path.expanduser().absolute()
         path = path.parent if path.is_file() else path
-        return cls(path.parent if path.name in ("checkpoints", "nan_events") else path)
+        path = path.parent if path.parent.name == "model_checkpoints" else path
+        return cls(
+            path.parent if path.name in ("checkpoints", "model_checkpoints", "nan_events") else path
+        )
 
     def __str__(self) -> str:
         return typed(self.path)
@@ -90,7 +95,7 @@ class RunFolder:
         if not self.config.is_file():
             raise Refusal(f"{self} is not a run folder: it has no config.yaml.")
         try:
-            return dict(yaml.safe_load(self.config.read_bytes()))
+            return upgrade(dict(yaml.safe_load(self.config.read_bytes())))
         except (yaml.YAMLError, TypeError, ValueError) as error:
             raise Refusal(f"{typed(self.config)} is damaged: {error}") from None
 

@@ -8,6 +8,7 @@ import subprocess
 from importlib import metadata
 
 from rlplat.config import Config
+from rlplat.config.migration import as_format_1
 
 PACKAGES = ("rlplat", "torch", "lightning", "mlflow", "hydra-core", "gymnasium", "numpy")
 
@@ -32,7 +33,8 @@ def _git(*arguments: str) -> str:
 
 def group_of(cfg: Config) -> str:
     """The same for runs that differ only in their seed, or in where and how they are recorded."""
-    settings = cfg.to_dict()
+    settings = as_format_1(cfg.to_dict())
     learning = [settings[key] for key in ("agent", "env", "total_steps", "max_time")]
+    learning += [settings[key] for key in ("init_from", "callbacks") if key in settings]
     digest = hashlib.sha256(json.dumps(learning, sort_keys=True).encode()).hexdigest()[:6]
     return f"{cfg.agent.name}-{cfg.env.name}-{digest}"

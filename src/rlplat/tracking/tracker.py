@@ -11,6 +11,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from rlplat.config.migration import upgrade_flat
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking import journal, store
@@ -60,15 +61,21 @@ class Tracker:
         return bool(self._state["params"]) and not self._state.get("settled")
 
     def start(self, params: dict[str, Any], tags: dict[str, str]) -> None:
-        """MLflow never changes a param, so one that a resume changed is a tag `resumed.KEY`."""
-        first = self._state["params"]
-        for key, value in params.items():
-            key, text = re.sub(r"[^\w /.-]", "_", key)[:240], str(value)[:6000]
-            if first.setdefault(key, text) != text or f"resumed.{key}" in self._state["tags"]:
-                tags = {**tags, f"resumed.{key}": text}
+        self.add_params(params)
         self._update(status="running", settled=False, tags=self._state["tags"] | tags)
         self._thread.start()
         self._tried.wait(PATIENCE_SECONDS)
+
+    def add_params(self, params: dict[str, Any]) -> None:
+        """MLflow never changes a param, so one that a resume changed is a tag `resumed.KEY`."""
+        first, tags = dict(self._state["params"]), dict(self._state["tags"])
+        current = upgrade_flat(first)
+        for key, value in params.items():
+            key, text = re.sub(r"[^\w /.-]", "_", key)[:240], str(value)[:6000]
+            if current.get(key, text) != text or f"resumed.{key}" in tags:
+                tags[f"resumed.{key}"] = text
+            first.setdefault(key, current.get(key, text))
+        self._update(params=first, tags=tags)
 
     def log(self, step: int, seconds: float, metrics: dict[str, float]) -> None:
         self._journal.append(step, seconds, metrics)

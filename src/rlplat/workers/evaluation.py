@@ -13,7 +13,7 @@ import numpy as np
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
-from rlplat.data.actor import Actor
+from rlplat.data.actor import trained_actor
 from rlplat.data.collector import Collector
 from rlplat.envs.game import Purpose
 from rlplat.envs.source import EnvSource
@@ -55,8 +55,7 @@ def evaluate(
     """
     copies, seed, tally = evaluation_copies(cfg, source), evaluation_seed(cfg), Tally()
     left = np.bincount(np.arange(cfg.eval.episodes) % copies)
-    epsilon = 0.0 if cfg.eval.greedy else loss.exploration(None)
-    actor = Actor(loss.network, generator(seed, Stream.ACTIONS), epsilon, copies)
+    actor = trained_actor(loss, generator(seed, Stream.ACTIONS), cfg.eval.greedy, copies)
     quiet = dataclasses.replace(cfg, health=dataclasses.replace(cfg.health, nan_reports=0))
     episodes: list[Episode] = []
     cut = 0

@@ -58,8 +58,9 @@ class ImpalaActor(RolloutWorker):
         self._weights = SharedWeights(self.loss.network, arrays)
         self._slots = under(f"slots{job.worker}", arrays)
 
-    def fill(self) -> tuple[int, Tally]:
+    def fill(self, step: int = 0) -> tuple[int, Tally]:
         """One unroll of each of this actor's copies. Returns the version of the weights."""
+        self.catch_up(step)
         version = self._weights.fetch()
         self.collector.unroll(self._slots)
         return version, self.tally.take()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from rlplat.algorithms.base import build_algorithm
 from rlplat.config import Config
+from rlplat.config.schedules import Schedules
 from rlplat.data.actor import Actor
 from rlplat.data.collector import Collector
 from rlplat.envs.source import EnvSource
@@ -41,7 +43,9 @@ def tensor_layout(tensors: dict[str, Tensor]) -> Layout:
 
 class RolloutWorker:
     def __init__(self, job: Assignment, log_prob: bool = False) -> None:
-        cfg = self.cfg = job.cfg
+        agent = job.cfg.agent.for_worker(job.worker, job.cfg.hardware.workers)
+        cfg = self.cfg = dataclasses.replace(job.cfg, agent=agent)
+        self._schedules = Schedules(agent)
         if cfg.hardware.workers:
             keep_freed_memory()
             torch.set_num_threads(1)
@@ -53,9 +57,15 @@ class RolloutWorker:
         self.loss = build_algorithm(job.source.spec, cfg.agent)
         self.loss.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
         rng = generator(job.seed, Stream.ACTIONS, job.worker)
-        actor = Actor(self.loss.network, rng, None, self.copies, log_prob)
+        actor = Actor(self.loss.network, rng, None, self.copies, log_prob, self.loss.explore)
+        self.loss.report_to(self.tally)
         envs = job.source.open_here("train", job.seed, self.copies, mine.start)
         self.collector = Collector(cfg, envs, actor, self.tally)
+
+    def catch_up(self, step: int) -> None:
+        """Take up the schedules and the exploration of the run's step."""
+        self._schedules.apply(step)
+        self.collector.actor.epsilon = self.loss.exploration(step)
 
     def close(self) -> None:
         self.collector.envs.close()

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import torch
-
-from rlplat.config import PpoConfig
 from rlplat.losses.base import Result
 from rlplat.losses.ppo import Ppo
+
+from rlplat.config import PpoConfig
 from rlplat.maths.shapes import masked_mean
 
 

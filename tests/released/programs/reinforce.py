@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import torch
+from rlplat.losses.actor_critic import ActorCritic
+from rlplat.runtime.actor import row_layout
+from rlplat.runtime.batches import as_trajectory
 
 from rlplat.config import PolicyGradientConfig
 from rlplat.envs.vector import frame_layout
-from rlplat.losses.actor_critic import ActorCritic
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
-from rlplat.runtime.actor import row_layout
-from rlplat.runtime.batches import as_trajectory
 from rlplat.spec import allocate, size_of
 
 

@@ -1,7 +1,6 @@
 """Built-in modules that do something more in every seventh cycle."""
 
 import torch
-
 from rlplat.modules.dqn import DqnModule
 from rlplat.modules.ppo import PpoModule
 from rlplat.runtime.batches import as_trajectory

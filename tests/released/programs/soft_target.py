@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import torch
+from rlplat.losses.base import Result
+from rlplat.losses.q_learning import QLearning
 
 from rlplat.config import DqnConfig
 from rlplat.config.types import Fraction, NonNegative
-from rlplat.losses.base import Result
-from rlplat.losses.q_learning import QLearning
 from rlplat.maths.shapes import masked_mean
 
 

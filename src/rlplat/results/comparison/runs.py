@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.config.migration import upgrade_flat
 from rlplat.config.run import flatten
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json
@@ -33,6 +34,12 @@ class Run:
     """The keys that its sweep varied."""
     curves: dict[str, np.ndarray] = field(default_factory=dict)
     """For each metric, rows of step, seconds and value."""
+
+
+def _comparable(settings: dict[str, str]) -> dict[str, str]:
+    """Alike in every release, and with a `_target_` under the key that a plain choice has."""
+    upgraded = upgrade_flat(settings)
+    return {key.removesuffix("._target_"): x for key, x in upgraded.items() if x != "{}"}
 
 
 def _swept(name: str) -> tuple[str, ...]:
@@ -70,7 +77,7 @@ def _read_folder(folder: RunFolder) -> Run:
     status = summary.get("status", "unfinished")
     return Run(
         place=str(folder),
-        settings=settings,
+        settings=_comparable(settings),
         status="pruned" if folder.pruned.exists() and status != "finished" else status,
         steps=summary.get("steps") or max((entry["step"] for entry in entries), default=0),
         score=summary["eval"].get("return_mean") if status == "finished" else None,
@@ -116,7 +123,7 @@ def _read_tracked(client: Any, run: Any) -> Run:
     evaluated = status == "finished" and len(evaluations) and evaluations[-1, 0] == steps
     return Run(
         place=run.info.run_id,
-        settings=run.data.params | resumed,
+        settings=_comparable(run.data.params | resumed),
         status=status,
         steps=steps,
         score=float(evaluations[-1, 2]) if evaluated else None,

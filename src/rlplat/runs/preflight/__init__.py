@@ -10,6 +10,7 @@ from rich.table import Table
 
 from rlplat.config import Config
 from rlplat.envs.source import EnvSource, probe
+from rlplat.runs import trainer
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.resources import Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, sketch_algorithm, try_update
@@ -32,16 +33,17 @@ class Plan:
         return table
 
 
-def check(cfg: Config, folder: Path, cores: int | None = None) -> Plan:
+def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = False) -> Plan:
     """Resolves every `auto` of `cfg` in place, or refuses with the override that would fit."""
     resolve_device(cfg)
+    trainer.check(cfg)
     source = probe(cfg.env)
     check_pair(cfg, source.spec)
     cores = cores or machine.cores()
     planner = Planner(source, sketch_algorithm(cfg, source.spec), folder)
     resolve_rest(cfg, source, cores, planner.fits)
     planner.require(cfg)
-    planner.row_bytes = try_update(cfg, source.spec)
+    planner.row_bytes = try_update(cfg, source.spec, resuming)
     planner.require(cfg)
     if planner.loss.uses_state and not source.spec.state_size:
         log.info(

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import copy
 import platform
+import traceback
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.learner import Learner
 from rlplat.config import Config
+from rlplat.config.schedules import Schedules
 from rlplat.data.actor import row_layout
 from rlplat.data.batches import as_trajectory
 from rlplat.errors import Refusal, RlplatError
+from rlplat.imports import load_class
+from rlplat.modules.base import AgentModule
+from rlplat.modules.hogwild import HogwildModule
+from rlplat.runs.warm_start import warm_start
 from rlplat.spec import EnvSpec, allocate
+from rlplat.tally import Tally
+from rlplat.workers.hogwild import shared_tensors
 
 
 def check_pair(cfg: Config, spec: EnvSpec) -> None:
-    if not cfg.agent.continuous_actions and any(head.continuous for head in spec.heads.values()):
-        raise Refusal(
-            f"{cfg.agent.name} chooses among discrete actions, and this environment's are "
-            "continuous.\nTry agent=ppo, mappo, impala or a3c."
-        )
+    """What the agent makes of the environment and of its own schedules."""
+    cfg.agent.check_spaces(spec)
+    schedules = Schedules(cfg.agent)
+    for step in (0, cfg.total_steps // 2, cfg.total_steps):
+        schedules.at(step)
 
 
 def sketch_algorithm(cfg: Config, spec: EnvSpec) -> Algorithm:
@@ -34,12 +45,24 @@ def sketch_algorithm(cfg: Config, spec: EnvSpec) -> Algorithm:
         return _build(cfg, spec)
 
 
-def try_update(cfg: Config, spec: EnvSpec) -> int:
-    """A forward and a backward pass. Returns the bytes that each observation in a batch costs."""
+def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> int:
+    """Whole updates. Returns the bytes that each observation in a batch costs."""
+    cfg = copy.deepcopy(cfg)
+    cfg.health.nan_reports = 0  # A batch of zeros may well give a NaN.
     loss = _build(cfg, spec)
+    if not resuming:
+        warm_start(cfg, loss, announce=False)
+    module = load_class(cfg.agent.module, AgentModule, "agent.module")
     try:
         loss.to(cfg.hardware.device).use_bf16(cfg.hardware.precision == "bf16")
-        (few, little), (many, much) = (_pass(cfg, loss, columns) for columns in (2, 4))
+        learner = Learner(loss, cfg, Tally())
+        with torch.random.fork_rng(devices=[]):
+            (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
+            loss.after_update(1)
+        if issubclass(module, HogwildModule):
+            shared_tensors(learner)
+    except Refusal:
+        raise
     except Exception as error:
         raise _refusal(cfg, f"A trial update on {cfg.hardware.device}", error) from error
     return 2 * (much - little) // (many - few)  # as much again, for gradients and temporaries
@@ -57,11 +80,20 @@ def _build(cfg: Config, spec: EnvSpec) -> Algorithm:
 def _refusal(cfg: Config, what: str, error: Exception) -> Refusal:
     fix = "Check agent.network and agent.loss"
     fix += "." if cfg.hardware.device == "cpu" else ", or try hardware.device=cpu."
-    return Refusal(f"{what} failed with {type(error).__name__}: {error}\n{fix}")
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = (str(Path(__file__).parents[2]), str(Path(torch.__file__).parent))
+    place = next((x for x in reversed(frames) if not x.filename.startswith(ours)), frames[-1])
+    return Refusal(
+        f"{what} failed with {type(error).__name__}: {error}\n"
+        f"This was at {place.filename}, line {place.lineno}. {fix}"
+    )
 
 
-def _pass(cfg: Config, loss: Algorithm, columns: int) -> tuple[int, int]:
+def _pass(
+    cfg: Config, module: type[AgentModule], learner: Learner, columns: int
+) -> tuple[int, int]:
     """Returns the observations in the batch, and the bytes kept for the backward pass."""
+    loss = learner.loss
     length, members = 2 + getattr(cfg.agent, "burn_in", 0), loss.spec.team_size
     rows = allocate(row_layout(loss.network, length, columns, log_prob=True))
     for name, array in rows.items():
@@ -75,10 +107,9 @@ def _pass(cfg: Config, loss: Algorithm, columns: int) -> tuple[int, int]:
         kept.append(tensor.numel() * tensor.element_size())
         return tensor
 
+    batch = module.trial_batch(loss, as_trajectory(rows, torch.device(cfg.hardware.device)))
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        total = loss(as_trajectory(rows, torch.device(cfg.hardware.device))).total
-    total.backward()
-    total.item()  # A device reports its errors only when it is waited for.
+        learner.update(batch, 0)
     return length * columns * members, sum(kept)
 
 

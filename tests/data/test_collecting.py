@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from support.agents import brief, configure, learn, started
 
-from rlplat.config import AsyncQConfig
+from rlplat.algorithms.async_q import AsyncQConfig, final_epsilon
 from rlplat.workers.evaluation import evaluate
-from rlplat.workers.hogwild import final_epsilon
 
 
 def evaluation(agent, name, *overrides, **kwargs):

@@ -1,0 +1,8 @@
+# DQN that learns quantiles of the return, and acts on their mean.
+defaults: [dqn, _self_]
+
+name: qrdqn
+schema: rlplat.algorithms.qrdqn.QrDqnConfig
+loss: rlplat.algorithms.qrdqn.QrDqn
+quantiles: 32
+huber: true # rounds the quantile loss off near zero

@@ -1,0 +1,60 @@
+"""Two calls below PyTorch's public interface, whose wrappers cost more than a small update does.
+
+Tests hold each to its public twin.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def gradients_into(
+    places: list[Tensor], loss: Tensor, weights: Sequence[Tensor], keep_graph: bool
+) -> None:
+    """`torch.autograd.grad`, with zeros for the weights that the loss does not reach."""
+    if loss.numel() != 1:
+        raise ValueError(f"a loss should be one number, and has shape {list(loss.shape)}")
+    engine = torch.autograd.Variable._execution_engine
+    seed = (torch.ones_like(loss),)
+    found = engine.run_backward((loss,), seed, keep_graph, False, tuple(weights), True, False)
+    pairs = zip(found, weights, strict=True)
+    torch._foreach_copy_(places, [torch.zeros_like(like) if x is None else x for x, like in pairs])
+
+
+class FlatAdam(torch.optim.Adam):
+    """Adam over weights that lie side by side in one buffer, so that one call steps them all."""
+
+    def __init__(self, weights: Tensor, gradient: Tensor, lr: float, eps: float) -> None:
+        super().__init__([weights], lr=lr, eps=eps)
+        self.weights, self._gradient = weights, gradient
+        weights.grad = gradient
+        self.state[weights] = {
+            "step": weights.new_zeros(()),
+            "exp_avg": torch.zeros_like(weights),
+            "exp_avg_sq": torch.zeros_like(weights),
+        }
+
+    def moments(self) -> dict[str, Tensor]:
+        state = self.state[self.weights]
+        return {"mean": state["exp_avg"], "variance": state["exp_avg_sq"], "step": state["step"]}
+
+    def fused_step(self) -> None:
+        (group,), state = self.param_groups, self.state[self.weights]
+        torch._fused_adam_(
+            [self.weights],
+            [self._gradient],
+            [state["exp_avg"]],
+            [state["exp_avg_sq"]],
+            [],
+            [state["step"].add_(1)],
+            amsgrad=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=group["eps"],
+            maximize=False,
+        )

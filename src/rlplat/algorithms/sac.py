@@ -1,0 +1,101 @@
+"""Haarnoja et al. (2018), "Soft Actor-Critic Algorithms and Applications"."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from rlplat.algorithms.base import NEXT, NOW, Result, WeightGroup
+from rlplat.algorithms.targets import follow
+from rlplat.algorithms.twin_critic import TwinCritic, TwinCriticConfig
+from rlplat.config.types import Positive
+from rlplat.maths.actions import squashed_gaussian
+from rlplat.maths.shapes import masked_mean
+from rlplat.networks.heads import LOG_STD_RANGE
+from rlplat.spec import EnvSpec, Head, Trajectory
+
+
+@dataclass(kw_only=True)
+class SacConfig(TwinCriticConfig):
+    alpha: Positive
+    learn_alpha: bool
+    alpha_lr: Positive
+    target_entropy: Annotated[float, Field(lt=math.log(2))]  # which a uniform action has
+
+    def constants(self) -> set[str]:
+        unused = {"alpha"} if self.learn_alpha else {"alpha_lr", "target_entropy"}
+        return super().constants() | unused
+
+
+class SquashedGaussianHead(nn.Module):
+    """The greedy action, then the mean and the log deviation before squashing."""
+
+    def __init__(self, spec: EnvSpec, head: Head, inputs: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, 2 * head.size)
+
+    def forward(self, features: Tensor, embeddings: dict[str, Tensor]) -> Tensor:
+        mean, log_std = self.linear(features).chunk(2, -1)
+        return torch.cat([mean.tanh(), mean, log_std.clamp(*LOG_STD_RANGE)], -1)
+
+
+class Sac(TwinCritic):
+    cfg: SacConfig
+
+    def __init__(self, spec: EnvSpec, cfg: SacConfig) -> None:
+        super().__init__(spec, cfg, SquashedGaussianHead)
+        self.log_alpha = nn.Parameter(torch.tensor(math.log(cfg.alpha)), cfg.learn_alpha)
+
+    def weight_groups(self) -> dict[str, WeightGroup]:
+        temperature = {"temperature": WeightGroup(self.log_alpha, lr="alpha_lr")}
+        return super().weight_groups() | (temperature if self.cfg.learn_alpha else {})
+
+    def perturb(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        _, mean, log_std = np.split(scores, 3, -1)
+        return np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32))
+
+    def named_losses(self, batch: Trajectory) -> dict[str, Any]:
+        cfg, valid = self.cfg, batch.valid
+        alpha = self.log_alpha.detach().exp() if cfg.learn_alpha else cfg.alpha
+
+        with torch.no_grad():
+            next_action, next_log_probs = self._sample(batch, NEXT)
+            next_value = self.next_q(batch, next_action) - alpha * next_log_probs.sum(-1)
+        features = self.critics.features(batch, NOW)
+        critic = self.critic_loss(batch, features, next_value)
+
+        action, log_probs = self._sample(batch, NOW)
+        q, log_prob = self.critics(features.detach(), action).amin(0), log_probs.sum(-1)
+        entropy = -masked_mean(log_prob.detach(), valid)
+        actor = Result(
+            masked_mean(alpha * log_prob - q, valid), {"entropy": entropy, "alpha": alpha}
+        )
+        if not cfg.learn_alpha:
+            return {"critic": critic, "actor": actor}
+
+        ones = {name: torch.ones_like(x) for name, x in batch.action.items()}
+        wanted = cfg.target_entropy * masked_mean(self.joined(ones, batch, NOW).sum(-1), valid)
+        return {
+            "critic": critic,
+            "actor": actor,
+            "temperature": self.log_alpha * (entropy - wanted),
+        }
+
+    def _sample(self, batch: Trajectory, rows: slice) -> tuple[Tensor, Tensor]:
+        """A reparameterised action, and the log-density of each of its numbers."""
+        actions, log_probs = {}, {}
+        for name, scores in self.network(batch, rows).scores.items():
+            _, mean, log_std = scores.chunk(3, -1)
+            actions[name], log_probs[name] = squashed_gaussian(
+                mean, log_std, torch.randn_like(mean)
+            )
+        return self.joined(actions, batch, rows), self.joined(log_probs, batch, rows)
+
+    def after_update(self, updates: int) -> None:
+        follow(self.target_critics, self.critics, self.cfg.tau)

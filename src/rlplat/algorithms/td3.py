@@ -1,0 +1,74 @@
+"""Fujimoto et al. (2018), "Addressing Function Approximation Error in Actor-Critic Methods"."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlplat.algorithms.base import NEXT, NOW
+from rlplat.algorithms.targets import follow, target_of
+from rlplat.algorithms.twin_critic import TwinCritic, TwinCriticConfig
+from rlplat.config.types import NonNegative, PositiveCount
+from rlplat.maths.shapes import masked_mean
+from rlplat.spec import EnvSpec, Head, Trajectory
+
+
+@dataclass(kw_only=True)
+class Td3Config(TwinCriticConfig):
+    policy_delay: PositiveCount
+    exploration_noise: NonNegative
+    target_noise: NonNegative
+    target_noise_clip: NonNegative
+
+
+class TanhHead(nn.Module):
+    def __init__(self, spec: EnvSpec, head: Head, inputs: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, head.size)
+
+    def forward(self, features: Tensor, embeddings: dict[str, Tensor]) -> Tensor:
+        return torch.tanh(self.linear(features))
+
+
+class Td3(TwinCritic):
+    cfg: Td3Config
+    waiting: Tensor
+    """The updates that the actor still sits out."""
+
+    def __init__(self, spec: EnvSpec, cfg: Td3Config) -> None:
+        super().__init__(spec, cfg, TanhHead)
+        self.target = target_of(self.network)
+        self.register_buffer("waiting", torch.zeros((), dtype=torch.int64))
+
+    def perturb(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        noise = self.cfg.exploration_noise * rng.standard_normal(scores.shape, np.float32)
+        return (scores + noise).clip(-1, 1)
+
+    def named_losses(self, batch: Trajectory) -> dict[str, Any]:
+        with torch.no_grad():
+            smoothed = {
+                name: self._smooth(x) for name, x in self.target(batch, NEXT).scores.items()
+            }
+            next_value = self.next_q(batch, self.joined(smoothed, batch, NEXT))
+        features = self.critics.features(batch, NOW)
+        critic = self.critic_loss(batch, features, next_value)
+        if self.waiting:
+            return {"critic": critic}
+
+        action = self.joined(self.network(batch, NOW).scores, batch, NOW)
+        q = self.critics(features.detach(), action, count=1)[0]
+        return {"critic": critic, "actor": -masked_mean(q, batch.valid)}
+
+    def _smooth(self, action: Tensor) -> Tensor:
+        noise, limit = self.cfg.target_noise * torch.randn_like(action), self.cfg.target_noise_clip
+        return (action + noise.clamp(-limit, limit)).clamp(-1, 1)
+
+    def after_update(self, updates: int) -> None:
+        if not self.waiting:
+            follow(self.target, self.network, self.cfg.tau)
+            follow(self.target_critics, self.critics, self.cfg.tau)
+        self.waiting.fill_(-updates % self.cfg.policy_delay)

@@ -1,0 +1,113 @@
+"""What SAC and TD3 share: two critics of continuous actions, their targets and their loss."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlplat.algorithms.base import NEXT, NOW, Algorithm, Result, WeightGroup
+from rlplat.algorithms.targets import target_of
+from rlplat.config import OffPolicyConfig, Sampling
+from rlplat.config.types import Fraction, Positive, PositiveCount
+from rlplat.errors import Refusal
+from rlplat.maths.actions import ByHead
+from rlplat.maths.returns import td_target
+from rlplat.maths.shapes import masked_mean
+from rlplat.networks.critic import ActionCritics
+from rlplat.networks.network import HeadBuilder, Network
+from rlplat.spec import Arrays, EnvSpec, Trajectory, leaves_of
+
+
+@dataclass(kw_only=True)
+class TwinCriticConfig(OffPolicyConfig):
+    continuous_actions = True
+
+    critic_lr: Positive
+    tau: Fraction
+    n_step: PositiveCount
+    unroll_length: PositiveCount = 1
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling("transitions", self.batch_size, self.n_step)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recurrent or self.unroll_length != 1:
+            raise Refusal(
+                f"{self.name} learns from single transitions, so it has no agent.recurrent or "
+                "agent.unroll_length.\nFor memory, try agent=ppo agent.recurrent=true."
+            )
+
+    def check_spaces(self, spec: EnvSpec) -> None:
+        for name, head in spec.heads.items():
+            if not head.continuous:
+                raise Refusal(
+                    f"{self.name} needs continuous actions, and this environment's {name} is "
+                    "discrete.\nTry agent=ppo; or dqn or qrdqn if all are."
+                )
+        for leaf in leaves_of(spec):
+            if not np.all(np.abs([leaf["low"], leaf["high"]]) < 1e30):
+                raise Refusal(
+                    f"{self.name} acts between two bounds, and this environment's "
+                    f"{leaf['heads'][0]} lacks one.\nGive its Box finite bounds, or try agent=ppo."
+                )
+
+
+class TwinCritic(Algorithm):
+    """Actions lie in [-1, 1]. Until learning starts they are drawn uniformly."""
+
+    cfg: Any
+
+    def __init__(self, spec: EnvSpec, cfg: TwinCriticConfig, head: HeadBuilder) -> None:
+        super().__init__(spec, cfg)
+        self.network = Network(spec, cfg, value=False, head=head)
+        self.critics = ActionCritics(spec, cfg, count=2)
+        self.target_critics = target_of(self.critics)
+
+    def weight_groups(self) -> dict[str, WeightGroup]:
+        return {
+            "critic": WeightGroup(self.critics, lr="critic_lr"),
+            "actor": WeightGroup(self.network),
+        }
+
+    def exploration(self, step: int | None) -> float | None:
+        return 1.0 if step is not None and step < self.cfg.learning_starts else None
+
+    def explore(
+        self, scores: Arrays, masks: Arrays, epsilon: float | None, rng: np.random.Generator
+    ) -> Arrays:
+        if epsilon is not None:
+            return super().explore(scores, masks, epsilon, rng)
+        return {name: np.nan_to_num(self.perturb(x, rng)) for name, x in scores.items()}
+
+    def perturb(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """An exploring action from one head's outputs."""
+        raise NotImplementedError
+
+    def joined(self, parts: ByHead, batch: Trajectory, rows: slice) -> Tensor:
+        """Every head's `[T, B, N, size]` side by side, with zeros for heads that an agent lacks."""
+        kept = [
+            parts[name].where(batch.mask[name][rows], 0.0) if name in batch.mask else parts[name]
+            for name in self.spec.heads
+        ]
+        return torch.cat(kept, -1) if len(kept) > 1 else kept[0]
+
+    def next_q(self, batch: Trajectory, next_action: Tensor) -> Tensor:
+        """The smaller of the two targets' values: clipped double Q-learning."""
+        targets = self.target_critics
+        value: Tensor = targets(targets.features(batch, NEXT), next_action).amin(0)
+        return value
+
+    def critic_loss(self, batch: Trajectory, features: Tensor, next_value: Tensor) -> Result:
+        """`features` are the critics' own, of the rows before the steps."""
+        valid, discount = batch.valid, self.cfg.gamma ** batch.extra.get("span", 1)
+        target = td_target(batch.reward, next_value, batch.terminated, discount)
+        q = self.critics(features, self.joined(batch.action, batch, NOW))
+        errors = (target - q).where(valid, 0.0)
+        metrics = {"q_mean": masked_mean(q.detach().mean(0), valid)}
+        return Result(masked_mean(errors.square().mean(0), valid), metrics, errors.detach()[0])

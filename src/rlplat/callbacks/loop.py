@@ -1,0 +1,61 @@
+"""Makes Lightning's loop count in environment steps, and end an epoch at each evaluation.
+
+It has no public way to be told either, so this file holds every use of its private names.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+from rlplat.callbacks.base import Every, Run, RunCallback
+
+
+def checkpoint_periods(callback: ModelCheckpoint) -> tuple[int, Any]:
+    """Its `every_n_train_steps` and `train_time_interval`."""
+    return callback._every_n_train_steps, callback._train_time_interval
+
+
+class Loop(RunCallback):
+    """It comes before every other callback."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._by_steps: dict[ModelCheckpoint, Every] = {}
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        epochs = trainer.fit_loop.epoch_progress.current
+        done = self.run.module.evaluations
+        epochs.ready = epochs.started = epochs.processed = epochs.completed = done
+        self._count(trainer)
+        for callback in trainer.checkpoint_callbacks:
+            if isinstance(callback, ModelCheckpoint) and callback._every_n_train_steps:
+                self._by_steps[callback] = Every(callback._every_n_train_steps, self.tally.steps)
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self._count(trainer)
+        # Lightning would log each metric's last value again at every step, as if it were new.
+        for metric in trainer.fit_loop.epoch_loop._results.values():
+            metric._forward_cache = None
+
+    def after_step(self, trainer: Trainer) -> None:
+        self._count(trainer)
+        if self.run.module.evaluation_due:
+            trainer.fit_loop.epoch_loop.batch_progress.is_last_batch = True
+            trainer.val_check_batch = math.inf  # which validates after an epoch's last batch
+        # It looks for exact multiples, which the step count strides over.
+        for callback, every in self._by_steps.items():
+            if every.due(self.tally.steps):
+                every.done(self.tally.steps)
+                candidates = callback._monitor_candidates(trainer)
+                if callback.monitor is None or callback.monitor in candidates:
+                    callback._save_topk_checkpoint(trainer, candidates)
+                    callback._save_last_checkpoint(trainer, candidates)
+
+    def _count(self, trainer: Trainer) -> None:
+        loop = trainer.fit_loop.epoch_loop
+        loop.manual_optimization.optim_step_progress.total.completed = self.tally.steps
+        loop._batches_that_stepped = self.tally.steps

@@ -1,0 +1,81 @@
+"""Callbacks' own state, in checkpoints that hold only tensors and plain data."""
+
+from __future__ import annotations
+
+import collections
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule, Trainer
+
+from rlplat.callbacks.base import RunCallback
+
+log = logging.getLogger(__name__)
+
+KIND = "__rlplat_kind__"
+_DECODERS: dict[str, Any] = {
+    "array": lambda values, dtype: np.array(values, dtype),
+    "scalar": lambda value, dtype: np.dtype(dtype).type(value),
+    "deque": collections.deque,
+    "set": set,
+    "path": Path,
+}
+
+
+def encode(item: Any) -> Any:
+    """Raises `TypeError` for what only a pickle could hold."""
+    if isinstance(item, np.ndarray | np.generic) and item.dtype.kind in "biufU":
+        kind = "array" if isinstance(item, np.ndarray) else "scalar"
+        return {KIND: kind, "parts": [item.tolist(), item.dtype.str]}
+    if item is None or type(item) in (bool, int, float, str, bytes) or torch.is_tensor(item):
+        return item
+    if isinstance(item, dict):
+        return {encode(key) if type(key) is not str else key: encode(x) for key, x in item.items()}
+    if type(item) in (list, tuple):
+        return type(item)(map(encode, item))
+    if isinstance(item, collections.deque):
+        return {KIND: "deque", "parts": [encode(list(item)), item.maxlen]}
+    if isinstance(item, set):
+        return {KIND: "set", "parts": [encode(list(item))]}
+    if isinstance(item, Path):
+        return {KIND: "path", "parts": [str(item)]}
+    raise TypeError(f"it holds a {type(item).__name__}, and not only tensors and plain data")
+
+
+def decode(item: Any) -> Any:
+    if isinstance(item, dict):
+        if KIND in item:
+            return _DECODERS[item[KIND]](*decode(item["parts"]))
+        return {key: decode(value) for key, value in item.items()}
+    return type(item)(map(decode, item)) if type(item) in (list, tuple) else item
+
+
+def encode_each(parts: dict[str, Any]) -> dict[str, Any]:
+    """One part that cannot be saved must not cost the checkpoint."""
+    encoded = {}
+    for name, part in parts.items():
+        try:
+            encoded[name] = encode(part)
+        except TypeError as error:
+            log.warning("The state of %s is left out of the checkpoint: %s.", name, error)
+    return encoded
+
+
+class Restoring(RunCallback):
+    """Does for hooks and callbacks what Lightning does when it is given a checkpoint."""
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.run.saved is None:
+            return
+        saved = decode(self.run.saved)
+        module.on_load_checkpoint(saved)
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            callback.on_load_checkpoint(trainer, module, saved)
+            if state := saved.get("callbacks", {}).get(callback.state_key):
+                callback.load_state_dict(state)
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.run.saved = None  # It may be large.

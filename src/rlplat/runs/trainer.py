@@ -1,0 +1,181 @@
+"""Lightning's Trainer for a run, with the callbacks, loggers and options that its config names."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar
+from lightning.pytorch.loggers import Logger, WandbLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.profilers import AdvancedProfiler, PyTorchProfiler, SimpleProfiler
+
+from rlplat.callbacks.checkpoints import AtomicFiles
+from rlplat.callbacks.loop import checkpoint_periods
+from rlplat.callbacks.optimizers import check_hooks
+from rlplat.callbacks.state import encode
+from rlplat.config import Config
+from rlplat.errors import Refusal, suggest
+from rlplat.imports import constructor, instantiate, load_class
+from rlplat.modules.base import AgentModule
+from rlplat.storage.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+PASSED_ON = (
+    "benchmark",
+    "detect_anomaly",
+    "deterministic",
+    "enable_model_summary",
+    "enable_progress_bar",
+    "max_epochs",
+    "max_time",
+    "profiler",
+)
+INSTEAD = {
+    "total_steps": "max_steps min_steps min_epochs limit_train_batches fast_dev_run",
+    "eval.every": "val_check_interval check_val_every_n_epoch",
+    "eval.episodes": "limit_val_batches num_sanity_val_steps",
+    "hardware.device": "accelerator devices num_nodes strategy",
+    "hardware.precision": "precision",
+    "agent.max_grad_norm": "gradient_clip_val gradient_clip_algorithm",
+    "agent.batch_size": "accumulate_grad_batches",
+    "callbacks.NAME": "callbacks",
+    "logger.NAME": "logger",
+    "checkpoint.every": "enable_checkpointing",
+    "hydra.run.dir": "default_root_dir",
+}
+"""Our setting for each of Lightning's that would break exact resume, the guard or the counts."""
+PROFILERS = {"simple": SimpleProfiler, "advanced": AdvancedProfiler, "pytorch": PyTorchProfiler}
+
+
+class _Trainer(Trainer):
+    @property
+    def received_sigterm(self) -> bool:
+        """Lightning would exit with status 0 and save nothing. `Stopping` takes the signal."""
+        return False
+
+
+def check(cfg: Config) -> None:
+    """All that can be told without building anything."""
+    module = load_class(cfg.agent.module, AgentModule, "agent.module")
+    check_hooks(module, module, cfg)
+    for key in cfg.trainer.keys() - set(PASSED_ON):
+        if key not in inspect.signature(Trainer).parameters:
+            raise Refusal(f"There is no setting trainer.{key}. {suggest(key, PASSED_ON)}")
+        ours = [f"Use {our}." for our, theirs in INSTEAD.items() if key in theirs.split()]
+        raise Refusal(
+            f"trainer.{key} cannot be set: rlplat drives that part of the loop itself.\n"
+            + (ours[0] if ours else f"What can be set: {', '.join(PASSED_ON)}.")
+        )
+    profiler = cfg.trainer.get("profiler")
+    if profiler and not (
+        "_target_" in profiler if isinstance(profiler, dict) else profiler in [*PROFILERS]
+    ):
+        raise Refusal(f"trainer.profiler={profiler} is unknown. {suggest(profiler, PROFILERS)}")
+    for setting, settings in (*_entries(cfg, "callbacks"), *_entries(cfg, "logger")):
+        kind = constructor(settings, setting).func
+        if isinstance(kind, type) and issubclass(kind, Callback):
+            check_hooks(kind, module, cfg)
+        if str(settings.get("monitor")).startswith("eval/") and not cfg.eval.episodes:
+            raise Refusal(f"{setting} watches {settings['monitor']}. Set eval.episodes above 0.")
+
+
+def _entries(cfg: Config, group: str) -> list[tuple[str, dict[str, Any]]]:
+    return [(f"{group}.{name}", x) for name, x in getattr(cfg, group).items() if x is not None]
+
+
+def _built(settings: dict[str, Any], setting: str, base: type, **defaults: Any) -> Any:
+    built = instantiate(settings, setting, **defaults)
+    if not isinstance(built, base):
+        raise Refusal(
+            f"{setting} should be a Lightning {base.__name__}, not {type(built).__name__}."
+        )
+    return built
+
+
+def build_callbacks(cfg: Config, folder: RunFolder) -> list[Callback]:
+    callbacks: dict[str, Callback] = {}
+    for setting, settings in _entries(cfg, "callbacks"):
+        place = folder.model_checkpoints / setting.removeprefix("callbacks.").replace(os.sep, "_")
+        callback = callbacks[setting] = _built(settings, setting, Callback, dirpath=str(place))
+        _check_callback(callback, setting, cfg, folder)
+    owners: dict[str, str] = {}
+    for setting, callback in callbacks.items():
+        if callback.state_dict() and owners.setdefault(callback.state_key, setting) != setting:
+            raise Refusal(
+                f"{owners[callback.state_key]} and {setting} would save their state as one.\n"
+                "Give the class a state_key that tells them apart."
+            )
+    return list(callbacks.values())
+
+
+def _check_callback(callback: Callback, setting: str, cfg: Config, folder: RunFolder) -> None:
+    try:
+        encode(callback.state_dict())
+    except TypeError as error:
+        raise Refusal(f"The state_dict of {setting} cannot be saved: {error}.") from None
+    if isinstance(callback, ModelCheckpoint):
+        if checkpoint_periods(callback)[1]:
+            raise Refusal(
+                f"Lightning ignores {setting}.train_time_interval where a module steps its own "
+                "optimisers.\nUse every_n_train_steps."
+            )
+        if callback.dirpath == os.path.realpath(folder.checkpoints):
+            raise Refusal(f"{setting}.dirpath holds the run's own checkpoints. Choose another.")
+    if isinstance(callback, EarlyStopping) and not cfg.eval.every:
+        raise Refusal(f"{setting} decides at each evaluation. Set eval.every above 0.")
+    watches = isinstance(callback, EarlyStopping | ModelCheckpoint) and callback.mode == "min"
+    if watches and str(vars(callback)["monitor"]).endswith("return"):
+        log.warning("%s has mode=min, so it takes a lower return for a better one.", setting)
+
+
+@contextlib.contextmanager
+def open_loggers(cfg: Config, folder: RunFolder) -> Iterator[list[Logger]]:
+    loggers = [
+        _built(settings, setting, Logger, save_dir=str(folder.path))
+        for setting, settings in _entries(cfg, "logger")
+    ]
+    try:
+        yield loggers
+    finally:
+        for logger in loggers:
+            if isinstance(logger, WandbLogger):  # Lightning leaves its run open for the next.
+                logger.experiment.finish()
+
+
+def build_trainer(
+    cfg: Config, folder: RunFolder, device: Any, callbacks: list[Callback], loggers: list[Logger]
+) -> Trainer:
+    options = {"max_epochs": -1, "enable_model_summary": False} | cfg.trainer
+    options["enable_progress_bar"] = any(isinstance(x, ProgressBar) for x in callbacks)
+    where = {"dirpath": str(folder.path), "filename": "profile"}
+    if isinstance(profiler := options.get("profiler"), dict):
+        options["profiler"] = instantiate(profiler, "trainer.profiler", **where)
+    elif profiler:
+        options["profiler"] = PROFILERS[profiler](**where)
+    try:
+        return _Trainer(
+            accelerator=device.type,
+            devices=[device.index or 0] if device.type == "cuda" else 1,
+            callbacks=callbacks,
+            logger=loggers,
+            # Naming the environment keeps Lightning from requeueing by itself under Slurm.
+            plugins=[AtomicFiles(), LightningEnvironment()],
+            default_root_dir=folder.path,
+            # With this, stock callbacks decide when validation ends, on its fresh metrics.
+            check_val_every_n_epoch=None,
+            val_check_interval=sys.maxsize,
+            num_sanity_val_steps=0,
+            log_every_n_steps=1,
+            inference_mode=False,
+            **options,
+        )
+    except Exception as error:
+        raise Refusal(f"Lightning refuses the trainer or callbacks settings: {error}") from None

@@ -1,0 +1,61 @@
+"""`init_from`: a new run that starts from another's weights and normalisers."""
+
+from __future__ import annotations
+
+import logging
+
+from rlplat.algorithms.base import Algorithm
+from rlplat.algorithms.targets import is_target
+from rlplat.config import Config
+from rlplat.errors import Refusal
+from rlplat.runs.locate import locate
+from rlplat.spec import EnvSpec
+from rlplat.storage.weights import ALGORITHM, weights_for
+
+log = logging.getLogger(__name__)
+
+ACTING = "network."
+SHAPE_NO_WEIGHTS = ("activation", "skip")
+"""Settings that change what a network computes, and not the shapes by which a misfit shows."""
+
+
+def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> None:
+    """The acting network must fit whole. Every other one is taken if it fits whole."""
+    if cfg.init_from is None:
+        return
+    try:
+        saved, _ = locate(cfg.init_from, cfg.tracking.uri)
+    except Refusal as refusal:
+        raise Refusal(f"init_from: {refusal}") from None
+    theirs, ours = weights_for(algorithm, saved, ALGORITHM), algorithm.state_dict()
+    misfits = [
+        name
+        for name in {**ours, **theirs}
+        if name not in ours or name not in theirs or ours[name].shape != theirs[name].shape
+    ]
+    _require_same_policy(cfg, algorithm.spec, saved, misfits)
+    fresh = {name.partition(".")[0] for name in misfits} & {n.partition(".")[0] for n in ours}
+    kept = {name: x for name, x in ours.items() if name.partition(".")[0] in fresh}
+    algorithm.load_state_dict({name: theirs.get(name) for name in ours} | kept)
+    if "target" in fresh and is_target(target := algorithm.get_submodule("target")):
+        target.load_state_dict(algorithm.network.state_dict())
+    if announce:
+        others = f" It has no {', '.join(sorted(fresh))} that fits: that starts afresh."
+        log.info("Starting from the weights of %s.%s", cfg.init_from, others * bool(fresh))
+
+
+def _require_same_policy(cfg: Config, spec: EnvSpec, saved: dict, misfits: list[str]) -> None:
+    then, agent = EnvSpec.from_dict(saved["spec"]), saved["config"]["agent"]
+    cause = f"init_from={cfg.init_from} does not fit"
+    if (list(then.obs), list(then.heads)) != (list(spec.obs), list(spec.heads)):
+        raise Refusal(f"{cause}: it has other observations or actions. Give a run with the same.")
+    for name in SHAPE_NO_WEIGHTS:
+        if (value := agent["network"][name]) != getattr(cfg.agent.network, name):
+            raise Refusal(f"{cause}: it was trained with agent.network.{name}={value}. Set that.")
+    if acting := [name for name in misfits if name.startswith(ACTING)]:
+        raise Refusal(
+            f"{cause}: its network differs, first in {acting[0]}.\nIt was trained with "
+            f"agent={agent['name']} agent.normalise_obs={agent['normalise_obs']} "
+            f"agent.network.hidden={str(agent['network']['hidden']).replace(' ', '')}. "
+            "Use its settings, on a task with its spaces."
+        )
