@@ -1,0 +1,75 @@
+import ast
+import importlib
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from support.commands import Command, same_weights, saved, summary
+
+from rlplat.tracking import journal
+
+ROOT = Path(__file__).parents[1]
+COMMANDS = re.findall(r"(?m)^rlplat (.*)$", (ROOT / "examples/README.md").read_text())
+RND, MIXER, EXPERIMENT = map(shlex.split, COMMANDS)
+PUBLIC = {
+    (module, name)
+    for module, section in re.findall(
+        r"(?s)### `([\w.]+)`(.*?)(?=\n##|$)", (ROOT / "docs/api.md").read_text()
+    )
+    for first_cell in re.findall(r"(?m)^\| (`.*?) \|", section)
+    for name in re.findall(r"`(\w+)[(`]", first_cell)
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(mlflow):
+    shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
+
+
+def logged(name, folder="run"):
+    entries = journal.read(Path(folder, "metrics.jsonl"))[0]
+    return [entry["metrics"][name] for entry in entries if name in entry["metrics"]]
+
+
+def test_the_public_names_exist_and_the_examples_use_no_others():
+    for module, name in PUBLIC:
+        assert hasattr(importlib.import_module(module), name), f"{module}.{name}"
+    for file in Path().glob("*.py"):
+        imports = [
+            x for x in ast.walk(ast.parse(file.read_text())) if isinstance(x, ast.ImportFrom)
+        ]
+        ours = {(x.module, n.name) for x in imports if "rlplat" in x.module for n in x.names}
+        assert ours <= PUBLIC
+    assert len(Path("rnd.py").read_text().splitlines()) < 60
+
+
+def test_rnd_trains_its_predictor_and_resumes_bit_for_bit():
+    Command(*RND, "total_steps=4000", "hydra.run.dir=whole").wait()
+    Command(*RND, "total_steps=1500", "hydra.run.dir=run").wait()
+    half = saved()["state_dict"]
+    Command("resume", "run", "total_steps=4000").wait()
+    assert same_weights("run", "whole")
+    now = saved()["state_dict"]
+    for part, moved in (("random", False), ("predictor", True)):
+        name = f"loss.{part}.encoder.layers.0.weight"
+        assert torch.equal(half[name], now[name]) != moved
+    assert logged("loss/predictor")[-1] < logged("loss/predictor")[0] / 2
+    assert min(logged("train/bonus")) > 0
+    Command("export", "run", "--out", "policy.onnx").wait()
+
+
+def test_the_attention_mixer_finds_what_a_sum_cannot():
+    Command(*MIXER, "hydra.run.dir=run").wait()
+    assert summary()["eval"]["return_mean"] == 8
+    assert saved()["state_dict"]["loss.mixer.gain.bias"].shape == (2,)
+
+
+def test_the_experiment_stops_when_solved():
+    Command(*EXPERIMENT, "callbacks.solved.threshold=100", "hydra.run.dir=run").wait()
+    assert summary()["steps"] < summary()["stopped_short_of"]
+    assert logged("eval/streak")[-2:] == [1, 2]
+    assert logged("schedule/clip")[-1] < 0.3
+    assert list(Path("run/tensorboard").glob("events.*"))
