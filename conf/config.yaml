@@ -1,10 +1,13 @@
-# Later wins: these defaults, conf/tuned/, a config file of your own, the command line.
+# Later wins: these defaults, conf/tuned/, any file of your own, the command line.
 defaults:
   - _self_
   - agent: vdn
   - env: nmmo
   - hardware: auto
   - tuned: auto # by agent, environment and id; tuned=none turns it off
+  - callbacks: null # early_stopping, model_checkpoint, or a list
+  - logger: null # csv, tensorboard, wandb, or a list
+  - trainer: null # profile
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -32,6 +35,10 @@ health:
   nan_reports: 3 # how many NaN events are saved with their batch
   max_restarts: 5 # worker restarts that stop the run when exceeded
   worker_timeout: 60 # seconds without an answer after which a worker counts as hung
+
+callbacks: {} # NAME: a Lightning callback, by its _target_
+logger: {} # NAME: a Lightning logger, by its _target_, beside MLflow
+trainer: {} # arguments of Lightning's Trainer
 
 hydra:
   run:

@@ -75,7 +75,8 @@ def test_every_tuned_file_is_valid():
     for file in sorted(CONF.glob("tuned/*/**/*.yaml")):
         agent, env, *game = file.relative_to(CONF / "tuned").with_suffix("").parts
         naming = [f"env.{'id' if env == 'gym' else 'game'}={name}" for name in game]
-        if agent != "any":
+        assert file.read_text().startswith("# @package _global_\n"), file
+        if agent not in ("any", "continuous") and env != "base":
             assert compose(f"agent={agent}", f"env={env}", *naming).agent.name == agent
 
 

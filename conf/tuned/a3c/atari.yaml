@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   critic: shared
   lr: 3e-4

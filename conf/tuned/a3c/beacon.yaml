@@ -1,3 +1,4 @@
+# @package _global_
 total_steps: 300_000
 checkpoint: {every: 100_000}
 agent:

@@ -1,3 +1,4 @@
+# @package _global_
 total_steps: 400_000
 eval: {every: 100_000}
 checkpoint: {every: 100_000}

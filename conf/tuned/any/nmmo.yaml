@@ -1,3 +1,4 @@
+# @package _global_
 # One step is a tick of up to 128 agents, so every count of steps is small.
 total_steps: 12_000
 eval: {episodes: 4, every: 0}

@@ -1,3 +1,4 @@
+# @package _global_
 eval: {episodes: 500, every: 100_000}
 agent:
   gamma: 1 # any discount would favour paths whose dear edges come last

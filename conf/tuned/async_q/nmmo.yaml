@@ -1,2 +1,3 @@
+# @package _global_
 agent:
   epsilon_steps: 2_000

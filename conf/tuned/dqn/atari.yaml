@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   lr: 1e-4
   adam_eps: 1.5e-4

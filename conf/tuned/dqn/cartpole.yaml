@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   num_envs: 8
   lr: 2e-3

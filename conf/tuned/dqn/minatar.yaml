@@ -1,3 +1,4 @@
+# @package _global_
 total_steps: 500_000
 eval: {episodes: 100, every: 100_000, max_steps: 5_000}
 checkpoint: {every: 100_000}

@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   buffer_size: 12_000
   batch_size: 256

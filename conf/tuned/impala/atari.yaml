@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   critic: shared
   lr: 6e-4

@@ -1,1 +1,2 @@
-extends: vdn/lbf
+# @package _global_
+defaults: [/tuned/vdn/lbf, _self_]

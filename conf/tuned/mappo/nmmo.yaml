@@ -1,3 +1,5 @@
-extends: ppo/nmmo
+# @package _global_
+defaults: [/tuned/ppo/nmmo, _self_]
+
 agent:
   critic: central

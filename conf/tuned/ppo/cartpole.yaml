@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   lr: 5e-4
   entropy_coef: 0

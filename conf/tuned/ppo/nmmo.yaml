@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   critic: shared
   gamma: 0.95

@@ -1,1 +1,2 @@
-extends: vdn/nmmo
+# @package _global_
+defaults: [/tuned/vdn/nmmo, _self_]

@@ -1,1 +1,2 @@
-extends: vdn/two_step
+# @package _global_
+defaults: [/tuned/vdn/two_step, _self_]

@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   num_envs: 16
   lr: 1e-3

@@ -1,3 +1,4 @@
+# @package _global_
 agent:
   lr: 1e-3
   lr_decay_steps: ${total_steps}

@@ -1,3 +1,4 @@
+# @package _global_
 # As in the QMIX paper, every joint action is tried equally often throughout.
 total_steps: 10_000
 agent:

@@ -8,7 +8,7 @@ def main(arguments: list[str]) -> int:
     app = App(arguments)
     if app.answer_question():
         return 0
-    if app.flags.multirun:
+    if app.multirun:
         from rlplat.sweeps import conduct
 
         conduct.start(app)

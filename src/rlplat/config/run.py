@@ -78,6 +78,8 @@ class Config(Settings):
     callbacks: dict[str, Target | None] = field(default_factory=dict)
     logger: dict[str, Target | None] = field(default_factory=dict)
     trainer: dict[str, Any] = field(default_factory=dict)
+    if_continuous: dict[str, Any] = field(default_factory=dict)
+    """Settings that preflight applies if the actions are continuous. It always empties this."""
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -35,7 +35,7 @@ def train(overrides: Sequence[str] = ()) -> Summary:
     """
     show_messages()
     app = App(overrides.split() if isinstance(overrides, str) else overrides)
-    if app.flags.multirun:
+    if app.multirun:
         raise Refusal("rlplat.train makes one run. Sweep with the command `rlplat train -m`.")
     summary: Summary = app.run(start)
     return summary
@@ -87,7 +87,8 @@ def resume(run: Path | str, overrides: Sequence[str] = ()) -> Summary:
 
 def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
     settings = folder.read_config()
-    changed = apply_overrides(settings, overrides)
+    started_in = Path(read_json(folder.origin).get("working_folder", "."))
+    changed = apply_overrides(settings, overrides, started_in)
     for key in changed.keys() - set(MAY_CHANGE):
         if changed[key] != settings[key]:
             raise Refusal(

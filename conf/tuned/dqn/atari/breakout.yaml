@@ -1,3 +1,4 @@
+# @package _global_
 total_steps: 300_000
 agent:
   num_envs: 8

@@ -1,3 +1,4 @@
+# @package _global_
 total_steps: 200_000
 eval: {episodes: 100, every: 100_000}
 agent:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import copy
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from hydra import version
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path, get_args_parser
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import run_job
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import HydraContext, RunMode
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -25,48 +22,76 @@ from rlplat.config import Config, parse
 from rlplat.config.run import flatten
 from rlplat.config.validation import unknown_key
 from rlplat.errors import Refusal, suggest
-from rlplat.runs.compose.loader import CONF, Loader, register
-from rlplat.runs.compose.overrides import normalise
+from rlplat.runs.compose.internals import Hydra, get_args_parser, result_of
+from rlplat.runs.compose.jobs import describe_job, hydra_callbacks, run_as_job
+from rlplat.runs.compose.loader import Loader
+from rlplat.runs.compose.overrides import OPEN_GROUPS, normalise
+from rlplat.runs.compose.source import search_path
+from rlplat.runs.compose.trees import Tree, differences
 from rlplat.tracking.uri import redact, resolve
 
 
 class App:
-    def __init__(self, arguments: Sequence[str]) -> None:
+    """`arguments` are those of `rlplat train`, as typed in `working_folder` (by default, here)."""
+
+    def __init__(self, arguments: Sequence[str], working_folder: Path | None = None) -> None:
         parser = get_args_parser()
         parser.prog = "rlplat train"
         self.flags: argparse.Namespace = parser.parse_intermixed_args(list(arguments))
-        flags = self.flags
-        self.name: str = flags.config_name or "config"
-        self.overrides = [normalise(override, flags.multirun) for override in flags.overrides]
-        folders = [Path(name).absolute() for name in (flags.config_dir, flags.config_path) if name]
-        self.arguments = [f"--config-dir={folder}" for folder in folders[:1]] + self.overrides
-        """Enough to build this again from another folder, and free of passwords."""
-        self.arguments[:0] = ["-m"] * flags.multirun + [f"--config-name={self.name}"] * (
-            self.name != "config"
-        )
+        self.name: str = self.flags.config_name or "config"
+        self.working_folder = working_folder or Path.cwd()
+        named = {"--config-dir": self.flags.config_dir, "--config-path": self.flags.config_path}
+        self._folders = {flag: Path(name).absolute() for flag, name in named.items() if name}
+        self.overrides = [normalise(line, sweep=True) for line in self.flags.overrides]
         version.setbase(None)
-        search_path = create_config_search_path(str(CONF))
-        for folder in folders:
-            if not folder.is_dir():
-                raise Refusal(f"The config folder {folder} does not exist.")
-            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
-        register()
-        self.hydra = Hydra("rlplat", Loader(search_path))
+        folders = search_path(list(self._folders.values()), self.working_folder)
+        self.hydra = Hydra("rlplat", Loader(folders))
+        for_one_run = [normalise(line) for line in self.flags.overrides]
+        if for_one_run != self.overrides and not self.multirun:
+            self.overrides = for_one_run
+
+    @functools.cached_property
+    def multirun(self) -> bool:
+        """Whether `-m` or `hydra.mode` asks for a sweep."""
+        if self.flags.multirun:
+            return True
+        mode = self.hydra.get_mode(self.name, self.overrides)
+        if mode is None:  # Also the answer for a config that does not compose.
+            return "hydra.mode=MULTIRUN" in self.overrides
+        return bool(mode == RunMode.MULTIRUN)
+
+    @property
+    def arguments(self) -> list[str]:
+        """With `working_folder`, enough to build this again anywhere. Free of passwords."""
+        flags = ["-m"] * self.flags.multirun
+        flags += [f"--config-name={self.name}"] * (self.name != "config")
+        return [*flags, *(f"{flag}={x}" for flag, x in self._folders.items()), *self.overrides]
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         with self.plain_errors():
             cfg = self.hydra.compose_config(
                 self.name, list(overrides), mode, with_log_configuration=False
             )
+        cfg.hydra.mode, cfg.hydra.runtime.cwd = mode, str(self.working_folder)
         HydraConfig.instance().set_config(cfg)
         return cfg
 
+    def compose_run(self) -> tuple[DictConfig, Path]:
+        """The config of the one run that the arguments describe, and its folder."""
+        composed = self.compose(self.overrides)
+        try:
+            with self.plain_errors():
+                folder = Path(str(composed.hydra.run.dir)).absolute()
+        except Refusal:
+            checked(composed)  # The folder is named after settings, which may be what is wrong.
+            raise
+        describe_job(composed, {"runtime.output_dir": str(folder)})
+        return composed, folder
+
     def run(self, task: Callable[[Config, Path], Any]) -> Any:
         """Runs as a Hydra job, with its callbacks, but makes no folder for a config that is bad."""
-        composed = self.compose(self.overrides)
-        cfg, callbacks = checked(composed), Callbacks(composed)
-        with self.plain_errors():
-            folder = Path(str(composed.hydra.run.dir)).absolute()
+        composed, folder = self.compose_run()
+        cfg, callbacks = checked(composed), hydra_callbacks(composed, self.working_folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -74,18 +99,11 @@ class App:
                 f"Cannot make {folder}: {error.strerror}. Choose another hydra.run.dir."
             ) from None
         callbacks.on_run_start(config=composed, config_name=self.name)
-        job = run_job(
-            task_function=lambda _: task(cfg, folder),
-            config=composed,
-            job_dir_key="hydra.run.dir",
-            job_subdir_key=None,
-            hydra_context=HydraContext(self.hydra.config_loader, callbacks),
-            configure_logging=False,
-        )
+        if composed.hydra.callbacks:  # One may have changed a setting.
+            cfg = checked(composed)
+        job = run_as_job(lambda: task(cfg, folder), composed, callbacks)
         callbacks.on_run_end(config=composed, config_name=self.name, job_return=job)
-        if isinstance(job._return_value, BaseException):
-            raise job._return_value
-        return job.return_value
+        return result_of(job)
 
     def answer_question(self) -> bool:
         """Serves Hydra's flags that print something instead of running. False if there is none."""
@@ -102,6 +120,7 @@ class App:
             elif flags.cfg:
                 hydra.show_cfg(*given, flags.cfg, flags.package, flags.resolve)
             elif flags.info:
+                self.compose(self.overrides)  # which finds the tuned files
                 hydra.show_info(flags.info, *given)
             elif flags.shell_completion:
                 hydra.shell_completion(*given)
@@ -116,18 +135,28 @@ class App:
             yield
         except MissingConfigException as error:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
-            if error.options:
+            options = error.options
+            if group in OPEN_GROUPS:  # Hydra lists none for a name in a list.
+                options = self.hydra.config_loader.get_group_options(group)
+            if options:
+                where = f"\nA file of your own goes in conf/{group}/." * (group == "experiment")
                 raise Refusal(
-                    f"There is no {group} called {name}. {suggest(name, error.options)}"
+                    f"There is no {group} called {name}. {suggest(name, options)}{where}"
                 ) from None
             raise Refusal(
                 f"There is no config {error.missing_cfg_file}. Check its name, and --config-dir."
             ) from None
-        except (HydraException, OmegaConfBaseException) as error:
+        except RecursionError:
+            raise Refusal(
+                "A config file is in its own defaults list. Name it apart from its parent."
+            ) from None
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
             raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> Refusal:
         text = redact(str(error))
+        if found := re.search(r"To append to your default list use (\+\S+)", text):
+            return Refusal(f"That config group is not chosen by default. Write {found[1]}.")
         if found := re.match(r"Could not override '([^']+)'", text):
             return unknown_key(found[1], self._known_keys())
         if found := re.match(r"Ambiguous value for argument '([^\n]+)'", text):
@@ -139,27 +168,45 @@ class App:
 
     def _known_keys(self) -> list[str]:
         loader, groups = self.hydra.config_loader, ("agent", "env", "hardware")
-        chosen = [o for o in self.overrides if o.partition("=")[0] in groups and "," not in o]
+        choosing = (*groups, "+experiment")
+        chosen = [o for o in self.overrides if o.partition("=")[0] in choosing and "," not in o]
         cfg: Any = OmegaConf.to_container(loader.load_configuration(self.name, chosen, RunMode.RUN))
+        cfg.pop("if_continuous", None)
         return [*groups, *flatten(cfg)]
 
 
 def checked(composed: DictConfig) -> Config:
     """The typed config. Paths in it are made absolute, so that they hold from any folder."""
+    data = _resolved(composed)
+    if pending := data.pop("if_continuous", None):
+        # Settings that follow these by interpolation differ too.
+        other = copy.deepcopy(composed)
+        other.merge_with(pending)
+        data["if_continuous"] = differences(_resolved(other), data | {"if_continuous": pending})
+    cfg = parse(data)
+    cfg.tracking.uri = resolve(cfg.tracking.uri)
+    here = Path(OmegaConf.select(composed, "hydra.runtime.cwd", default="."))
+    for key in cfg.env.files:
+        if name := getattr(cfg.env, key):
+            file = (here / Path(name).expanduser()).absolute()
+            if not file.is_file():
+                raise Refusal(f"env.{key}={name} is not a file. Check the path.")
+            setattr(cfg.env, key, str(file))
+    return cfg
+
+
+def _resolved(composed: DictConfig) -> Tree:
     try:
-        job = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-        data: Any = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
+        parts = {str(key): composed[key] for key in composed if key != "hydra"}
+        return {
+            key: OmegaConf.to_container(part, resolve=True, throw_on_missing=True)
+            if OmegaConf.is_config(part)
+            else part
+            for key, part in parts.items()
+        }
     except MissingMandatoryValue as error:
         raise Refusal(f"{error.full_key} is not set. Give it a value: {error.full_key}=…") from None
     except OmegaConfBaseException as error:
         raise Refusal(
             f"{error.full_key} cannot be resolved: {str(error).splitlines()[0]}"
         ) from None
-    cfg = parse(data)
-    cfg.tracking.uri = resolve(cfg.tracking.uri)
-    for key in cfg.env.files:
-        if name := getattr(cfg.env, key):
-            if not Path(name).expanduser().is_file():
-                raise Refusal(f"env.{key}={name} is not a file. Check the path.")
-            setattr(cfg.env, key, str(Path(name).expanduser().absolute()))
-    return cfg

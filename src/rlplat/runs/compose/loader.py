@@ -1,73 +1,44 @@
-"""Hydra's config loader, with tuned settings, files in any usual encoding, and no passwords."""
+"""Hydra's config loader, with tuned settings and without passwords."""
 
 from __future__ import annotations
 
-import re
+import logging
 import secrets
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins import file_config_source
-from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
-from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from yaml import YAMLError
+from omegaconf import DictConfig, OmegaConf, open_dict
 
-from rlplat.envs.names import plain_name
-from rlplat.errors import Refusal
-from rlplat.text import read_text
-from rlplat.tracking.uri import hide_password, redact
+from rlplat.runs.compose.internals import ConfigLoaderImpl
+from rlplat.runs.compose.overrides import OPEN_GROUPS, parse_override, quoted
+from rlplat.runs.compose.source import CONF, NEARBY, YamlSource
+from rlplat.runs.compose.trees import Tree
+from rlplat.runs.compose.tuning import Tuning
+from rlplat.tracking.uri import hide_password
 
-_PACKAGE = Path(__file__).parents[2]
-_CHECKOUT = _PACKAGE.parents[1]
-# An editable install also holds a copy of conf/, which is stale as soon as the checkout changes.
-CONF = _CHECKOUT / "conf" if (_CHECKOUT / "conf" / "tuned").is_dir() else _PACKAGE / "conf"
+__all__ = ["CONF", "Loader"]
 
-
-class FileConfigSource(file_config_source.FileConfigSource):
-    """It keeps Hydra's name, which Hydra checks when a launcher's job registers sources again."""
-
-    def load_config(self, config_path: str) -> ConfigResult:
-        file = Path(self.path) / self._normalize_file_name(config_path)
-        if not file.is_file():
-            return super().load_config(config_path)
-        text = read_text(file)
-        try:
-            config = OmegaConf.create(text if re.search(r"(?m)^\s*(?!---)[^#\s]", text) else "")
-        except (YAMLError, AssertionError) as error:
-            cause = " ".join(re.sub(r'in "<[^>]*>", |(?<=\d):\n.*\n\s*\^', "", str(error)).split())
-            raise Refusal(f"{file} is not valid YAML: {redact(cause)}") from None
-        if not isinstance(config, DictConfig):
-            raise Refusal(f"{file} should hold settings as `key: value` lines, and holds a list.")
-        header = self._get_header_dict(text.removeprefix("---\n"))
-        return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, header)
-
-
-def register() -> None:
-    """Called in any process that composes, which under a launcher is not only the first."""
-    SourcesRegistry.instance().types["file"] = FileConfigSource
-    OmegaConf.register_new_resolver("unique", _unique, use_cache=True, replace=True)
-    _store_tuned([])
-    # Our own ray.yaml takes the plugin's place. With both, Hydra warns of an old way of merging.
-    ConfigStore.instance().repo["hydra"]["launcher"].pop("ray.yaml", None)
+log = logging.getLogger(__name__)
 
 
 def _unique() -> str:
     return secrets.token_hex(2)
 
 
-def _store_tuned(files: Sequence[Path]) -> None:
-    settings = OmegaConf.merge({}, *map(_read_tuned, files))
+def _store_tuned(settings: Tree) -> None:
     ConfigStore.instance().store("auto", settings, group="tuned", package="_global_")
 
 
 class Loader(ConfigLoaderImpl):
-    _guess: Sequence[Path] = ()
-    _guessed_for: list[str] | None = None
+    def __init__(self, search_path: ConfigSearchPath) -> None:
+        super().__init__(search_path)
+        self._latest: tuple[list[str], Tuning] | None = None
+        self._warned: set[str] = set()
+        OmegaConf.register_new_resolver("unique", _unique, use_cache=True, replace=True)
+        _store_tuned({})
 
     def load_configuration(
         self,
@@ -77,43 +48,67 @@ class Loader(ConfigLoaderImpl):
         from_shell: bool = True,
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
-        """Only composing tells which tuned files apply, so a wrong guess composes again."""
+        """Only composing tells which tuned files apply, so where some do it composes again."""
+        overrides = self._with_additions(config_name, overrides, run_mode)
         arguments = (config_name, overrides, run_mode, from_shell, validate_sweep_overrides)
-        register()
-        unseeded = [override for override in overrides if not override.startswith("seed=")]
-        guess = self._guess if unseeded == self._guessed_for and run_mode == RunMode.RUN else []
-        _store_tuned(guess)
-        cfg = super().load_configuration(*arguments)
-        files = _tuned_files(cfg) if run_mode == RunMode.RUN else []
-        if files != guess:
-            _store_tuned(files)
+        unseeded = [str(config_name), *(o for o in overrides if not o.startswith("seed="))]
+        _store_tuned({})
+        if run_mode == RunMode.MULTIRUN:
+            return _without_password(super().load_configuration(*arguments))
+        cfg = None
+        if self._latest is None or self._latest[0] != unseeded:
             cfg = super().load_configuration(*arguments)
-        self._guess, self._guessed_for = files, unseeded
-        uri = OmegaConf.select(cfg, "tracking.uri", throw_on_resolution_failure=False)
-        if isinstance(uri, str):
-            cfg.tracking.uri = hide_password(uri)
-        return cfg
+            found = self.compute_defaults_list(config_name, overrides, run_mode)
+            self._latest = unseeded, Tuning(cfg, found.defaults, found.config_overrides)
+            used = [str(default.config_path) for default in found.defaults]
+            self._warn_of_unused([*used, *self._latest[1].files])
+        tuning = self._latest[1]
+        if cfg is None or tuning.files:
+            _store_tuned(tuning.as_config())
+            cfg = super().load_configuration(*arguments)
+        if tuning.if_continuous:
+            with open_dict(cfg):
+                cfg.if_continuous = tuning.if_continuous
+        return _without_password(cfg)
+
+    def compute_defaults_list(
+        self, config_name: str | None, overrides: list[str], run_mode: RunMode
+    ) -> Any:
+        overrides = self._with_additions(config_name, overrides, run_mode)
+        return super().compute_defaults_list(config_name, overrides, run_mode)
+
+    def _with_additions(self, name: str | None, overrides: list[str], mode: RunMode) -> list[str]:
+        """Turns `+logger=csv` into the whole list, as Hydra adds to no group that has a default."""
+        adding = tuple(f"+{group}=" for group in OPEN_GROUPS)
+        additions = [parse_override(line) for line in overrides if line.startswith(adding)]
+        if not additions:
+            return overrides
+        rest = [line for line in overrides if not line.startswith(adding)]
+        defaults = super().compute_defaults_list(name, rest, mode).defaults
+        for group in OPEN_GROUPS:
+            added = [o.value() for o in additions if o.key_or_group == group]
+            names = [x for value in added for x in (value if isinstance(value, list) else [value])]
+            if names := [x for x in names if isinstance(x, str)]:  # A sweep adds in its jobs.
+                paths = [str(default.config_path).partition("/") for default in defaults]
+                chosen = [option for folder, _, option in paths if folder == group]
+                rest.append(f"{group}=[{','.join(map(quoted, [*chosen, *names]))}]")
+        return rest
+
+    def _warn_of_unused(self, paths: Iterable[str]) -> None:
+        folders = [source for source in self.get_sources() if isinstance(source, YamlSource)]
+        for path in sorted(set(paths) - self._warned):
+            for folder in folders:
+                if folder.passes_over(path) and (folder.provider, path) != (NEARBY, "config"):
+                    self._warned.add(path)
+                    log.warning(
+                        "%s is not used, because rlplat has its own %s. To use yours, rename it.",
+                        folder.file(path),
+                        path,
+                    )
 
 
-def _tuned_files(cfg: DictConfig) -> list[Path]:
-    """From the general to the particular. `any` stands for every agent."""
-    choices = cfg.hydra.runtime.choices
-    if choices.get("tuned") != "auto":
-        return []
-    task = plain_name(str(OmegaConf.select(cfg, "env.id") or OmegaConf.select(cfg, "env.game")))
-    files = []
-    for agent in ("any", choices.get("agent")):
-        folder = CONF / "tuned" / str(agent) / str(choices.get("env"))
-        files.append(folder.with_name(f"{folder.name}.yaml"))
-        files += [file for file in folder.glob("*.yaml") if plain_name(file.stem) == task]
-    return [file for file in files if file.is_file()]
-
-
-def _read_tuned(file: Path) -> Any:
-    settings: Any = OmegaConf.load(file)
-    base = settings.pop("extends", None)
-    return (
-        OmegaConf.merge(_read_tuned(CONF / "tuned" / f"{base}.yaml"), settings)
-        if base
-        else settings
-    )
+def _without_password(cfg: DictConfig) -> DictConfig:
+    uri = OmegaConf.select(cfg, "tracking.uri", throw_on_resolution_failure=False)
+    if isinstance(uri, str):
+        cfg.tracking.uri = hide_password(uri)
+    return cfg

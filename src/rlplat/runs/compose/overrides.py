@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-from collections.abc import Sequence
-from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from rlplat.config.run import flatten
-from rlplat.config.validation import unknown_key
 from rlplat.errors import Refusal
+from rlplat.runs.compose.source import in_any_encoding
 from rlplat.tracking.uri import hide_password, redact
+
+OPEN_GROUPS = ("callbacks", "logger", "trainer")
+"""Config groups that start empty, and take any key."""
+_OPEN_SETTINGS = ("agent.schedules", "agent.optimizer", "agent.mixer", "agent.network.encoder")
 
 _parser = functools.cache(OverridesParser.create)
 
@@ -35,30 +35,33 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
+def is_open(key: str) -> bool:
+    """Whether the user names the keys at or under `key`, so that no default can list them."""
+    return any(f"{key}.".startswith(f"{name}.") for name in (*OPEN_GROUPS, *_OPEN_SETTINGS))
+
+
 def normalise(override: str, sweep: bool = False) -> str:
     """Quotes what Hydra cannot read bare, such as `données.csv`, and takes passwords out."""
     key, equals, value = override.partition("=")
-    if key.startswith("env.kwargs."):
-        key = f"++{key}"
     if key.lstrip("+") == "tracking.uri" and value != "null":
         return f"{key}={quoted(hide_password(value.strip(chr(39) + chr(34))))}"
-    if _parses(key + equals + value):
-        return key + equals + value
-    mended = f"{key}={','.join(map(quoted, value.split(',') if sweep else [value]))}"
-    if not (equals and _parses(mended)):
-        raise Refusal(f"{redact(override)} is not an override. Write KEY=VALUE, such as agent=ppo.")
-    return mended
+    if key == "hydra.searchpath":
+        value = in_any_encoding(value)
+    if not _parses(key + equals + value):
+        value = ",".join(map(quoted, value.split(",") if sweep else [value]))
+        if not (equals and _parses(f"{key}={value}")):
+            raise Refusal(
+                f"{redact(override)} is not an override. Write KEY=VALUE, such as agent=ppo."
+            )
+    return _with_prefix(key, value) if equals else key
 
 
-def apply_overrides(settings: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
-    """A copy of saved settings, with some of their values changed."""
-    changed, known = copy.deepcopy(settings), flatten(settings)
-    for override in map(parse_override, map(normalise, overrides)):
-        key = override.key_or_group
-        if key not in known:
-            raise unknown_key(key, known)
-        if override.is_sweep_override():
-            raise Refusal(f"{key} takes one value here.")
-        *groups, name = key.split(".")
-        functools.reduce(dict.__getitem__, groups, changed)[name] = override.value()
-    return changed
+def _with_prefix(key: str, value: str) -> str:
+    """Gives an open key the prefix that Hydra needs, whichever it was typed with."""
+    name, has_dict = key.lstrip("+"), "{" in value.replace("${", "")
+    if name in OPEN_GROUPS and not has_dict:
+        return f"{name}=[]" if value == "null" else f"{key.removeprefix('++')}={value}"
+    always_there = key in _OPEN_SETTINGS and not has_dict
+    if key.startswith("env.kwargs.") or (is_open(name) and not always_there):
+        return f"++{name}={value}"
+    return f"{key}={value}"

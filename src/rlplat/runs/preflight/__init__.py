@@ -11,6 +11,7 @@ from rich.table import Table
 from rlplat.config import Config
 from rlplat.envs.source import EnvSource, probe
 from rlplat.runs import trainer
+from rlplat.runs.compose.continuous import settle
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.resources import Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, sketch_algorithm, try_update
@@ -38,6 +39,8 @@ def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = 
     resolve_device(cfg)
     trainer.check(cfg)
     source = probe(cfg.env)
+    if notice := settle(cfg, any(head.continuous for head in source.spec.heads.values())):
+        log.info("%s", notice)
     check_pair(cfg, source.spec)
     cores = cores or machine.cores()
     planner = Planner(source, sketch_algorithm(cfg, source.spec), folder)

@@ -1,0 +1,1 @@
+profiler: simple # the time spent in each of Lightning's hooks
