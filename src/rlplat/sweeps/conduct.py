@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import logging
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
@@ -20,11 +19,14 @@ from rlplat.interrupts import Abandoned, Interrupted, Interrupts
 from rlplat.runs import launch
 from rlplat.runs.closing import ui_command
 from rlplat.runs.compose import App
-from rlplat.storage.atomic import read_json
+from rlplat.runs.compose.internals import Callbacks
+from rlplat.runs.compose.jobs import describe_job, hydra_callbacks
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps import forks, job, local, remote
+from rlplat.sweeps import forks, local, remote
+from rlplat.sweeps.checks import check_jobs
 from rlplat.sweeps.display import Display, closing_table, outcome_of
-from rlplat.sweeps.grid import plan_grid
+from rlplat.sweeps.grid import Planned, plan_grid
+from rlplat.sweeps.hydra_job import HydraJob, acts_on_jobs
 from rlplat.sweeps.sweep import Schedule, Sweep
 from rlplat.units import MIB
 from rlplat.workers import machine
@@ -38,43 +40,70 @@ JOB_MEMORY = 300 * MIB
 """What a job takes beyond its plan, as it writes to the pages that it shares with the server."""
 
 
-def start(app: App) -> None:
+class _Hydra(NamedTuple):
+    app: App
+    master: DictConfig
+    callbacks: Callbacks
+
+
+def _master(app: App, folder: RunFolder | None = None) -> DictConfig:
+    """The config of the sweep as a whole, with its folder fixed."""
     master = app.compose(app.overrides, RunMode.MULTIRUN)
+    with app.plain_errors():
+        folder = folder or RunFolder(str(master.hydra.sweep.dir))
+    describe_job(master, {"sweep.dir": str(folder.path)})
+    return master
+
+
+def _plan(app: App, master: DictConfig) -> tuple[list[Planned], int]:
+    """The jobs, or a search's extremes, all checked; and the most memory that one needs."""
     is_remote, ranges = remote.is_remote(master), _ranges(app, master)
     planned = ranges.extremes() if ranges else plan_grid(app, master)
     if len({(each.cfg.tracking.uri, each.cfg.tracking.experiment) for each in planned}) > 1:
         raise Refusal("A sweep's jobs share one parent run, so they cannot vary tracking settings.")
-    with app.plain_errors():
-        folder = RunFolder(str(master.hydra.sweep.dir))
+    folder = RunFolder(master.hydra.sweep.dir)
     launch.require_unused(folder)
     log.info(
         "Checking %s.", "the ranges" if ranges else f"{len(planned)} job{'s' * (len(planned) > 1)}"
     )
-    configs = {each.name: each.cfg for each in planned}
-    memory = _check(configs, folder, here=not is_remote)
+    return planned, check_jobs(planned, folder, here=not is_remote)
+
+
+def check(app: App) -> None:
+    """Refuses whatever `start` would, and trains nothing."""
+    master = _master(app)
+    hydra_callbacks(master, app.working_folder)
+    _plan(app, master)
+
+
+def start(app: App) -> None:
+    master = _master(app)
+    callbacks = hydra_callbacks(master, app.working_folder)
+    planned, memory = _plan(app, master)
+    folder, ranges = RunFolder(master.hydra.sweep.dir), _ranges(app, master)
     with folder.locked():
         launch.require_unused(folder)
         manifest = {
             "arguments": app.arguments,
-            "working_folder": str(Path.cwd()),
+            "working_folder": str(app.working_folder),
             "tracking": vars(planned[0].cfg.tracking),
-            "needs_hydra": is_remote or ranges is not None,
+            "needs_hydra": remote.is_remote(master) or ranges is not None or acts_on_jobs(master),
             "parallel_jobs": planned[0].cfg.hardware.parallel_jobs,
             "job_memory": memory,
-            "job_cores": max(map(_cores_asked, configs.values())),
+            "job_cores": max(_cores_asked(each.cfg) for each in planned),
             "jobs": [],
         }
         sweep = Sweep(folder, manifest)
         for each in () if ranges else planned:
             sweep.add(*each)
         sweep.save()
-        _conduct(sweep, list(sweep.jobs), app, master)
+        _conduct(sweep, list(sweep.jobs), _Hydra(app, master, callbacks))
 
 
 def resume(path: Path, overrides: Sequence[str]) -> None:
     folder = RunFolder(path)
     with folder.locked():
-        sweep, app, master = Sweep.open(folder), None, None
+        sweep, hydra = Sweep.open(folder), None
         manifest = sweep.manifest
         for_hydra = [line for line in overrides if line.startswith("hydra")]
         for_jobs = [line for line in overrides if line not in for_hydra]
@@ -90,15 +119,16 @@ def resume(path: Path, overrides: Sequence[str]) -> None:
                 "parallel_jobs": cfg.hardware.parallel_jobs,
             }
         if manifest["needs_hydra"] or for_hydra:
-            app = App([*manifest["arguments"], *overrides])
-            master = app.compose(app.overrides, RunMode.MULTIRUN)
+            app = App([*manifest["arguments"], *overrides], Path(manifest["working_folder"]))
+            master = _master(app, folder)
+            hydra = _Hydra(app, master, hydra_callbacks(master, app.working_folder))
             manifest |= {"arguments": app.arguments, "needs_hydra": True}
         sweep.save()
-        _conduct(sweep, waiting, app, master)
+        _conduct(sweep, waiting, hydra)
 
 
-def _ranges(app: App | None, master: DictConfig | None) -> Ranges | None:
-    if app is None or master is None or master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+def _ranges(app: App, master: DictConfig) -> Ranges | None:
+    if master.hydra.sweeper._target_.endswith(".BasicSweeper"):
         return None
     if master.hydra.sweeper._target_ != "rlplat.sweeps.search.Search":
         raise Refusal("rlplat sweeps with hydra/sweeper=basic or hydra/sweeper=optuna.")
@@ -113,30 +143,6 @@ def _cores_asked(cfg: Config) -> int:
     )
 
 
-def _check(configs: dict[str, Config], folder: RunFolder, here: bool) -> int:
-    """Preflight, once for each kind of job. Returns the most memory that one needs."""
-    kinds: dict[str, Config] = {}
-    for name, cfg in configs.items():
-        unseeded = copy.copy(cfg)
-        unseeded.seed = 0
-        if unseeded not in kinds.values():
-            kinds[name] = unseeded
-    forks.warm_up()
-    import rlplat.tracking.tracker  # noqa: F401  (while the server makes its own imports)
-
-    with tempfile.TemporaryDirectory() as work:
-        output, answer = Path(work, "output"), Path(work, "answer")
-        process = forks.start(output, job.check, kinds, folder.path, here, answer)
-        try:
-            process.join()
-        finally:
-            process.kill()
-        result = read_json(answer)
-    if "refusal" in result:
-        raise Refusal(result["refusal"])
-    return int(result.get("memory", 0))  # A job that crashes its check is left to crash alone.
-
-
 def _parallel_jobs(manifest: dict[str, Any], jobs: int) -> int:
     if manifest["parallel_jobs"] != "auto":
         return max(1, min(jobs, manifest["parallel_jobs"]))
@@ -144,9 +150,14 @@ def _parallel_jobs(manifest: dict[str, Any], jobs: int) -> int:
     return int(max(1, min(jobs, by_memory, machine.cores() // manifest["job_cores"])))
 
 
-def _conduct(sweep: Sweep, waiting: list[Any], app: App | None, master: DictConfig | None) -> None:
-    ranges, manifest = _ranges(app, master), sweep.manifest
-    launcher = (app, master) if app and master and remote.is_remote(master) else None
+def _conduct(sweep: Sweep, waiting: list[Any], hydra: _Hydra | None) -> None:
+    manifest, ranges, hydra_job, launcher = sweep.manifest, None, None, None
+    if hydra:
+        app, master, callbacks = hydra
+        HydraConfig.instance().set_config(master)  # Planning has left a job's there.
+        callbacks.on_multirun_start(config=master, config_name=app.name)
+        ranges, hydra_job = _ranges(app, master), HydraJob(master, callbacks, app.working_folder)
+        launcher = (master, hydra_job) if remote.is_remote(master) else None
     if waiting and not launcher:
         forks.warm_up()
     with Interrupts() as interrupts, quiet_libraries():
@@ -170,9 +181,8 @@ def _conduct(sweep: Sweep, waiting: list[Any], app: App | None, master: DictConf
                     parallel,
                     sweep.folder,
                 )
-                local.run_jobs(
-                    schedule, display, interrupts, parallel, max(1, machine.cores() // parallel)
-                )
+                cores = max(1, machine.cores() // parallel)
+                local.run_jobs(schedule, display, interrupts, parallel, cores, hydra_job)
         out.print()
         out.print(closing_table(sweep))
         schedule.conclude()
@@ -183,6 +193,9 @@ def _conduct(sweep: Sweep, waiting: list[Any], app: App | None, master: DictConf
             "interrupted" if unfinished else "failed" if failed else "finished",
             report=not interrupts.received,
         )
+    if hydra and not (interrupts.received and unfinished):
+        HydraConfig.instance().set_config(master)
+        callbacks.on_multirun_end(config=master, config_name=app.name)
     out.print(f"  See the curves:  {ui_command(manifest['tracking']['uri'])}")
     if failed or unfinished:
         out.print(f"  Continue:        rlplat resume {sweep.folder}")

@@ -16,13 +16,17 @@ from rlplat.errors import Refusal, RunFailed
 from rlplat.interrupts import Interrupted
 from rlplat.runs import launch
 from rlplat.storage.folder import RunFolder
+from rlplat.sweeps.hydra_job import HydraJob
 
 
-def run(path: Path) -> int:
+def run(path: Path, hydra: HydraJob | None = None, job_id: str | None = None) -> int:
     """Starts the run in `path`, or continues it. Its summary says how that went."""
     faulthandler.enable(2)
     try:
-        launch.resume(path)
+        if hydra:
+            hydra.run(RunFolder(path), lambda: launch.resume(path), job_id)
+        else:
+            launch.resume(path)
     except Refusal as refusal:
         RunFolder(path).save_failure(str(refusal))
         return refusal.exit_status
@@ -35,14 +39,15 @@ def run(path: Path) -> int:
     return 0
 
 
-def launched(_composed: Any) -> int:
+def launched(hydra: HydraJob, _composed: Any) -> int:
     """The task that a Hydra launcher runs. Its settings are in the job's folder."""
     out.quiet = err.quiet = True
-    return run(Path(HydraConfig.get().runtime.output_dir))
+    launcher = HydraConfig.get()
+    return run(Path(launcher.runtime.output_dir), hydra, launcher.job.id)
 
 
 def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path) -> None:
-    """Writes the most memory that a job needs, or the first refusal.
+    """Writes the most memory that a job needs and which act continuously, or the first refusal.
 
     Resources are checked only for jobs that will run `here`.
     """
@@ -50,15 +55,17 @@ def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path) ->
     from rlplat.runs import preflight
     from rlplat.runs.preflight.trial import check_pair
 
-    memory = 0
+    memory, continuous = 0, {}
     for name, cfg in configs.items():
         try:
             with quiet_libraries():
                 if here:
-                    memory = max(memory, preflight.check(cfg, folder, cores=1).memory)
+                    plan = preflight.check(cfg, folder, cores=1)
+                    memory, spec = max(memory, plan.memory), plan.source.spec
                 else:
-                    check_pair(cfg, probe(cfg.env).spec)
+                    check_pair(cfg, spec := probe(cfg.env).spec)
+            continuous[name] = any(head.continuous for head in spec.heads.values())
         except Refusal as refusal:
             answer.write_text(json.dumps({"refusal": f"In the job {name}: {refusal}"}))
             return
-    answer.write_text(json.dumps({"memory": memory}))
+    answer.write_text(json.dumps({"memory": memory, "continuous": continuous}))

@@ -11,13 +11,19 @@ from multiprocessing.process import BaseProcess
 from rlplat.interrupts import Interrupts
 from rlplat.sweeps import forks, job
 from rlplat.sweeps.display import Display
+from rlplat.sweeps.hydra_job import HydraJob
 from rlplat.sweeps.sweep import Job, Schedule
 
 OUTPUT = "output.log"
 
 
 def run_jobs(
-    schedule: Schedule, display: Display, interrupts: Interrupts, parallel: int, cores: int
+    schedule: Schedule,
+    display: Display,
+    interrupts: Interrupts,
+    parallel: int,
+    cores: int,
+    hydra: HydraJob | None,
 ) -> None:
     running: dict[BaseProcess, Job] = {}
     warned = False
@@ -27,7 +33,8 @@ def run_jobs(
                 len(running) < parallel and not interrupts.received and (new := schedule.next_job())
             ):
                 schedule.sweep.ready(new, cores)
-                running[forks.start(new.folder.path / OUTPUT, job.run, new.folder.path)] = new
+                path = new.folder.path
+                running[forks.start(path / OUTPUT, job.run, path, hydra)] = new
                 display.started(new)
             if not running:
                 return

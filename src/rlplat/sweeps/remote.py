@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import itertools
 import logging
 import os
@@ -11,17 +13,17 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from rlplat.errors import Refusal
 from rlplat.interrupts import Interrupts
-from rlplat.runs.compose import App
-from rlplat.runs.compose.overrides import quoted
+from rlplat.runs.compose.internals import Callbacks, result_of
+from rlplat.runs.compose.overrides import parse_override, quoted
 from rlplat.sweeps import job
 from rlplat.sweeps.display import Display
+from rlplat.sweeps.hydra_job import HydraJob
 from rlplat.sweeps.sweep import Job, Schedule
 
 log = logging.getLogger(__name__)
@@ -41,12 +43,26 @@ def is_remote(master: DictConfig) -> bool:
     return not target.endswith(".BasicLauncher")
 
 
+class _FolderLoader:
+    """A launcher's config loader. Jobs are composed already, so it only names each one's folder.
+
+    `HydraJob` does the rest in the job, with the job's own settings.
+    """
+
+    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
+        config = copy.deepcopy(master)
+        config.hydra.sweep.subdir = parse_override(overrides[0]).value()
+        config.hydra.job.env_set, config.hydra.job.chdir = {}, False
+        config.hydra.output_subdir = None
+        return config
+
+
 def run_jobs(
     schedule: Schedule,
     display: Display,
     interrupts: Interrupts,
-    app: App,
     master: DictConfig,
+    hydra: HydraJob,
     parallel: int | None,
 ) -> None:
     """Launches `parallel` jobs at a time or, for None, all at once."""
@@ -55,21 +71,24 @@ def run_jobs(
         # Despite its name, this is what keeps a local Ray on loopback, on Linux too.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     sweep = schedule.sweep
+    master = copy.deepcopy(master)
     OmegaConf.set_readonly(master.hydra, False)
-    master.hydra.sweep.dir = str(sweep.folder.path)
-    master.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(str(sweep.folder.path))}")
-    context = HydraContext(app.hydra.config_loader, Callbacks(master))
-    launcher = Plugins.instance().instantiate_launcher(context, job.launched, master)
+    loader: Any = _FolderLoader()
+    context, task = HydraContext(loader, Callbacks()), functools.partial(job.launched, hydra)
+    launcher = Plugins.instance().instantiate_launcher(context, task, master)
     cores = _cores(master)
     while batch := list(itertools.islice(_jobs(schedule), parallel)):
+        first = sweep.jobs.index(batch[0])
         for each in batch:
             sweep.ready(each, cores)
             display.started(each)
         folders = (str(each.folder.path.relative_to(sweep.folder.path)) for each in batch)
+        lines = [[f"hydra.sweep.subdir={quoted(name)}"] for name in folders]
         problem = "Its process ended without a word."
         try:
             with interrupts.at_once():
-                launcher.launch([[f"hydra.sweep.subdir={quoted(name)}"] for name in folders], 0)
+                for ended in launcher.launch(lines, first):
+                    result_of(ended)
         except Exception as error:
             cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip()  # without Ray's colours
             problem = f"The launcher reports {type(error).__name__}: {cause}"

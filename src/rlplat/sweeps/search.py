@@ -16,15 +16,14 @@ from omegaconf import DictConfig, OmegaConf
 from optuna import distributions
 from optuna.trial import TrialState
 
-from rlplat.config.run import flatten
 from rlplat.config.types import Count, PositiveCount, Settings
 from rlplat.config.validation import check_settings
 from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App
-from rlplat.runs.compose.overrides import parse_override
 from rlplat.seeding import derive
 from rlplat.storage.atomic import write_text
+from rlplat.sweeps.best import as_config
 from rlplat.sweeps.grid import Planned, plan_job, swept_overrides
 from rlplat.sweeps.sweep import Job, Schedule, Sweep
 from rlplat.tracking import journal
@@ -34,7 +33,6 @@ log = logging.getLogger(__name__)
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 Space = dict[str, distributions.BaseDistribution]
-NOT_LEARNING = ("hydra", "tracking", "hardware", "checkpoint")
 
 
 @dataclass(kw_only=True)
@@ -73,6 +71,7 @@ class Ranges:
         settings: Any = OmegaConf.to_container(master.hydra.sweeper, resolve=True)
         settings = {key: x for key, x in settings.items() if key not in ("_target_", "params")}
         self.cfg, self._app = check_settings(SearchConfig, settings, "hydra.sweeper."), app
+        self.master = master
         overrides = swept_overrides(app, master)
         self.space: Space = {
             o.get_key_element(): _distribution(o) for o in overrides if o.is_sweep_override()
@@ -91,7 +90,8 @@ class Ranges:
 
     def plan(self, values: Mapping[str, Any], number: int) -> Planned:
         lines = self.lines(values)
-        return plan_job(self._app, [*self.fixed, *lines], " ".join(lines), number)
+        name = " ".join(line.lstrip("+") for line in lines)
+        return plan_job(self._app, self.master, [*self.fixed, *lines], name, number)
 
     def extremes(self) -> list[Planned]:
         """Jobs that between them take both ends of every range, and every choice."""
@@ -205,33 +205,16 @@ class Search(Schedule):
             )
             return
         best = self._study.best_trial
-        lines, score = self._ranges.lines(best.params), format_score(best.values[0])
+        score = format_score(best.values[0])
         job = next(job for job in self.sweep.jobs if self._numbers[id(job)] == best.number)
-        text = yaml.safe_dump(self._as_config(job, lines), sort_keys=False, allow_unicode=True)
+        text = yaml.safe_dump(
+            as_config(self._ranges.master, job.folder), sort_keys=False, allow_unicode=True
+        )
         write_text(
             self.sweep.folder.path / "best.yaml",
             f"# The best trial: {self._cfg.metric} {score}.\n{text}",
         )
-        out.print(f"\nBest {self._cfg.metric}: {score}, with {' '.join(lines)}")
+        out.print(f"\nBest {self._cfg.metric}: {score}, with {job.name}")
         out.print(
             f"  Train with it:   rlplat train --config-dir {self.sweep.folder} --config-name best"
         )
-
-    def _as_config(self, job: Job, lines: list[str]) -> dict[str, Any]:
-        """The trial's settings, on top of its agent's and environment's own."""
-        saved = job.folder.read_config()
-        groups = [{f"override {group}": saved[group]["name"]} for group in ("agent", "env")]
-        usual = [f"{group}={saved[group]['name']}" for group in ("agent", "env")]
-        usual += [
-            f"env.{key}={saved['env'][key]!r}" for key in ("id", "game") if key in saved["env"]
-        ]
-        before: Any = OmegaConf.to_container(App(usual).compose(usual), resolve=False)
-        given = {parse_override(line).key_or_group for line in [*self._ranges.fixed, *lines]}
-        defaults, changed = flatten(before), OmegaConf.create()
-        for key, value in flatten(saved).items():
-            follows = str(defaults.get(key)).startswith("${") and key not in given
-            differs = value != defaults.get(key) or key in ("env.id", "env.game")
-            if differs and not follows and not key.startswith(NOT_LEARNING):
-                OmegaConf.update(changed, key, value)
-        settings: Any = OmegaConf.to_container(changed)
-        return {"defaults": ["config", *groups, "_self_"], **settings}

@@ -44,11 +44,14 @@ class Sweep:
         except (ValueError, KeyError):
             raise Refusal(f"{folder}/sweep.json is damaged. Resume its jobs one by one.") from None
 
-    def add(self, name: str, cfg: Config, subfolder: str) -> Job:
+    def add(self, name: str, cfg: Config, subfolder: str, hydra: dict[str, Any]) -> Job:
         """Makes the job's folder. It belongs to the sweep once `save` has been called."""
         job = Job(name, RunFolder(self.folder.path / subfolder))
         shutil.rmtree(job.folder.inputs, ignore_errors=True)
-        job.folder.create(cfg, name=name)
+        cfg.tracking.uri = self.manifest["tracking"]["uri"]  # A search may go on from elsewhere.
+        job.folder.create(
+            cfg, name=name, hydra=hydra, working_folder=self.manifest["working_folder"]
+        )
         self.jobs.append(job)
         self.manifest["jobs"].append({"name": name, "folder": subfolder})
         return job

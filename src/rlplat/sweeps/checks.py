@@ -1,0 +1,62 @@
+"""Preflight for a sweep: once for each kind of job, in a process of its own."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlplat.config import Config
+from rlplat.errors import Refusal
+from rlplat.runs.compose.continuous import settle
+from rlplat.storage.atomic import read_json
+from rlplat.storage.folder import RunFolder
+from rlplat.sweeps import forks, job
+from rlplat.sweeps.grid import Planned
+
+log = logging.getLogger(__name__)
+
+
+def kind_of(cfg: Config) -> dict[str, Any]:
+    """Equal for jobs that pass or fail preflight together, whatever they call their records."""
+    kind = cfg.to_dict() | {"seed": None, "tracking": None, "trainer": sorted(cfg.trainer)}
+    for group in ("callbacks", "logger"):
+        kind[group] = {part["_target_"] for part in kind[group].values() if part}
+    return kind
+
+
+def check_jobs(planned: Sequence[Planned], folder: RunFolder, here: bool) -> int:
+    """Refuses a job that cannot run, and settles each one's `if_continuous`.
+
+    Returns the most memory that one needs.
+    """
+    kinds = [kind_of(each.cfg) for each in planned]
+    examples = [planned[kinds.index(kind)] for kind in kinds]
+    result = _ask({each.name: each.cfg for each in examples}, folder, here)
+    if "refusal" in result:
+        raise Refusal(result["refusal"])
+    if not result:
+        return 0  # A job that crashes its check is left to crash alone.
+    notices = [
+        settle(each.cfg, result["continuous"][example.name])
+        for each, example in zip(planned, examples, strict=True)
+    ]
+    for notice in dict.fromkeys(filter(None, notices)):
+        log.info("%s", notice)
+    return int(result["memory"])
+
+
+def _ask(configs: dict[str, Config], folder: RunFolder, here: bool) -> dict[str, Any]:
+    forks.warm_up()
+    import rlplat.tracking.tracker  # noqa: F401  (while the server makes its own imports)
+
+    with tempfile.TemporaryDirectory() as work:
+        output, answer = Path(work, "output"), Path(work, "answer")
+        process = forks.start(output, job.check, configs, folder.path, here, answer)
+        try:
+            process.join()
+        finally:
+            process.kill()
+        return read_json(answer)
