@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 def kind_of(cfg: Config) -> dict[str, Any]:
     """Equal for jobs that pass or fail preflight together, whatever they call their records."""
-    kind = cfg.to_dict() | {"seed": None, "tracking": None, "trainer": sorted(cfg.trainer)}
+    kind = cfg.to_dict()
+    kind.update(seed=None, tracking=None, trainer=sorted(cfg.trainer))
     for group in ("callbacks", "logger"):
         kind[group] = {part["_target_"] for part in kind[group].values() if part}
     return kind

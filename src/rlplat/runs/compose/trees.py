@@ -36,7 +36,7 @@ def without(tree: Tree, other: Tree) -> Tree:
 
 def differences(tree: Tree, base: Tree) -> Tree:
     """The settings of `tree` that `base` lacks, or has another value of."""
-    found = {}
+    found: Tree = {}
     for key, value in tree.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):
             inner = differences(value, base[key])
