@@ -17,6 +17,7 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "callbacks": ({}, "seed"),
         "logger": ({}, "seed"),
         "trainer": ({}, "seed"),
+        "if_continuous": ({}, "seed"),
     },
     "agent": {
         "normalise_obs": (False, "lr"),

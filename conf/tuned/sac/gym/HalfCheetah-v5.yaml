@@ -1,4 +1,2 @@
-total_steps: 100_000
-agent:
-  learning_starts: 10_000
-  learn_alpha: false
+# @package _global_
+defaults: [/tuned/sac/base/mujoco, _self_]

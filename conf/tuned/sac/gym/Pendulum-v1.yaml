@@ -1,3 +1,4 @@
+# @package _global_
 total_steps: 20_000
 eval: {episodes: 100, every: 10_000}
 checkpoint: {every: 10_000}

@@ -192,6 +192,8 @@ def checked(composed: DictConfig) -> Config:
             if not file.is_file():
                 raise Refusal(f"env.{key}={name} is not a file. Check the path.")
             setattr(cfg.env, key, str(file))
+    if cfg.init_from and (start := here / Path(cfg.init_from).expanduser()).exists():
+        cfg.init_from = str(start.absolute())
     return cfg
 
 

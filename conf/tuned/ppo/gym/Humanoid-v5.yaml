@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [/tuned/ppo/base/mujoco, _self_]

@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [/tuned/dqn/nmmo, _self_]

@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [/tuned/sac/base/mujoco, _self_]
