@@ -72,9 +72,8 @@ def constructor(settings: dict[str, Any], setting: str) -> functools.partial[Any
     search_also(Path.cwd())
     try:
         bound: functools.partial[Any] = build(settings, _partial_=True, _convert_="all")
-        with contextlib.suppress(ValueError):  # Some built-ins have no signature.
-            inspect.signature(bound.func).bind_partial(*bound.args, **bound.keywords)
-    except (HydraException, OmegaConfBaseException, TypeError) as error:
+        inspect.signature(bound.func).bind_partial(*bound.args, **bound.keywords)
+    except (HydraException, OmegaConfBaseException, TypeError, ValueError) as error:
         raise _unbuildable(settings, setting, error) from error
     return bound
 

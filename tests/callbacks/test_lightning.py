@@ -149,7 +149,7 @@ def test_the_profiler_times_updates_and_max_epochs_counts_evaluations():
         ("ppo", callback(f"{OWN}.KeepsAnObject"), "state_dict of callbacks.mine cannot be saved"),
         ("ppo", callback("EarlyStopping", monitor="x", patiense=1), "patiense"),
         ("ppo", callback("ModelCheckpoint", dirpath="run/checkpoints"), "the run's own"),
-        ("ppo", callback("builtins.dict"), "should be a Lightning Callback"),
+        ("ppo", callback("torch.nn.Identity"), "should be a Lightning Callback"),
     ],
 )
 def test_what_would_be_ignored_is_refused_before_the_run(agent, setting, message):

@@ -89,7 +89,9 @@ def test_a_command_given_nothing_to_work_on_is_refused(arguments, capsys):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "agent.gama=1"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["train", "agent.gama=1"], ["train", "agent.lr=x"]]
+)
 def test_help_and_mistakes_wait_for_no_heavy_import(arguments):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "rlplat", *arguments],

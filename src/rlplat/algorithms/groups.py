@@ -31,7 +31,9 @@ def views_of(flat: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
 def members_of(algorithm: Algorithm, declared: dict[str, WeightGroup]) -> dict[str, list[Any]]:
     """The weights of each group. Every trainable weight is in at least one."""
     names = {x: name for name, x in algorithm.named_parameters() if x.requires_grad}
-    members = {name: list(dict.fromkeys(_listed(g.weights))) for name, g in declared.items()}
+    members: dict[str, list[Any]] = {
+        name: list(dict.fromkeys(_listed(g.weights))) for name, g in declared.items()
+    }
     claimed = {x for weights in members.values() for x in weights}
     rest, who = [x for x in names if x not in claimed], type(algorithm).__name__
     members |= {name: rest for name, group in declared.items() if group.weights is None}

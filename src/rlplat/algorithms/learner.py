@@ -135,7 +135,7 @@ class Learner:
                 "trains.\nMake them part of the algorithm, and name them in its weight_groups."
             )
         own = [group.own for group in self.groups.values()]
-        new = [x for x in (*optimizers, *each_update, *others) if x not in own]
+        new: list[Any] = [x for x in (*optimizers, *each_update, *others) if x not in own]
         self._others |= {f"configured/{number}": x for number, x in enumerate(new)}
         self._schedulers = each_update
 

@@ -27,7 +27,7 @@ class Loop(RunCallback):
         self._by_steps: dict[ModelCheckpoint, Every] = {}
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        epochs = trainer.fit_loop.epoch_progress.current
+        epochs: Any = trainer.fit_loop.epoch_progress.current
         done = self.run.module.evaluations
         epochs.ready = epochs.started = epochs.processed = epochs.completed = done
         self._count(trainer)

@@ -67,10 +67,16 @@ def encode_each(parts: dict[str, Any]) -> dict[str, Any]:
 class Restoring(RunCallback):
     """Does for hooks and callbacks what Lightning does when it is given a checkpoint."""
 
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        checkpoint["callback_metrics"] = dict(trainer.callback_metrics)
+
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         if self.run.saved is None:
             return
         saved = decode(self.run.saved)
+        trainer.callback_metrics.update(saved.get("callback_metrics", {}))
         module.on_load_checkpoint(saved)
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             callback.on_load_checkpoint(trainer, module, saved)

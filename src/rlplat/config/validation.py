@@ -31,7 +31,18 @@ def parse(data: dict[str, Any]) -> Config:
     for group, base in (("agent", AgentConfig), ("env", EnvConfig)):
         values = data[group]
         path = values.get("schema", f"rlplat.config.{base.__name__}")
+        if base is AgentConfig and str(path).startswith("rlplat."):
+            # An algorithm's file imports PyTorch, which a mistake in these need not wait for.
+            shared = {key: x for key, x in values.items() if key in base.__dataclass_fields__}
+            check_settings(base, {"unroll_length": 1} | shared, "agent.")
         schema = load_class(str(path), base, f"{group}.schema")
+        for kind in schema.__mro__:
+            own = set(vars(kind).get("__annotations__", ())) & values.keys()
+            if own - schema.__dataclass_fields__.keys():
+                raise Refusal(
+                    f"{kind.__name__} is not a dataclass, so {group}.{min(own)} is not a setting.\n"
+                    "Write @dataclass(kw_only=True) above the class."
+                )
         setattr(cfg, group, check_settings(schema, values, f"{group}."))
     return cfg
 

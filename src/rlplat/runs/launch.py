@@ -23,8 +23,10 @@ from rlplat.tracking.uri import database_of, resolve
 log = logging.getLogger(__name__)
 
 Summary = dict[str, Any]
-MAY_CHANGE = ("total_steps", "max_time", "eval", "checkpoint", "tracking", "health", "hardware")
-MAY_CHANGE += ("callbacks", "logger", "trainer")
+MAY_CHANGE = (
+    *("total_steps", "max_time", "eval", "checkpoint", "tracking", "health", "hardware"),
+    *("callbacks", "logger", "trainer"),
+)
 
 
 def train(overrides: Sequence[str] = ()) -> Summary:

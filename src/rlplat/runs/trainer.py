@@ -153,7 +153,7 @@ def open_loggers(cfg: Config, folder: RunFolder) -> Iterator[list[Logger]]:
 def build_trainer(
     cfg: Config, folder: RunFolder, device: Any, callbacks: list[Callback], loggers: list[Logger]
 ) -> Trainer:
-    options = {"max_epochs": -1, "enable_model_summary": False} | cfg.trainer
+    options: dict[str, Any] = {"max_epochs": -1, "enable_model_summary": False} | cfg.trainer
     options["enable_progress_bar"] = any(isinstance(x, ProgressBar) for x in callbacks)
     where = {"dirpath": str(folder.path), "filename": "profile"}
     if isinstance(profiler := options.get("profiler"), dict):
