@@ -7,3 +7,5 @@ agent:
   huber: true
   update_every: 8
   epsilon_steps: 8_000
+  reward_scale: 1
+  normalise_obs: true
