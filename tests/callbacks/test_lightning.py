@@ -123,6 +123,13 @@ def test_a_modules_log_optimiser_and_scheduler_are_used_and_resumed():
     assert logged("mine/steps") == {step: step for step in logged("train/updates")}
 
 
+def test_manual_optimisation_by_hand_makes_the_learners_own_steps():
+    settings = ["ppo", "Cue", "agent.max_grad_norm=1e9"]
+    rlplat.train(short_run(*settings, folder="usual"))
+    rlplat.train(short_run(*settings, f"agent.module={OWN}.ByHand"))
+    torch.testing.assert_close(saved()["state_dict"], saved("usual")["state_dict"])
+
+
 def test_a_hook_within_an_update_sees_and_changes_the_gradient():
     rlplat.train(short_run("ppo", "Cue", callback(f"{OWN}.FreezesTheCritic")))
     assert min(logged("mine/gradient").values()) > 0

@@ -105,6 +105,16 @@ class WithSgd(OnPolicyModule):
         self.log("mine/steps", float(self.tally.steps))
 
 
+class ByHand(OnPolicyModule):
+    """Updates as Lightning's manual optimisation does."""
+
+    def learn_from(self, batch, step):
+        optimizer = self.optimizers()
+        optimizer.zero_grad()
+        self.manual_backward(self.loss(batch).total)
+        optimizer.step()
+
+
 class WithOwnBackward(OnPolicyModule):
     def backward(self, loss):
         loss.backward()

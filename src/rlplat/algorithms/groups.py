@@ -92,7 +92,8 @@ class Group:
         elif isinstance(cfg.optimizer, dict):
             built = _configured(cfg, cfg.optimizer, self.parameters, self._lr_at(0))
         elif flat is not None:
-            return FlatAdam(flat, self.gradient, self._lr_at(0), cfg.adam_eps)
+            parts = list(zip(self.parameters, self.gradients, strict=True))
+            return FlatAdam(flat, self.gradient, parts, self._lr_at(0), cfg.adam_eps)
         else:
             built = torch.optim.Adam(self.parameters, self._lr_at(0), eps=cfg.adam_eps)
         if not isinstance(built, Optimizer) or held_by(built) != set(self.parameters):

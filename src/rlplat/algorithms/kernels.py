@@ -6,6 +6,7 @@ Tests hold each to its public twin.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,9 +28,17 @@ def gradients_into(
 class FlatAdam(torch.optim.Adam):
     """Adam over weights that lie side by side in one buffer, so that one call steps them all."""
 
-    def __init__(self, weights: Tensor, gradient: Tensor, lr: float, eps: float) -> None:
+    def __init__(
+        self,
+        weights: Tensor,
+        gradient: Tensor,
+        parts: list[tuple[Tensor, Tensor]],
+        lr: float,
+        eps: float,
+    ) -> None:
+        """`parts` pairs each parameter in `weights` with its place in `gradient`."""
         super().__init__([weights], lr=lr, eps=eps)
-        self.weights, self._gradient = weights, gradient
+        self.weights, self._gradient, self._parts = weights, gradient, parts
         weights.grad = gradient
         self.state[weights] = {
             "step": weights.new_zeros(()),
@@ -40,6 +49,20 @@ class FlatAdam(torch.optim.Adam):
     def moments(self) -> dict[str, Tensor]:
         state = self.state[self.weights]
         return {"mean": state["exp_avg"], "variance": state["exp_avg_sq"], "step": state["step"]}
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter, _ in self._parts:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        """For a module that calls `manual_backward`, and so fills each parameter's `grad`."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        for parameter, place in self._parts:
+            place.zero_() if parameter.grad is None else place.copy_(parameter.grad)
+        self.fused_step()
+        return loss
 
     def fused_step(self) -> None:
         (group,), state = self.param_groups, self.state[self.weights]

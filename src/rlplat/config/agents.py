@@ -1,10 +1,10 @@
 """The settings that agents share. Each algorithm adds its own, in its own file."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from rlplat._moved import old_names
-from rlplat.config.types import Count, Fraction, Positive, PositiveCount, Settings, Target
+from rlplat.config.types import Count, Fraction, Named, Positive, PositiveCount, Settings, Target
 from rlplat.errors import Refusal
 from rlplat.spec import EnvSpec
 
@@ -49,7 +49,7 @@ class AgentConfig(Settings):
     network: NetworkConfig
     normalise_obs: bool = False
     optimizer: Target | None = None
-    schedules: dict[str, Any] = field(default_factory=dict)
+    schedules: Named = field(default_factory=dict)
 
     def constants(self) -> set[str]:
         """The real numbers that no schedule may change, since they are read only once."""

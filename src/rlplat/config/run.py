@@ -8,7 +8,7 @@ from pydantic import AfterValidator, SkipValidation
 
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
-from rlplat.config.types import Auto, Count, Positive, PositiveCount, Settings, Size, Target
+from rlplat.config.types import Auto, Count, Named, Positive, PositiveCount, Settings, Size, Target
 
 
 def _device(name: str) -> str:
@@ -77,7 +77,7 @@ class Config(Settings):
     init_from: str | None = None
     callbacks: dict[str, Target | None] = field(default_factory=dict)
     logger: dict[str, Target | None] = field(default_factory=dict)
-    trainer: dict[str, Any] = field(default_factory=dict)
+    trainer: Named = field(default_factory=dict)
     if_continuous: dict[str, Any] = field(default_factory=dict)
     """Settings that preflight applies if the actions are continuous. It always empties this."""
 

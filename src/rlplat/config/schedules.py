@@ -28,11 +28,7 @@ class Schedules:
 
     def __init__(self, agent: AgentConfig) -> None:
         self._agent, self._ranges = agent, _schedulable(agent) if agent.schedules else {}
-        self._functions = {
-            name: self._build(name, given)
-            for name, given in agent.schedules.items()
-            if given is not None
-        }
+        self._functions = {name: self._build(name, x) for name, x in agent.schedules.items()}
         self.values: dict[str, float] = {}
         """As they were last applied."""
 

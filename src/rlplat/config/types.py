@@ -25,6 +25,10 @@ def _has_target(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def _without_nulls(entries: dict[str, Any]) -> dict[str, Any]:
+    return {name: entry for name, entry in entries.items() if entry is not None}
+
+
 _Number = BeforeValidator(_not_a_flag)
 Count = Annotated[int, Field(ge=0), _Number]
 PositiveCount = Annotated[int, Field(ge=1), _Number]
@@ -33,6 +37,8 @@ NonNegative = Annotated[float, Field(ge=0), _Number]
 Fraction = Annotated[float, Field(ge=0, le=1), _Number]
 Size = Annotated[int | str, AfterValidator(_auto_or_size)]
 Auto = Literal["auto"]
+Named = Annotated[dict[str, Any], AfterValidator(_without_nulls)]
+"""Entries by name, of which `null` takes one away."""
 Target = Annotated[dict[str, Any], AfterValidator(_has_target)]
 """What `hydra.utils.instantiate` builds."""
 

@@ -52,7 +52,7 @@ class Actor:
         self._device, self._heads = next(network.parameters()).device, network.spec.heads
         self._explore = explore or functools.partial(choosing.explore, self._heads)
         # Only a user's encoder can hold layers, such as dropout, that act differently in training.
-        self._modal = not isinstance(network.encoder, FieldsEncoder)
+        self._modal = type(network.encoder) is not FieldsEncoder
         spec = network.spec
         self.row = allocate(row_layout(network, copies, log_prob=log_prob))
         self.hidden = np.zeros((copies, len(spec.agents), network.state_size), np.float32)
