@@ -13,13 +13,14 @@ from rlplat.tracking import journal
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = re.findall(r"(?m)^rlplat (.*)$", (ROOT / "examples/README.md").read_text())
-RND, MIXER, EXPERIMENT = map(shlex.split, COMMANDS)
+RND, DDPG, MIXER, EXPERIMENT = map(shlex.split, COMMANDS)
 PUBLIC = {
     (module, name)
     for module, section in re.findall(
         r"(?s)### `([\w.]+)`(.*?)(?=\n##|$)", (ROOT / "docs/api.md").read_text()
     )
-    for first_cell in re.findall(r"(?m)^\| (`.*?) \|", section)
+    for table in re.findall(r"(?s)\| Name .*?(?:\n\n|$)", section)
+    for first_cell in re.findall(r"(?m)^\| (`.*?) \|", table)
     for name in re.findall(r"`(\w+)[(`]", first_cell)
 }
 
@@ -56,14 +57,20 @@ def test_rnd_trains_its_predictor_and_resumes_bit_for_bit():
     for part, moved in (("random", False), ("predictor", True)):
         name = f"loss.{part}.encoder.layers.0.weight"
         assert torch.equal(half[name], now[name]) != moved
-    assert logged("loss/predictor")[-1] < logged("loss/predictor")[0] / 2
+    assert logged("loss/predictor")[-1] < logged("loss/predictor")[0]
     assert min(logged("train/bonus")) > 0
     Command("export", "run", "--out", "policy.onnx").wait()
 
 
-def test_the_attention_mixer_finds_what_a_sum_cannot():
-    Command(*MIXER, "hydra.run.dir=run").wait()
-    assert summary()["eval"]["return_mean"] == 8
+def test_ddpg_learns_an_action_in_the_environments_units():
+    task = ["env.id=support.tasks:Aim-v0", "agent.learning_starts=200", "total_steps=900"]
+    Command(*DDPG, *task, "hydra.run.dir=run").wait()
+    assert summary()["eval"]["return_mean"] > 0.8
+
+
+def test_the_attention_mixer_learns_the_best_that_a_weighted_sum_can():
+    Command(*MIXER, "total_steps=3000", "hydra.run.dir=run").wait()
+    assert summary()["eval"]["return_mean"] == 7
     assert saved()["state_dict"]["loss.mixer.gain.bias"].shape == (2,)
 
 

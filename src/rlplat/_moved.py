@@ -64,6 +64,7 @@ NAMES = {
     "TeamQModule": "modules.off_policy.OffPolicyModule",
     "Tower": "networks.network.Torso",
     "Unroller": "workers.impala_actor.ImpalaActor",
+    "apply_overrides": "runs.compose.saved.apply_overrides",
     "build_loss": "algorithms.base.build_algorithm",
     "final_epsilon": "algorithms.async_q.final_epsilon",
     "optimiser_layout": "workers.hogwild.optimiser_layout",

@@ -76,6 +76,16 @@ def test_weights_that_no_loss_trains_are_refused():
         pass
 
 
+def test_a_loss_or_a_schedule_that_changes_nothing_is_named(mlflow, messages):
+    with pytest.raises(Refusal, match="The loss probe depends on none"):
+        rlplat.train(short_run("ppo", "Counter", f"agent.loss={OWN}.Detached"))
+    schedules = "agent.schedules={clip:[[0,1]],lr:[[0,1e-3]]}"
+    rlplat.train(short_run("ppo", "Counter", f"agent.loss={OWN}.Absent", schedules))
+    assert "No loss has trained the group probe in" in messages.text
+    assert "never read agent.clip" in messages.text
+    assert "never read agent.lr" not in messages.text
+
+
 def test_an_optimiser_that_an_algorithm_steps_by_itself_is_saved(mlflow):
     settings = ["ppo", "cartpole", f"agent.loss={OWN}.SteppingByItself"]
     result = rlplat.train(short_run(*settings, folder="whole"))

@@ -156,6 +156,8 @@ def test_the_profiler_times_updates_and_max_epochs_counts_evaluations():
         ("ppo", callback(f"{OWN}.KeepsAnObject"), "state_dict of callbacks.mine cannot be saved"),
         ("ppo", callback("EarlyStopping", monitor="x", patiense=1), "patiense"),
         ("ppo", callback("ModelCheckpoint", dirpath="run/checkpoints"), "the run's own"),
+        ("ppo", callback("EarlyStopping", monitor="eval/return_mean"), "mean eval/return"),
+        ("ppo", "callbacks.early_stopping.patience=1", "callbacks=early_stopping"),
         ("ppo", callback("torch.nn.Identity"), "should be a Lightning Callback"),
     ],
 )

@@ -1,6 +1,6 @@
 """What a researcher might plug in: algorithms, modules, callbacks, an encoder and a schedule."""
 
-from collections import deque
+from collections import defaultdict, deque
 
 import numpy as np
 import torch
@@ -70,6 +70,18 @@ class Forgetful(ProbedPpo):
         return {"main": WeightGroup([self.network, self.critic])}
 
 
+class Detached(ProbedPpo):
+    def named_losses(self, batch):
+        return {"main": self(batch), "probe": self.critic.value.bias.sum()}
+
+
+class Absent(ProbedPpo):
+    """Never gives its second loss, or reads agent.clip."""
+
+    def named_losses(self, batch):
+        return {"main": self.evaluate(batch)[0].mean()}
+
+
 class SteppingByItself(Ppo):
     def __init__(self, spec, cfg):
         super().__init__(spec, cfg)
@@ -125,6 +137,7 @@ class Witness(Callback):
 
     def __init__(self):
         self.seen, self.mean = deque(maxlen=99), np.float32(0)
+        self.counts = defaultdict(int)
 
     def on_validation_end(self, trainer, module):
         assert isinstance(self.seen, deque) and isinstance(self.mean, np.float32)
@@ -134,12 +147,14 @@ class Witness(Callback):
             (trainer.current_epoch, trainer.global_step, metrics["eval/return"].item())
         )
         self.mean += np.float32(1)
+        self.counts[np.int64(trainer.global_step)] += 1
 
     def state_dict(self):
-        return {"seen": self.seen, "mean": self.mean}
+        return {"seen": self.seen, "mean": self.mean, "counts": self.counts}
 
     def load_state_dict(self, state):
         self.seen, self.mean = state["seen"], state["mean"]
+        self.counts = state["counts"]
 
 
 class StopIn(Callback):

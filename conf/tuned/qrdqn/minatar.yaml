@@ -5,3 +5,4 @@ agent:
   quantiles: 16
   lr: 1e-3
   target_every: 100
+  update_every: 8

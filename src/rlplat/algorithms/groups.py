@@ -81,6 +81,8 @@ class Group:
             )
         self.own = self._build(declared.optimizer, flat)
         self.optimizers = [self.own]
+        self.reached = True
+        """Whether its loss, when last given, depended on any of its weights."""
         moves = cfg.lr_decay_steps or self._setting in cfg.schedules or declared.optimizer
         self._rate = None if moves else self._lr_at(0)
         """The last that was written."""

@@ -14,8 +14,8 @@ from torch import Tensor
 
 def gradients_into(
     places: list[Tensor], loss: Tensor, weights: Sequence[Tensor], keep_graph: bool
-) -> None:
-    """`torch.autograd.grad`, with zeros for the weights that the loss does not reach."""
+) -> bool:
+    """`torch.autograd.grad`, with zeros for weights that it misses. False if it misses all."""
     if loss.numel() != 1:
         raise ValueError(f"a loss should be one number, and has shape {list(loss.shape)}")
     engine = torch.autograd.Variable._execution_engine
@@ -23,6 +23,7 @@ def gradients_into(
     found = engine.run_backward((loss,), seed, keep_graph, False, tuple(weights), True, False)
     pairs = zip(found, weights, strict=True)
     torch._foreach_copy_(places, [torch.zeros_like(like) if x is None else x for x, like in pairs])
+    return any(x is not None for x in found)
 
 
 class FlatAdam(torch.optim.Adam):

@@ -22,6 +22,10 @@ from rlplat.spec import Trajectory
 from rlplat.tally import NanEvent, Tally
 
 
+def grad_norm_metric(group: str) -> str:
+    return "loss/grad_norm" if group == MAIN else f"loss/{group}_grad_norm"
+
+
 class Learner:
     """Trains every group of an algorithm's weights, all of which it keeps in one flat buffer."""
 
@@ -40,6 +44,9 @@ class Learner:
             name: Group(declared[name], members[name], span and self.weights[span], cfg.agent)
             for name, span in self._spans.items()
         }
+        for name, group in self.groups.items():
+            if name != MAIN and len(group.own.param_groups) == 1:  # for `LearningRateMonitor`
+                group.own.param_groups[0].setdefault("name", name)
         self._others: dict[str, Optimizer | LRScheduler] = {
             f"held/{path}.{name}": value
             for path, module in loss.named_modules()
@@ -76,7 +83,7 @@ class Learner:
         tally.updates += 1
         tally.measure("loss/total", sum(totals))
         for name, norm in zip(results, norms, strict=True):
-            tally.measure("loss/grad_norm" if name == MAIN else f"loss/{name}_grad_norm", norm)
+            tally.measure(grad_norm_metric(name), norm)
         for name, value in result.metrics.items():
             tally.measure(f"loss/{name}", value.item() if isinstance(value, Tensor) else value)
         return result
@@ -91,7 +98,8 @@ class Learner:
         for group, result in zip(groups, results.values(), strict=True):
             if self.hooks:
                 self.hooks("on_before_backward", result.total)
-            gradients_into(group.gradients, result.total, group.parameters, group is not groups[-1])
+            more = group is not groups[-1]
+            group.reached = gradients_into(group.gradients, result.total, group.parameters, more)
             if self.hooks:
                 with group.exposed():
                     self.hooks("on_after_backward")

@@ -29,7 +29,6 @@ class TwinCriticConfig(OffPolicyConfig):
     critic_lr: Positive
     tau: Fraction
     n_step: PositiveCount
-    unroll_length: PositiveCount = 1
 
     @property
     def sampling(self) -> Sampling:

@@ -16,11 +16,15 @@ from rlplat.callbacks.base import RunCallback
 log = logging.getLogger(__name__)
 
 KIND = "__rlplat_kind__"
+_FACTORIES = {kind.__name__: kind for kind in (dict, float, int, list, set)}
 _DECODERS: dict[str, Any] = {
     "array": lambda values, dtype: np.array(values, dtype),
     "scalar": lambda value, dtype: np.dtype(dtype).type(value),
     "deque": collections.deque,
     "set": set,
+    "counter": collections.Counter,
+    "ordered": collections.OrderedDict,
+    "default": lambda name, items: collections.defaultdict(_FACTORIES[name], items),
     "path": Path,
 }
 
@@ -33,7 +37,7 @@ def encode(item: Any) -> Any:
     if item is None or type(item) in (bool, int, float, str, bytes) or torch.is_tensor(item):
         return item
     if isinstance(item, dict):
-        return {encode(key) if type(key) is not str else key: encode(x) for key, x in item.items()}
+        return _encode_dict(item)
     if type(item) in (list, tuple):
         return type(item)(map(encode, item))
     if isinstance(item, collections.deque):
@@ -43,6 +47,25 @@ def encode(item: Any) -> Any:
     if isinstance(item, Path):
         return {KIND: "path", "parts": [str(item)]}
     raise TypeError(f"it holds a {type(item).__name__}, and not only tensors and plain data")
+
+
+def _encode_dict(item: dict[Any, Any]) -> Any:
+    plain = {_key(key): encode(value) for key, value in item.items()}
+    if isinstance(item, collections.defaultdict):
+        if item.default_factory not in _FACTORIES.values():
+            raise TypeError(f"it holds a defaultdict of other than {', '.join(_FACTORIES)}")
+        return {KIND: "default", "parts": [item.default_factory.__name__, plain]}
+    if isinstance(item, collections.Counter | collections.OrderedDict):
+        kind = "counter" if isinstance(item, collections.Counter) else "ordered"
+        return {KIND: kind, "parts": [plain]}
+    return plain
+
+
+def _key(key: Any) -> Any:
+    """A NumPy number finds the same entry as the Python one that it equals."""
+    if isinstance(key, tuple):
+        return tuple(map(_key, key))
+    return key.item() if isinstance(key, np.generic) else encode(key)
 
 
 def decode(item: Any) -> Any:

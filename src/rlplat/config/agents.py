@@ -96,6 +96,7 @@ class OffPolicyConfig(AgentConfig):
     learning_starts: Count
     update_every: Positive
     update_unit: Literal["steps", "agent_steps", "episodes"]
+    unroll_length: PositiveCount = 1
 
     @property
     def sampling(self) -> Sampling:

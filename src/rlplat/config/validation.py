@@ -83,6 +83,12 @@ def _explain(error: ValidationError, keys: list[str], prefix: str) -> Refusal:
     where, first = problems[0]
     if first["type"] == "missing":
         return Refusal(f"{where} is not set. Give it a value: {where}=…")
+    group, _, entry = where.partition(".")
+    if group in ("callbacks", "logger") and entry:
+        name = first["loc"][1]
+        return Refusal(
+            f"{group}.{name} has no _target_. Give it one, or first choose its file: {group}={name}"
+        )
     # A union reports one problem for each of its members, below the key.
     key = next((key for key in keys if f"{where}.".startswith(f"{key}.")), where)
     wanted = dict.fromkeys(

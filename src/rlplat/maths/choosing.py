@@ -29,6 +29,8 @@ def sample(
     for name, head in heads.items():
         if head.continuous:
             mean, log_std = scores[name][:, : head.size], scores[name][:, head.size :]
+            if log_std.shape != mean.shape:
+                raise ValueError(f"{name} has no log deviations to sample with: override explore")
             noise = rng.standard_normal(mean.shape, np.float32)
             action[name] = np.nan_to_num(mean + np.exp(log_std) * noise)
         else:

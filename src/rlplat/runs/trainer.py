@@ -23,7 +23,7 @@ from rlplat.callbacks.state import encode
 from rlplat.config import Config
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import constructor, instantiate, load_class
-from rlplat.modules.base import AgentModule
+from rlplat.modules.base import EVAL_METRICS, AgentModule
 from rlplat.storage.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -83,8 +83,20 @@ def check(cfg: Config) -> None:
         kind = constructor(settings, setting).func
         if isinstance(kind, type) and issubclass(kind, Callback):
             check_hooks(kind, module, cfg)
-        if str(settings.get("monitor")).startswith("eval/") and not cfg.eval.episodes:
-            raise Refusal(f"{setting} watches {settings['monitor']}. Set eval.episodes above 0.")
+        _check_monitor(str(settings.get("monitor")), setting, cfg)
+
+
+def _check_monitor(metric: str, setting: str, cfg: Config) -> None:
+    """Lightning would find these out only at the first evaluation."""
+    if not metric.startswith(("eval", "val")):
+        return
+    if not cfg.eval.episodes:
+        raise Refusal(f"{setting} watches {metric}. Set eval.episodes above 0.")
+    code = [cfg.agent.module, *(x["_target_"] for _, x in _entries(cfg, "callbacks"))]
+    only_ours = all(path.startswith(("rlplat.", "lightning.")) for path in code)
+    if only_ours and metric not in EVAL_METRICS.values():
+        hint = suggest(metric, EVAL_METRICS.values())
+        raise Refusal(f"{setting} watches {metric}, which no evaluation logs. {hint}")
 
 
 def _entries(cfg: Config, group: str) -> list[tuple[str, dict[str, Any]]]:

@@ -9,7 +9,7 @@ from rlplat.algorithms.targets import is_target
 from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.runs.locate import locate
-from rlplat.spec import EnvSpec
+from rlplat.spec import EnvSpec, leaves_of
 from rlplat.storage.weights import ALGORITHM, weights_for
 
 log = logging.getLogger(__name__)
@@ -49,9 +49,6 @@ def _require_same_policy(cfg: Config, spec: EnvSpec, saved: dict, misfits: list[
     cause = f"init_from={cfg.init_from} does not fit"
     if (list(then.obs), list(then.heads)) != (list(spec.obs), list(spec.heads)):
         raise Refusal(f"{cause}: it has other observations or actions. Give a run with the same.")
-    for name in SHAPE_NO_WEIGHTS:
-        if (value := agent["network"][name]) != getattr(cfg.agent.network, name):
-            raise Refusal(f"{cause}: it was trained with agent.network.{name}={value}. Set that.")
     if acting := [name for name in misfits if name.startswith(ACTING)]:
         raise Refusal(
             f"{cause}: its network differs, first in {acting[0]}.\nIt was trained with "
@@ -59,3 +56,8 @@ def _require_same_policy(cfg: Config, spec: EnvSpec, saved: dict, misfits: list[
             f"agent.network.hidden={str(agent['network']['hidden']).replace(' ', '')}. "
             "Use its settings, on a task with its spaces."
         )
+    for name in SHAPE_NO_WEIGHTS:
+        if (value := agent["network"][name]) != getattr(cfg.agent.network, name):
+            raise Refusal(f"{cause}: it was trained with agent.network.{name}={value}. Set that.")
+    if leaves_of(then) != leaves_of(spec):
+        log.warning("The actions of %s had other bounds. They are scaled to these.", cfg.init_from)

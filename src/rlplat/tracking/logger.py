@@ -13,6 +13,16 @@ from rlplat.tracking import store
 from rlplat.tracking.tracker import Tracker
 
 
+class _ClientOnDemand:
+    """Lightning fetches `experiment` as a run starts, when MLflow may well be away."""
+
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(store.connect(self._uri), name)
+
+
 class MlflowLogger(Logger):
     """Unlike Lightning's own, it writes to disk first, and never makes training wait or fail.
 
@@ -39,7 +49,7 @@ class MlflowLogger(Logger):
     @property
     def experiment(self) -> Any:
         """An `MlflowClient`, as in Lightning's own."""
-        return store.connect(self._tracker.uri)
+        return _ClientOnDemand(self._tracker.uri)
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         steps, seconds = self._clock()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hydra import version
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, run_job
 from hydra.errors import HydraException
@@ -50,6 +51,7 @@ def run_as_job(task: Callable[[], Any], composed: DictConfig, callbacks: Callbac
     """Runs `task` in `hydra.runtime.output_dir`, between `on_job_start` and `on_job_end`."""
     # Hydra reads these from a copy of its own node, in which `${seed}` would not resolve.
     describe_job(composed, {"job.env_set": job_environment(composed)})
+    version.setbase(None)  # In a job's own process too, or Hydra would change the working folder.
     no_loader: Any = None
     return run_job(
         task_function=lambda _: task(),

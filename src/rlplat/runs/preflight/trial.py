@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 import platform
 import traceback
 from pathlib import Path
@@ -14,16 +15,21 @@ from rlplat.algorithms.base import Algorithm, build_algorithm
 from rlplat.algorithms.learner import Learner
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
-from rlplat.data.actor import row_layout
+from rlplat.config.watching import reads_of
+from rlplat.data.actor import Actor, row_layout
 from rlplat.data.batches import as_trajectory
 from rlplat.errors import Refusal, RlplatError
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
 from rlplat.runs.warm_start import warm_start
-from rlplat.spec import EnvSpec, allocate
+from rlplat.spec import Arrays, EnvSpec, allocate
 from rlplat.tally import Tally
 from rlplat.workers.hogwild import shared_tensors
+
+log = logging.getLogger(__name__)
+
+READ_BY_MODULES = {"epsilon", "priority_alpha", "priority_beta", "update_every"}
 
 
 def check_pair(cfg: Config, spec: EnvSpec) -> None:
@@ -32,6 +38,9 @@ def check_pair(cfg: Config, spec: EnvSpec) -> None:
     schedules = Schedules(cfg.agent)
     for step in (0, cfg.total_steps // 2, cfg.total_steps):
         schedules.at(step)
+    for name in cfg.agent.schedules:
+        if (value := getattr(cfg.agent, name, None)) is not None:
+            log.info("agent.%s follows its schedule, in place of the value %s.", name, value)
 
 
 def sketch_algorithm(cfg: Config, spec: EnvSpec) -> Algorithm:
@@ -56,9 +65,11 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> int:
     try:
         loss.to(cfg.hardware.device).use_bf16(cfg.hardware.precision == "bf16")
         learner = Learner(loss, cfg, Tally())
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), reads_of(cfg.agent) as read:
             (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
             loss.after_update(1)
+            _try_acting(loss)
+        _check_effects(cfg, module, learner, read)
         if issubclass(module, HogwildModule):
             shared_tensors(learner)
     except Refusal:
@@ -66,6 +77,37 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> int:
     except Exception as error:
         raise _refusal(cfg, f"A trial update on {cfg.hardware.device}", error) from error
     return 2 * (much - little) // (many - few)  # as much again, for gradients and temporaries
+
+
+def _try_acting(loss: Algorithm) -> None:
+    actor = Actor(loss.network, np.random.default_rng(0), None, 1, explore=loss.explore)
+    _switch_on(actor.row)
+    for step in (0, None):
+        actor.epsilon = loss.exploration(step)
+        actor.act()
+
+
+def _check_effects(cfg: Config, module: type, learner: Learner, read: set[str]) -> None:
+    """A loss or a schedule that changes nothing would still draw a plausible curve."""
+    for name, group in learner.groups.items():
+        if not group.reached:
+            raise Refusal(
+                f"The loss {name} depends on none of its group's weights, so they would never "
+                "learn.\nCompute it from their output, with no detach or no_grad between."
+            )
+    if module.__module__.startswith("rlplat."):  # One of the user's may read anything.
+        for name in sorted(cfg.agent.schedules.keys() - read - READ_BY_MODULES):
+            log.warning(
+                "A trial update never read agent.%s, so its schedule may change nothing.\n"
+                "Read self.cfg.%s where it is used; for a rate, name it as WeightGroup(lr=…).",
+                *(name, name),
+            )
+
+
+def _switch_on(rows: Arrays) -> None:
+    for name, array in rows.items():
+        if name in ("alive", "valid") or name.startswith("mask/"):
+            array.fill(True)
 
 
 def _build(cfg: Config, spec: EnvSpec) -> Algorithm:
@@ -96,9 +138,8 @@ def _pass(
     loss = learner.loss
     length, members = 2 + getattr(cfg.agent, "burn_in", 0), loss.spec.team_size
     rows = allocate(row_layout(loss.network, length, columns, log_prob=True))
+    _switch_on(rows)
     for name, array in rows.items():
-        if name in ("alive", "valid") or name.startswith("mask/"):
-            array.fill(True)
         if name not in ("state", "over"):
             rows[name] = np.ascontiguousarray(array[:, :, :members])
     kept = [array.nbytes for array in rows.values()]
@@ -107,9 +148,11 @@ def _pass(
         kept.append(tensor.numel() * tensor.element_size())
         return tensor
 
-    batch = module.trial_batch(loss, as_trajectory(rows, torch.device(cfg.hardware.device)))
+    rollout = as_trajectory(rows, torch.device(cfg.hardware.device))
+    batch = module.trial_batch(loss, rollout)
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         learner.update(batch, 0)
+    loss.observe(rollout)
     return length * columns * members, sum(kept)
 
 
