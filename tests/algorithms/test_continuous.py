@@ -96,3 +96,10 @@ def test_what_it_cannot_do_is_refused_by_name(agent, kind, setting, message):
         started(configure(agent, "Noise", setting, kind=kind)),
     ):
         pass
+
+
+@pytest.mark.parametrize("agent", [*CONTINUOUS_ONLY, "ppo"])
+def test_a_mujoco_task_trains(agent):
+    with started(configure(agent, "Cue", *brief(agent), "env.id=Hopper-v5")) as module:
+        learn(module, 60)
+        assert (module.tally.updates > 0, module.tally.nan_events) == (True, 0)

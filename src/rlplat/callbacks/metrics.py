@@ -30,7 +30,8 @@ class Metrics(RunCallback):
             module.log_exactly(self._take())
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._flush(trainer)  # A later callback has stopped the run.
+        if self.tally.steps > self._counts["steps"]:  # A later callback has stopped the run.
+            self._flush(trainer)
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
         self._flush(trainer)
