@@ -52,9 +52,10 @@ def encode(item: Any) -> Any:
 def _encode_dict(item: dict[Any, Any]) -> Any:
     plain = {_key(key): encode(value) for key, value in item.items()}
     if isinstance(item, collections.defaultdict):
-        if item.default_factory not in _FACTORIES.values():
-            raise TypeError(f"it holds a defaultdict of other than {', '.join(_FACTORIES)}")
-        return {KIND: "default", "parts": [item.default_factory.__name__, plain]}
+        for name, factory in _FACTORIES.items():
+            if item.default_factory is factory:
+                return {KIND: "default", "parts": [name, plain]}
+        raise TypeError(f"it holds a defaultdict of other than {', '.join(_FACTORIES)}")
     if isinstance(item, collections.Counter | collections.OrderedDict):
         kind = "counter" if isinstance(item, collections.Counter) else "ordered"
         return {KIND: kind, "parts": [plain]}
