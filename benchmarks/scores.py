@@ -97,6 +97,7 @@ def draw(names: list[str], folder: Path, file: Path) -> None:
                 entries = [entry for entry in journal.read(path)[0] if metric in entry["metrics"]]
                 values = [entry["metrics"][metric] for entry in entries]
                 axes.plot([entry["step"] for entry in entries], values, color=colour, linewidth=0.9)
+            axes.axhline(ROWS[name].target, color="black", linestyle=":", linewidth=1)
             axes.set(title=name, ylabel=metric, xlabel="steps")
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         figure.savefig(file, dpi=110)

@@ -5,6 +5,7 @@ It has no public way to be told either, so this file holds every use of its priv
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -17,6 +18,10 @@ from rlplat.callbacks.base import Every, Run, RunCallback
 def checkpoint_periods(callback: ModelCheckpoint) -> tuple[int, Any]:
     """Its `every_n_train_steps` and `train_time_interval`."""
     return callback._every_n_train_steps, callback._train_time_interval
+
+
+def _unmoved(metric: Any, *_: Any, **__: Any) -> Any:
+    return metric
 
 
 class Loop(RunCallback):
@@ -40,6 +45,9 @@ class Loop(RunCallback):
         # Lightning would log each metric's last value again at every step, as if it were new.
         for metric in trainer.fit_loop.epoch_loop._results.values():
             metric._forward_cache = None
+            # Three quarters of the time of a `log` go on moving its metric to where it already is.
+            if "to" not in vars(metric) and metric.device.type == "cpu":
+                vars(metric)["to"] = functools.partial(_unmoved, metric)
 
     def after_step(self, trainer: Trainer) -> None:
         self._count(trainer)
