@@ -23,7 +23,8 @@ eval:
   max_steps: 30_000 # an episode that is still going is cut here
 
 checkpoint:
-  every: 25_000 # steps; 0 saves only at the end, or when interrupted
+  every: 25_000 # steps; 0 turns this off. Any ending saves too
+  every_seconds: 600 # the longest time between saves; 0 turns this off
   keep: 3 # numbered checkpoints kept, to fall back on if the last is damaged
 
 tracking:
@@ -34,7 +35,7 @@ health:
   max_nan_streak: 25 # non-finite steps or updates in a row that stop the run
   nan_reports: 3 # how many NaN events are saved with their batch
   max_restarts: 5 # worker restarts that stop the run when exceeded
-  worker_timeout: 60 # seconds without an answer after which a worker counts as hung
+  worker_timeout: 60 # seconds without progress after which a worker counts as hung
 
 callbacks: {} # NAME: a Lightning callback, by its _target_
 logger: {} # NAME: a Lightning logger, by its _target_, beside MLflow

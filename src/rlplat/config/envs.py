@@ -56,6 +56,7 @@ class RoutingConfig(EnvConfig):
 
     graph: str | None
     directed: bool
+    columns: list[str] | None = None
 
 
 @dataclass(kw_only=True)

@@ -26,6 +26,8 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "priority_beta_steps": (0, "priority_beta"),
         "schedules": ({}, "lr"),
     },
+    "checkpoint": {"every_seconds": (600.0, "keep")},
+    "env": {"columns": (None, "directed")},
 }
 """By group: each key that format 1 may lack, its value then, and a key that it stands beside."""
 

@@ -4,11 +4,23 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, SkipValidation
+from pydantic import AfterValidator, Field, SkipValidation
 
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
-from rlplat.config.types import Auto, Count, Named, Positive, PositiveCount, Settings, Size, Target
+from rlplat.config.types import (
+    Auto,
+    Count,
+    Named,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Settings,
+    Size,
+    Target,
+)
+
+MAX_EVAL_EPISODES = 1_000_000
 
 
 def _device(name: str) -> str:
@@ -36,7 +48,7 @@ class HardwareConfig(Settings):
 
 @dataclass(kw_only=True)
 class EvalConfig(Settings):
-    episodes: Count
+    episodes: Annotated[Count, Field(le=MAX_EVAL_EPISODES)]
     every: Count | None
     greedy: bool
     max_steps: PositiveCount
@@ -46,6 +58,7 @@ class EvalConfig(Settings):
 class CheckpointConfig(Settings):
     every: Count | None
     keep: PositiveCount
+    every_seconds: NonNegative | None = 600.0
 
 
 @dataclass(kw_only=True)

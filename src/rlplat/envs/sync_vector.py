@@ -10,6 +10,7 @@ import numpy as np
 
 from rlplat.envs.game import Game, Outcome, codec_for
 from rlplat.envs.vector import VectorEnv
+from rlplat.heartbeat import beat
 from rlplat.seeding import episode_seed
 from rlplat.spec import Agent, Arrays, EnvSpec
 
@@ -29,7 +30,10 @@ class SyncVectorEnv(VectorEnv):
     ) -> None:
         self.spec, self.frame, self._seed, self._first = spec, frame, seed, first
         count = len(frame["over"])
-        self.games = [make() for _ in range(count)]
+        self.games: list[Game] = []
+        for _ in range(count):
+            self.games.append(make())
+            beat()
         self._codec = codec_for(spec)
         self._views = [{name: array[b, ...] for name, array in frame.items()} for b in range(count)]
         news = ("alive", "first", "valid", "reward", "terminated", "truncated")
@@ -67,6 +71,7 @@ class SyncVectorEnv(VectorEnv):
         self._write(b, self.games[b].step(self._codec.decode(self._acting[b], view)))
 
     def _write(self, b: int, outcome: Outcome) -> None:
+        beat()
         view, slot = self._views[b], self._codec.slot
         acted, acting = self._acting[b], outcome.acting
         alive, valid, reward = view["alive"], view["valid"], view["reward"]

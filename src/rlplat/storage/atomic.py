@@ -39,10 +39,10 @@ def write_json(path: Path, data: Any) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """An empty dict if there is no such file."""
+    """An empty dict if there is no such file, or if it is damaged: the caller does without."""
     try:
-        return dict(json.loads(path.read_text(encoding="utf-8")))
-    except FileNotFoundError:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, TypeError, ValueError):
         return {}
 
 
