@@ -56,6 +56,10 @@ class Tracker:
         """None until MLflow has been reached."""
         return self._state["run_id"]
 
+    def identity(self) -> dict[str, Any]:
+        """What finds this run in MLflow again. Checkpoints keep it, in case the state is lost."""
+        return {key: self._state[key] for key in ("run_id", "token", "experiment")}
+
     def owes_something(self) -> bool:
         """Whether a run that has started is not yet wholly in MLflow, with how it ended."""
         return bool(self._state["params"]) and not self._state.get("settled")
@@ -90,23 +94,24 @@ class Tracker:
             name = str(file.relative_to(self._folder.path))
             self._update(files=list(dict.fromkeys([*self._state["files"], name])))
 
-    def conclude(self, summary: dict[str, Any]) -> dict[str, Any]:
+    def conclude(self, summary: dict[str, Any], patience: float | None = None) -> dict[str, Any]:
         """The summary is saved first, since MLflow may keep us waiting."""
         self._folder.save_summary(summary)
         self.upload(self._folder.summary)
-        self.close(summary["status"])
+        self.close(summary["status"], patience)
         if summary["mlflow_run_id"] != self.run_id:
             summary = summary | {"mlflow_run_id": self.run_id}
             self._folder.save_summary(summary)
         return summary
 
-    def close(self, status: str) -> None:
+    def close(self, status: str, patience: float | None = None) -> None:
+        """Waits for MLflow at most `patience` seconds, by default `PATIENCE_SECONDS`."""
         self._update(status=status, settled=False)
         if self._thread.ident is None:
             self._thread.start()
         self._closing = True
         self._wake.set()
-        self._thread.join(PATIENCE_SECONDS)
+        self._thread.join(PATIENCE_SECONDS if patience is None else patience)
         if self.failing or self._thread.is_alive():
             log.warning(
                 "MLflow does not have all of this run yet. Nothing is lost.\n"
