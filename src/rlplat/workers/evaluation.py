@@ -26,6 +26,12 @@ log = logging.getLogger(__name__)
 
 MAX_COPIES = 10
 MAX_AGENTS = 256
+EVAL_METRICS = {
+    "return_mean": "eval/return",
+    "length_mean": "eval/length",
+    "team_return_mean": "eval/team_return",
+    "success_rate": "eval/success_rate",
+}
 
 
 class Stopped(Exception):
@@ -117,3 +123,11 @@ def describe(episodes: list[Episode], multi_agent: bool) -> dict[str, Any]:
     if not np.isnan(successes).all():
         result["success_rate"] = float(np.nan_to_num(successes).mean())
     return result
+
+
+def metrics_of(result: dict[str, Any]) -> dict[str, float]:
+    """The `eval/*` metrics of what `evaluate` returned."""
+    metrics = {name: result[key] for key, name in EVAL_METRICS.items() if key in result}
+    for name, team in result.get("teams", {}).items():
+        metrics[f"eval/teams/{name}/return"] = team["return_mean"]
+    return metrics
