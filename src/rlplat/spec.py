@@ -6,6 +6,7 @@ Axes are time T, environment copies B and agent slots N. A single agent is N = 1
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -38,11 +39,23 @@ class Field:
     """For a category: each entry is below this."""
     stacked: bool = False
     """The channels are the latest frames, oldest first, and zeros before the episode began."""
+    sizes: tuple[int, ...] = ()
+    """For a category whose entries differ in their number of classes: each one's."""
 
     @property
     def width(self) -> int:
         """Its length as a flat network input."""
-        return math.prod(self.shape) * max(self.classes, 1)
+        return sum(self.sizes) or math.prod(self.shape) * max(self.classes, 1)
+
+    @functools.cached_property
+    def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
+        """With `sizes`: the entry that each input belongs to, and the class that lights it."""
+        entries = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        return entries, np.concatenate([np.arange(size) for size in self.sizes])
+
+    def padded(self) -> Field:
+        """With `classes` inputs for every entry of a category."""
+        return dataclasses.replace(self, sizes=())
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,13 @@ class EnvSpec:
     shared_reward: bool = False
     """A team counts a shared reward once, and sums rewards that are each agent's own."""
     state_size: int = 0
+    state_scale: float = 1.0
+    """What networks multiply the environment's `state()` by."""
+
+    @property
+    def state_field(self) -> Field:
+        scale = self.state_scale if self.state_size else 1.0
+        return Field((self.state_size,), "float32", scale=scale)
 
     @property
     def team_size(self) -> int:
@@ -104,6 +124,16 @@ class EnvSpec:
                 ((*slots, head.size), "float32") if head.continuous else (slots, "int64")
             )
         return layout
+
+    def continuing(self, saved: EnvSpec) -> EnvSpec:
+        """This environment, with inputs and actions that mean what they did to saved weights."""
+        padded = {key for key, part in saved.obs.items() if not part.sizes}
+        obs = {key: part.padded() if key in padded else part for key, part in self.obs.items()}
+        native = self.native
+        declared = [{k: x for k, x in leaf.items() if k != "open"} for leaf in leaves_of(self)]
+        if declared and declared == leaves_of(saved):
+            native = native | {"action": saved.native["action"]}
+        return dataclasses.replace(self, obs=obs, native=native, state_scale=saved.state_scale)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

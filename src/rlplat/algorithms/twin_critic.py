@@ -50,7 +50,7 @@ class TwinCriticConfig(OffPolicyConfig):
                     "discrete.\nTry agent=ppo; or dqn or qrdqn if all are."
                 )
         for leaf in leaves_of(spec):
-            if not np.all(np.abs([leaf["low"], leaf["high"]]) < 1e30):
+            if "open" in leaf:
                 raise Refusal(
                     f"{self.name} acts between two bounds, and this environment's "
                     f"{leaf['heads'][0]} lacks one.\nGive its Box finite bounds, or try agent=ppo."

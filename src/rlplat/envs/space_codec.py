@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from rlplat.envs.game import ByAgent, Codec
-from rlplat.envs.spaces import MASK
+from rlplat.envs.spaces import ENDLESS, MASK
 from rlplat.spec import Agent, Arrays, EnvSpec
 
 Node = dict[str, Any]
+Writer = Callable[[Any, Arrays, int], None]
 
 
 class SpaceCodec(Codec):
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__(spec)
         native = spec.native
-        self._parts = [native["obs"][kind] for kind in native["obs_of"]]
         self._trees = [native["action"][kind] for kind in native["action_of"]]
-        self._writers = [[self._writer(part) for part in parts] for parts in self._parts]
+        writers = [[self._writer(part) for part in parts] for parts in native["obs"]]
+        self._writers = [writers[kind] for kind in native["obs_of"]]
         self._readers = [_reader(tree) for tree in self._trees]
         self._id_key = native.get("id_key")
         self._masked = any(head.masked for head in spec.heads.values())
@@ -45,38 +46,44 @@ class SpaceCodec(Codec):
         slots = self.slot
         return {agent: self._readers[slots[agent]](view, slots[agent]) for agent in agents}
 
-    def check(self, agent: Agent, obs: Any) -> None:
-        for part in self._parts[self.slot[agent]]:
-            name, field = f"the observation {part['key']}", self.spec.obs[part["key"]]
-            try:
-                value = np.asarray(_follow(obs, part["path"]))
-            except (KeyError, IndexError, TypeError):
-                raise ValueError(f"{name} is missing") from None
-            if value.shape != tuple(part["shape"]):
-                raise ValueError(f"{name} has shape {value.shape}, not {tuple(part['shape'])}")
-            if np.dtype(field.dtype).kind != "f" and np.any(value != value.astype(field.dtype)):
-                raise ValueError(f"{name} has {value.dtype} values that {field.dtype} cannot hold")
-            if field.kind == "category":
-                index = np.ravel(value - part["start"])
-                if np.any((index < 0) | (index >= part["sizes"])):
-                    raise ValueError(f"{name} is {value}, which is outside its space")
-
-    def _writer(self, part: Node) -> Callable[[Any, Arrays, int], None]:
-        name, path, shape = f"obs/{part['key']}", part["path"], self.spec.obs[part["key"]].shape
-        declared, channels_last = tuple(part["shape"]), part.get("channels_last")
+    def _writer(self, part: Node) -> Writer:
+        """Every observation of a run is checked: storing one must not change its meaning."""
+        key, path, declared = part["key"], part["path"], tuple(part["shape"])
+        field, name, channels_last = self.spec.obs[key], f"obs/{key}", part.get("channels_last")
+        shape, dtype = field.shape, np.dtype(field.dtype)
+        whole, sizes = dtype.kind != "f", np.array(part.get("sizes", ()), np.uint32)
+        category = field.kind == "category"
         start = np.asarray(part["start"]) if np.any(part.get("start", 0)) else None
 
         def write(obs: Any, view: Arrays, slot: int) -> None:
-            value = np.asarray(_follow(obs, path) if path else obs)
+            value = given = np.asarray(_follow(obs, path, key) if path else obs)
             if value.shape != declared:
-                raise ValueError(f"the observation has shape {value.shape}, not {declared}")
+                raise ValueError(f"the observation {key} has shape {value.shape}, not {declared}")
             if channels_last:
                 value = np.moveaxis(value, -1, -3)
             if start is not None:
                 value = value - start
-            view[name][slot] = value if value.shape == shape else value.reshape(shape)
+            if value.shape != shape:
+                value = value.reshape(shape)
+            view[name][slot] = value
+            if whole and value.dtype != dtype and np.count_nonzero(view[name][slot] != value):
+                example = given.flat[0] if given.size == 1 else value[view[name][slot] != value][0]
+                raise ValueError(
+                    f"the observation {key} has {given.dtype} values that {dtype} cannot hold, "
+                    f"such as {example}"
+                )
+            # Seen as unsigned, a negative number is too large as well.
+            if category and np.count_nonzero(view[name][slot].view(np.uint32) >= sizes):
+                raise ValueError(f"the observation {key} is {given}, which is outside its space")
 
-        return write
+        def write_one(obs: Any, view: Arrays, slot: int) -> None:
+            value = _follow(obs, path, key) if path else obs
+            if isinstance(value, int | np.integer) and 0 <= value < field.classes:
+                view[name][slot] = value
+            else:
+                write(obs, view, slot)
+
+        return write_one if category and not declared and start is None else write
 
     def _write_mask(self, node: Node, mask: Any, view: Arrays, slot: int) -> None:
         """A mask is nested as the action is, or is one flat array. None allows everything."""
@@ -91,25 +98,43 @@ class SpaceCodec(Codec):
             view[f"mask/{name}"][slot] = True
         if mask is None or not choices:
             return
-        flat = np.concatenate(list(map(np.ravel, mask))) if _is_nested(mask) else np.ravel(mask)
-        options = sum(self.spec.heads[name].size for name in choices)
-        if len(flat) != options:
-            raise ValueError(f"the {MASK} has {len(flat)} entries, for {options} options")
+        flat = _flags(mask, sum(self.spec.heads[name].size for name in choices))
         for name in choices:
             size = self.spec.heads[name].size
             view[f"mask/{name}"][slot], flat = flat[:size], flat[size:]
 
 
-def _follow(obs: Any, path: Sequence[Any]) -> Any:
-    for key in path:
-        obs = obs[key]
+def _follow(obs: Any, path: Sequence[Any], name: str) -> Any:
+    try:
+        for key in path:
+            obs = obs[key]
+    except (KeyError, IndexError, TypeError):
+        raise ValueError(f"the observation {name} is missing") from None
     return obs
 
 
 def _is_nested(mask: Any) -> bool:
     return isinstance(mask, Mapping) or (
-        isinstance(mask, tuple | list) and not np.isscalar(mask[0])
+        isinstance(mask, tuple | list) and len(mask) > 0 and not np.isscalar(mask[0])
     )
+
+
+def _flags(mask: Any, options: int) -> np.ndarray:
+    """A mask as one array. Any positive number allows its option, as a count of cards does."""
+    flat = np.concatenate(list(map(np.ravel, mask))) if _is_nested(mask) else np.ravel(mask)
+    if isinstance(mask, Mapping) or flat.dtype.kind not in "biuf":
+        problem = f"is a {type(mask).__name__} that is not an array of numbers"
+    elif len(flat) != options:
+        problem = f"has {len(flat)} entries, for {options} options"
+    elif not flat.tobytes().strip(b"\0\1"):  # the quickest way to tell plain flags
+        return flat
+    elif not flat.min() >= 0:
+        problem = f"holds {flat.min()}, as a mask that is added to logits would"
+    elif options > 2 and flat[-1] == options - 1 and np.array_equal(flat, np.arange(options)):
+        problem = "lists the legal options"
+    else:
+        return flat
+    raise ValueError(f"the {MASK} {problem}; give 1 for each legal option and 0 for each other")
 
 
 def _heads(node: Node) -> list[str]:
@@ -143,8 +168,14 @@ def _reader(node: Node) -> Callable[[Arrays, int], Any]:
 
 
 def box_scale(node: Node) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Centre, reach and bounds. The policy works in [-1, 1], or without bounds in plain units."""
+    """Centre, reach and bounds. Between two bounds the policy works in [-1, 1].
+
+    Otherwise it works in plain units, from 0 or else from one unit inside the only bound.
+    """
     low, high = np.asarray(node["low"], float), np.asarray(node["high"], float)
-    bounded = (np.abs(low) < 1e30) & (np.abs(high) < 1e30)
-    bottom, top = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+    # A policy that was saved without "open" acts around 0, even where one bound lies beyond it.
+    endless = ~((np.abs(low) < ENDLESS) & (np.abs(high) < ENDLESS))
+    below, above = np.array(node.get("open", (endless, endless)), bool)
+    middle = np.clip(0.0, np.where(below, -np.inf, low + 1), np.where(above, np.inf, high - 1))
+    bottom, top = np.where(below | above, (middle - 1, middle + 1), (low, high))
     return (top + bottom) / 2, (top - bottom) / 2, low, high

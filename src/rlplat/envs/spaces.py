@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 MASK = "action_mask"
 AGENT_ID = "agent_id"
 SMALLEST_GREY_IMAGE = 36
+MOST_CLASSES = 2**31 - 1
+ENDLESS = 1e30
+"""A bound this large stands for none."""
 Path = tuple[str | int, ...]
 
 
@@ -71,7 +74,7 @@ def describe_spaces(
     )
 
 
-def with_teams(spec: EnvSpec, cfg: LibraryConfig, state_size: int) -> EnvSpec:
+def with_teams(spec: EnvSpec, cfg: LibraryConfig, state_size: int = 0) -> EnvSpec:
     teams: dict[object, list[int]] = {}
     for slot, agent in enumerate(spec.agents):
         label = {"one": "", "by_name": str(agent).rstrip("0123456789"), "alone": slot}[cfg.teams]
@@ -82,6 +85,15 @@ def with_teams(spec: EnvSpec, cfg: LibraryConfig, state_size: int) -> EnvSpec:
         shared_reward=cfg.shared_reward,
         state_size=state_size,
     )
+
+
+def with_state(spec: EnvSpec, env: Any) -> EnvSpec:
+    """With the size of a reset environment's `state()`, scaled as such an observation would be."""
+    if not (size := state_size_of(env)):
+        return spec
+    space = getattr(env, "state_space", None)
+    is_bytes = np.asarray(env.state()).dtype == np.uint8 if space is None else _is_bytes(space)
+    return dataclasses.replace(spec, state_size=size, state_scale=1 / 255 if is_bytes else 1.0)
 
 
 def has_mask(*by_agent: Mapping[Agent, Any]) -> bool:
@@ -149,10 +161,12 @@ def _describe_obs(
             continue
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             sizes = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
-            fields[key] = Field((len(sizes),), "int32", "category", classes=int(sizes.max()))
+            fields[key] = _describe_category(key, sizes.tolist())
             part |= {"start": np.asarray(leaf.start).tolist(), "sizes": sizes.tolist()}
         elif isinstance(leaf, spaces.Box | spaces.MultiBinary):
             fields[key], part["channels_last"] = _describe_array(leaf, channels)
+            box = isinstance(leaf, spaces.Box) and leaf.low.size
+            part["bounds"] = (float(leaf.low.min()), float(leaf.high.max())) if box else (0.0, 1.0)
         else:
             raise _unsupported(f"The observation {key}", leaf)
         parts.append(part)
@@ -161,10 +175,25 @@ def _describe_obs(
     return parts
 
 
+def _describe_category(key: str, sizes: list[int]) -> Field:
+    if max(sizes) > MOST_CLASSES:
+        raise Refusal(
+            f"The observation {key} has {max(sizes):,} categories, and the limit is "
+            f"{MOST_CLASSES:,}.\nDeclare it as a Box if it is a quantity, or split it into a "
+            "MultiDiscrete of small parts."
+        )
+    uneven = tuple(sizes) if len(set(sizes)) > 1 else ()
+    return Field((len(sizes),), "int32", "category", classes=max(sizes), sizes=uneven)
+
+
+def _is_bytes(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and bool(np.all(space.high == 255))
+
+
 def _describe_array(space: spaces.Box | spaces.MultiBinary, channels: str) -> tuple[Field, bool]:
     shape = tuple(map(int, space.shape))
     dtype = "float32" if space.dtype == np.float64 else str(space.dtype)
-    is_bytes = isinstance(space, spaces.Box) and bool(np.all(space.high == 255))
+    is_bytes = _is_bytes(space)
     scale = 1 / 255 if is_bytes else 1.0
     if len(shape) == 2 and is_bytes and min(shape) >= SMALLEST_GREY_IMAGE:
         return Field((1, *shape), dtype, "image", scale), False
@@ -193,7 +222,7 @@ def _describe_action(space: spaces.Space, path: Path, heads: dict[str, Head]) ->
     if isinstance(space, spaces.Box):
         heads[name] = Head(math.prod(space.shape), continuous=True)
         bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
-        return node | bounds | {"kind": "box", "heads": [name]}
+        return node | bounds | _open_sides(space) | {"kind": "box", "heads": [name]}
     if isinstance(space, spaces.MultiDiscrete):
         sizes, start = space.nvec.ravel().tolist(), space.start.tolist()
     elif isinstance(space, spaces.MultiBinary):
@@ -203,3 +232,12 @@ def _describe_action(space: spaces.Space, path: Path, heads: dict[str, Head]) ->
     named = {f"{name}.{index}": Head(size) for index, size in enumerate(sizes)}
     heads |= named
     return node | {"kind": "choices", "heads": list(named), "start": start}
+
+
+def _open_sides(space: spaces.Box) -> dict[str, Any]:
+    """Which bounds are none, below and above. An integer's infinity is its type's limit."""
+    low, high = space.low.astype(float), space.high.astype(float)
+    wide = space.dtype.kind in "iu" and space.dtype.itemsize >= 4
+    limit = float(np.iinfo(space.dtype).max) if wide else ENDLESS
+    below, above = ~space.bounded_below | (low <= -limit), ~space.bounded_above | (high >= limit)
+    return {"open": [below.tolist(), above.tolist()]} if np.any(below | above) else {}

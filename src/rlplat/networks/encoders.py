@@ -30,6 +30,9 @@ Encoded = tuple[Tensor, dict[str, Tensor]]
 
 def as_input(field: Field, values: Tensor) -> Tensor:
     """Stored values as floats: categories one-hot, and the rest scaled."""
+    if field.sizes:
+        entries, classes = (torch.as_tensor(x, device=values.device) for x in field.one_hot)
+        return (values.index_select(-1, entries) == classes).float()
     if field.kind == "category":
         classes = torch.arange(field.classes, device=values.device)
         return (values.unsqueeze(-1) == classes).flatten(-2).float()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -58,6 +59,8 @@ class Living:
 
 
 def build_encoder(spec: EnvSpec, cfg: NetworkConfig) -> Encoder:
+    if cfg.encoder:  # A user's may count on `width` being `classes` for each entry.
+        spec = dataclasses.replace(spec, obs={key: x.padded() for key, x in spec.obs.items()})
     if isinstance(cfg.encoder, dict):
         return build_part(cfg.encoder, Encoder, "agent.network.encoder", spec, cfg)
     custom = cfg.encoder and load_class(cfg.encoder, Encoder, "agent.network.encoder")

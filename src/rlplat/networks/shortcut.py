@@ -72,7 +72,10 @@ def _affine(linear: nn.Linear) -> Affine:
 
 
 def _as_input(field: Field, values: np.ndarray) -> np.ndarray:
-    if field.kind == "category":
+    if field.sizes:
+        entries, classes = field.one_hot
+        values = values[..., entries] == classes
+    elif field.kind == "category":
         values = values[..., None] == np.arange(field.classes)
     flat = values.reshape(len(values), field.width).astype(np.float32, copy=False)
     return flat if field.scale == 1 else flat * field.scale

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from rlplat.networks.encoders import as_input
 from rlplat.networks.normaliser import InputNormaliser, Observations
-from rlplat.spec import EnvSpec, Field, Trajectory
+from rlplat.spec import EnvSpec, Trajectory
 
 
 def state_width(spec: EnvSpec) -> int:
@@ -14,7 +14,9 @@ def state_width(spec: EnvSpec) -> int:
 
 def team_state(spec: EnvSpec, teams: Trajectory) -> Tensor:
     """`[T + 1, B, S]` for a batch of teams: `state()`, or else the members' observations."""
-    return _joined(spec, teams.obs, teams.alive) if teams.state is None else teams.state
+    if teams.state is None:
+        return _joined(spec, teams.obs, teams.alive)
+    return as_input(spec.state_field, teams.state)
 
 
 def _joined(spec: EnvSpec, obs: dict[str, Tensor], alive: Tensor) -> Tensor:
@@ -29,10 +31,13 @@ class TeamState(nn.Module):
         super().__init__()
         self.normaliser = None
         if normalise and spec.state_size:
-            self.normaliser = InputNormaliser(None, Field((spec.state_size,), "float32"))
+            self.normaliser = InputNormaliser(None, spec.state_field)
         self.inputs = Observations(spec, normalise and not spec.state_size)
 
     def forward(self, teams: Trajectory) -> Tensor:
         if teams.state is None:
             return _joined(self.inputs.spec, self.inputs(teams.obs), teams.alive)
-        return teams.state if self.normaliser is None else self.normaliser(teams.state)
+        if self.normaliser is None:
+            return team_state(self.inputs.spec, teams)
+        state: Tensor = self.normaliser(teams.state)
+        return state

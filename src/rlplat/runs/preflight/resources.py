@@ -27,6 +27,8 @@ WORKING_ROOM = 150 * MIB
 WEIGHT_COPIES = 8
 """Weights, gradients twice, Adam's two moments, and a checkpoint's copy of three of them."""
 SPARE_DESCRIPTORS = 24
+WIDE = 10_000
+"""Inputs or outputs, from which on a refusal names the space that has them."""
 LEVERS = {
     "agent.buffer_size": 1,
     "agent.batch_size": 1,
@@ -122,6 +124,9 @@ class Planner:
             problem = (
                 f"needs {need} of memory, {format_size(size)} of it for {part}, and {have} is free"
             )
+            if part in ("the network", "a batch") and (widest := self._widest(cfg)):
+                problem += f".\nThe {widest[0]}"
+                fixes.append(widest[1])
         elif name == "shared memory":
             problem = f"needs {need} of shared memory, and hardware.shm_size allows {have}"
             fixes.insert(0, f"hardware.shm_size={-(-amount // MIB)}m")
@@ -133,6 +138,21 @@ class Planner:
             fixes.append("a hydra.run.dir on another disk")
         advice = ", or ".join(filter(None, fixes)) or "a smaller agent.network, or a larger machine"
         raise Refusal(f"The run {problem}.\nTry {advice}.")
+
+    def _widest(self, cfg: Config) -> tuple[str, str] | None:
+        """The observation or action that makes the network large, if one does, and its remedy."""
+        spec, causes = self._source.spec, {}
+        for name, head in spec.heads.items():
+            cause = f"action {name} takes {head.size:,} outputs"
+            causes[head.size] = cause, "splitting it into a MultiDiscrete of small parts"
+        for key, field in spec.obs.items():
+            cause = f"observation {key} takes {field.width:,} inputs"
+            if field.kind == "category" and not cfg.agent.network.encoder:
+                fix = "declaring it as a Box if it is a quantity, or a MultiDiscrete of small parts"
+                causes[field.width] = f"{cause}, one for each category", fix
+            elif field.kind == "vector":
+                causes[field.width] = cause, "a wrapper that makes it smaller"
+        return causes[max(causes)] if max(causes) >= WIDE else None
 
     def _smaller(self, cfg: Config) -> str | None:
         """The first setting that alone can make the run fit, at about its largest such value."""

@@ -18,29 +18,46 @@ from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
 from rlplat.data.actor import Actor, row_layout
 from rlplat.data.batches import as_trajectory
+from rlplat.envs.space_codec import box_scale
 from rlplat.errors import Refusal, RlplatError
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
 from rlplat.runs.warm_start import warm_start
-from rlplat.spec import Arrays, EnvSpec, allocate
+from rlplat.spec import Arrays, EnvSpec, allocate, leaves_of
 from rlplat.tally import Tally
 from rlplat.workers.hogwild import shared_tensors
 
 log = logging.getLogger(__name__)
 
 READ_BY_MODULES = {"epsilon", "priority_alpha", "priority_beta", "update_every"}
+WIDE_REACH = 1000.0
 
 
 def check_pair(cfg: Config, spec: EnvSpec) -> None:
     """What the agent makes of the environment and of its own schedules."""
     cfg.agent.check_spaces(spec)
+    _check_action_bounds(spec)
     schedules = Schedules(cfg.agent)
     for step in (0, cfg.total_steps // 2, cfg.total_steps):
         schedules.at(step)
     for name in cfg.agent.schedules:
         if (value := getattr(cfg.agent, name, None)) is not None:
             log.info("agent.%s follows its schedule, in place of the value %s.", name, value)
+
+
+def _check_action_bounds(spec: EnvSpec) -> None:
+    for leaf in leaves_of(spec):
+        if leaf["kind"] != "box":
+            continue
+        _, reach, low, high = map(np.ravel, box_scale(leaf))
+        if reach[widest := reach.argmax()] >= WIDE_REACH:
+            log.warning(
+                "The action %s runs from %g to %g, and the policy explores all of that, so it "
+                "will hardly tell apart actions less than %g from each other.\nIf those bounds "
+                "stand for no limit, declare the range that matters, or np.inf.",
+                *(leaf["heads"][0], low[widest], high[widest], reach[widest] / 100),
+            )
 
 
 def sketch_algorithm(cfg: Config, spec: EnvSpec) -> Algorithm:
