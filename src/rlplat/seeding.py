@@ -1,12 +1,20 @@
 """Every random stream of a run, derived from its one seed so that no two coincide."""
 
+import contextlib
 import enum
 import functools
+import importlib
 import json
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 _BLOCK = 128
+LIGHT = ("random", "numpy")
+"""The global generators that every process has. PyTorch's is there only once it is imported."""
 
 
 class Stream(enum.IntEnum):
@@ -18,6 +26,7 @@ class Stream(enum.IntEnum):
     BATCHES = 3
     EVALUATION = 4
     WORKERS = 5
+    GLOBAL = 6
 
 
 def derive(seed: int, *path: int) -> int:
@@ -47,3 +56,103 @@ def save_generator(rng: np.random.Generator) -> str:
 
 def restore_generator(rng: np.random.Generator, saved: str) -> None:
     rng.bit_generator.state = json.loads(saved)
+
+
+class _Global(NamedTuple):
+    """One library's global generator."""
+
+    seed: Callable[[int], object]
+    save: Callable[[], str]
+    restore: Callable[[str], object]
+    take: Callable[[], Any]
+    put: Callable[[Any], object]
+    """`take` and `put` are the quickest way to set the generator aside for another."""
+
+
+def _torch() -> Any:
+    return importlib.import_module("torch")
+
+
+def _restore_python(saved: str) -> None:
+    version, key, gauss = json.loads(saved)
+    random.setstate((version, tuple(key), gauss))
+
+
+_GLOBALS = {
+    "random": _Global(
+        random.seed,
+        lambda: json.dumps(random.getstate()),
+        _restore_python,
+        random.getstate,
+        random.setstate,
+    ),
+    # The same number would give the very stream of an environment's own `RandomState(seed)`.
+    "numpy": _Global(
+        lambda seed: np.random.seed(seed ^ 0x9E3779B9),
+        lambda: json.dumps(np.random.get_state(legacy=False), default=np.ndarray.tolist),
+        lambda saved: np.random.set_state(json.loads(saved)),
+        np.random.get_bit_generator,
+        np.random.set_bit_generator,
+    ),
+    "torch": _Global(
+        lambda seed: _torch().default_generator.manual_seed(seed ^ 0x85EBCA6B),
+        lambda: _torch().get_rng_state().numpy().tobytes().hex(),
+        lambda saved: _torch().set_rng_state(
+            _torch().frombuffer(bytearray.fromhex(saved), dtype=_torch().uint8)
+        ),
+        lambda: _torch().get_rng_state(),
+        lambda state: _torch().set_rng_state(state),
+    ),
+}
+
+
+def _or_imported(names: Iterable[str] | None) -> Iterable[str]:
+    return [name for name in _GLOBALS if name in sys.modules] if names is None else names
+
+
+def seed_globals(seed: int, names: Iterable[str] | None = None) -> None:
+    """Seed the global generators of these libraries, or else of all that are imported."""
+    for name in _or_imported(names):
+        _GLOBALS[name].seed(seed)
+
+
+def save_globals(names: Iterable[str] | None = None) -> dict[str, str]:
+    return {name: _GLOBALS[name].save() for name in _or_imported(names)}
+
+
+def restore_globals(saved: dict[str, str]) -> None:
+    for name, state in saved.items():
+        _GLOBALS[name].restore(state)
+
+
+@contextlib.contextmanager
+def global_generators(seed: int) -> Iterator[None]:
+    """Python's, NumPy's and PyTorch's generators follow `seed` inside, and are put back after."""
+    before = save_globals()
+    seed_globals(derive(seed, Stream.GLOBAL))
+    try:
+        yield
+    finally:
+        restore_globals(before)
+
+
+class OwnGenerators:
+    """Inside `with`, these libraries' global generators are ones that nothing else draws from."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._aside = {
+            name: np.random.MT19937(0) if name == "numpy" else _GLOBALS[name].take()
+            for name in names
+        }
+
+    def seed(self, seed: int) -> None:
+        with self:
+            seed_globals(seed, self._aside)
+
+    def __enter__(self) -> None:
+        for name, aside in self._aside.items():
+            self._aside[name] = _GLOBALS[name].take()
+            _GLOBALS[name].put(aside)
+
+    def __exit__(self, *_: object) -> None:
+        self.__enter__()

@@ -44,6 +44,8 @@ class Tally:
     finished: list[Episode] = field(default_factory=list)
     events: list[NanEvent] = field(default_factory=list)
     sums: dict[str, tuple[float, int]] = field(default_factory=dict)
+    notices: dict[str, str] = field(default_factory=dict)
+    """Warnings for the user, by subject. A run shows the first on each subject."""
 
     def measure(self, metric: str, total: float, count: int = 1) -> None:
         """Add to a metric that is logged as its mean since it was last logged."""
@@ -70,5 +72,6 @@ class Tally:
             event.worker = worker
         self.finished += other.finished
         self.events += other.events
+        self.notices = other.notices | self.notices
         for metric, (total, count) in other.sums.items():
             self.measure(metric, total, count)
