@@ -13,7 +13,9 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from rlplat.algorithms.base import MAIN, Algorithm, Result, results_of, summed
+from rlplat.algorithms.batch_check import BatchCheck
 from rlplat.algorithms.diagnosis import gather_evidence
+from rlplat.algorithms.divergence import DivergenceCheck
 from rlplat.algorithms.groups import Group, held_by, members_of, views_of
 from rlplat.algorithms.kernels import FlatAdam, gradients_into
 from rlplat.config import Config
@@ -60,9 +62,11 @@ class Learner:
         self._reports_left = cfg.health.nan_reports
         self._streak = 0
         """How many of the latest updates were dropped."""
+        self._batches, self._values = BatchCheck(loss, tally), DivergenceCheck(loss, tally)
 
     def update(self, batch: Trajectory, step: int) -> Result | None:
         """Learn from a batch, unless a loss or a gradient is not finite: then nothing changes."""
+        self._batches.see(batch, step)
         rng = torch.get_rng_state() if self._reports_left else None
         results = results_of(self.loss, batch)
         groups = self._differentiate(results)
@@ -84,8 +88,10 @@ class Learner:
         tally.measure("loss/total", sum(totals))
         for name, norm in zip(results, norms, strict=True):
             tally.measure(grad_norm_metric(name), norm)
-        for name, value in result.metrics.items():
-            tally.measure(f"loss/{name}", value.item() if isinstance(value, Tensor) else value)
+        metrics = {k: x.item() if isinstance(x, Tensor) else x for k, x in result.metrics.items()}
+        for name, value in metrics.items():
+            tally.measure(f"loss/{name}", value)
+        self._values.see(metrics, batch, step)
         return result
 
     def _differentiate(self, results: dict[str, Result]) -> list[Group]:

@@ -53,9 +53,9 @@ def _check_action_bounds(spec: EnvSpec) -> None:
         _, reach, low, high = map(np.ravel, box_scale(leaf))
         if reach[widest := reach.argmax()] >= WIDE_REACH:
             log.warning(
-                "The action %s runs from %g to %g, and the policy explores all of that, so it "
-                "will hardly tell apart actions less than %g from each other.\nIf those bounds "
-                "stand for no limit, declare the range that matters, or np.inf.",
+                "The Box of %s runs from %g to %g. The policy explores all of that, and will "
+                "hardly tell apart values less than %g from each other.\nIf those bounds stand "
+                "for no limit, declare the range that matters, or np.inf.",
                 *(leaf["heads"][0], low[widest], high[widest], reach[widest] / 100),
             )
 
