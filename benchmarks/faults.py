@@ -6,8 +6,8 @@ python benchmarks/faults.py resumes       # or: faults, memory, eval
 
 import argparse
 import contextlib
+import functools
 import itertools
-import os
 import random
 import signal
 import subprocess
@@ -16,122 +16,70 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from multiprocessing.process import BaseProcess
-from pathlib import Path
 
 import psutil
-from witnessed import SPOIL, STEPS
+from breaking import FAULTS, Victim, finish, require, start, wait_for
+from witnessed import BEGAN, STEPS
 
-from rlplat.cli.main import main as rlplat
 from rlplat.console import show_messages
-from rlplat.envs.source import PROBE_STEPS
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps import forks
-from rlplat.tracking import journal
+from rlplat.tracking import journal, store
 from rlplat.units import format_size
 
-AGENTS = ["dqn", "vdn", "qmix", "iql", "ppo", "mappo", "impala", "a3c", "async_q"]
+REPLAYING = ["dqn", "vdn", "qmix", "iql", "qrdqn", "sac", "td3"]
+AGENTS = [*REPLAYING, "ppo", "mappo", "impala", "a3c", "async_q"]
 EXACT = {"dqn": "minatar", "vdn": "lbf", "qmix": "lbf", "iql": "routing"}
 EXACT |= {"ppo": "cartpole", "mappo": "mpe"}
-OF_THE_RUN = {
-    "kill -9": signal.SIGKILL,
-    "kill -9, and last.ckpt cut short": signal.SIGKILL,
-    "SIGTERM": signal.SIGTERM,
-    "Ctrl-C": signal.SIGINT,
-}
-OF_A_WORKER = {
-    "worker killed": signal.SIGKILL,
-    "worker segfault": signal.SIGSEGV,
-    "worker frozen": signal.SIGSTOP,
-}
-FAULTS = [*OF_THE_RUN, *OF_A_WORKER, "NaN observation"]
-INTERVAL = 2048
-ACTION_BYTES = 8
-"""A checkpoint keeps an episode's actions as bytes, and CartPole's action is one int64."""
-OUTPUT = Path("output.txt")
+INTERVAL = 512
+PERIODS = [f"checkpoint.every={INTERVAL}", f"eval.every={INTERVAL + 100}"]
 
 
-def start(*arguments: str) -> BaseProcess:
-    """The `rlplat` command in a process of its own, forked so that it waits for no imports."""
-    OUTPUT.write_text("")
-    return forks.start(OUTPUT.absolute(), rlplat, list(arguments))
+def begin(agent: str, rng: random.Random) -> Victim:
+    """A run with small networks, so that the time goes on faults, and with two checkpoints."""
+    settings = [f"agent={agent}", "env=gym", "env.id=witnessed:Witnessed-v0", "eval.episodes=2"]
+    settings += ["agent.num_envs=2", "agent.network.hidden=[16]", "hardware.num_workers=0"]
+    settings += ["callbacks.x._target_=saboteur.Saboteur", f"total_steps={2 * INTERVAL}"]
+    settings += ["+env.kwargs.continuous=true"] * (agent in ("sac", "td3"))
+    if agent in REPLAYING:
+        settings += ["agent.learning_starts=100", "agent.buffer_size=5000", "agent.batch_size=8"]
+        settings += ["agent.update_every=32", "agent.update_unit=steps"]
+    else:
+        settings += ["agent.unroll_length=16"]
+    STEPS.touch()
+    finish(start("train", *settings, *PERIODS, f"hydra.run.dir={agent}"))
+    return Victim(RunFolder(agent), INTERVAL, rng, PERIODS)
 
 
-def finish(process: BaseProcess, *statuses: int) -> None:
-    process.join(600)
-    if process.exitcode not in (statuses or (0,)):
-        process.kill()
-        sys.exit(f"A run ended with status {process.exitcode}:\n{OUTPUT.read_text()}")
+def kept_steps(victim: Victim) -> int:
+    return int((checkpoints.newest(victim.folder, True, quietly=True) or {})["counts"]["steps"])
 
 
-def wait_for(process: BaseProcess, condition: Callable[[], bool]) -> None:
-    while not condition():
-        if not process.is_alive():
-            sys.exit(f"A run ended too soon:\n{OUTPUT.read_text()}")
-        time.sleep(0.01)
-
-
-def wait_for_steps(process: BaseProcess, count: int) -> None:
-    goal = STEPS.stat().st_size + count
-    wait_for(process, lambda: STEPS.stat().st_size > goal)
-
-
-def saved_steps(folder: RunFolder) -> tuple[int, int]:
-    """The steps that a resume keeps, and those that it plays again to restore its episodes."""
-    saved = checkpoints.newest(folder, with_replay=True)
-    if saved is None:
-        return 0, 0
-    collector, replayed = saved["progress"].get("collector"), 0
-    if collector:
-        for over, actions in zip(collector["frame"]["over"], collector["histories"], strict=True):
-            replayed += 0 if over or actions is None else len(actions) // ACTION_BYTES
-    return saved["counts"]["steps"], replayed
-
-
-def inflict(fault: str, run: BaseProcess, folder: RunFolder, rng: random.Random) -> None:
-    """A run must go on past a fault that is not its own end. It is then stopped by SIGTERM."""
-    process = psutil.Process(run.pid)
-    if fault in OF_A_WORKER:
-        rng.choice(process.children()).send_signal(OF_A_WORKER[fault])
-        wait_for(run, lambda: "it is replaced" in OUTPUT.read_text())
-    elif fault not in OF_THE_RUN:
-        SPOIL.touch()
-        wait_for(run, lambda: "NaN event" in OUTPUT.read_text() or not SPOIL.exists())
-    if fault not in OF_THE_RUN:
-        wait_for_steps(run, 500)
-    number = OF_THE_RUN.get(fault, signal.SIGTERM)
-    process.send_signal(number)
-    finish(run, -number if number == signal.SIGKILL else 128 + number)
-    if "cut short" in fault and folder.last.exists():
-        os.truncate(folder.last, rng.randrange(folder.last.stat().st_size))
-
-
-def faults(rng: random.Random, count: int = 100) -> None:
-    settings = ["env=gym", "env.id=witnessed:Witnessed-v0", "total_steps=1e9", "eval.episodes=0"]
-    settings += [f"checkpoint.every={INTERVAL}", "hardware.num_workers=2"]
-    settings += ["health.worker_timeout=3"]
-    worst, over = dict.fromkeys(FAULTS, (0, "")), Counter[str]()
-    pairs = zip(itertools.cycle(AGENTS), itertools.cycle(FAULTS))
-    for agent, fault in itertools.islice(pairs, count):
-        folder = RunFolder(agent)
-        before, replayed = saved_steps(folder)
-        STEPS.write_text("")
-        if folder.config.exists():
-            run = start("resume", agent)
-        else:
-            run = start("train", f"agent={agent}", *settings, f"hydra.run.dir={agent}")
-        wait_for(run, lambda start=replayed: STEPS.stat().st_size > start + 50)
-        time.sleep(rng.uniform(0, 1))
-        inflict(fault, run, folder, rng)
-        taken = STEPS.stat().st_size - replayed - PROBE_STEPS
-        lost = before + taken - saved_steps(folder)[0]
-        worst[fault] = max(worst[fault], (lost, agent))
-        over[fault] += lost > INTERVAL
+def faults(rng: random.Random, count: int = 300) -> None:
+    """A loss is the steps that the environments took, less those that a resume keeps."""
+    victims = {agent: begin(agent, rng) for agent in AGENTS}
+    losses: dict[str, list[tuple[int, str]]] = {fault: [] for fault in FAULTS}
+    turns = {fault: itertools.cycle(rng.sample(AGENTS, len(AGENTS))) for fault in FAULTS}
+    for fault in itertools.islice(itertools.cycle(FAULTS), count):
+        agent = next(x for x in turns[fault] if x in REPLAYING or "replay" not in fault)
+        victim = victims[agent]
+        before = kept_steps(victim)
+        FAULTS[fault](victim)
+        require(not BEGAN.exists() or int(BEGAN.read_text()) == before, "it resumed where it was")
+        taken = STEPS.stat().st_size if BEGAN.exists() else 0
+        losses[fault].append((before + taken - kept_steps(victim), agent))
+        print(f"{fault}: {agent} lost {losses[fault][-1][0]}", file=sys.stderr)
+    for victim in victims.values():
+        finish(start("resume", str(victim.folder.path), f"total_steps={kept_steps(victim) + 50}"))
+    with store.reading(str(victim.folder.read_config()["tracking"]["uri"])) as client:
+        runs = Counter(run.info.status for run in store.runs_of(client, "rlplat"))
     print(f"{count} faults in {len(AGENTS)} agents, with a checkpoint every {INTERVAL:,} steps")
-    for fault, (lost, agent) in worst.items():
-        print(f"  {fault:<34}{over[fault]} lost more; the most was {lost:,} steps, by {agent}")
+    for fault, each in losses.items():
+        over, (most, agent) = sum(lost > INTERVAL for lost, _ in each), max(each, default=(0, ""))
+        print(f"  {fault:<42}{over} of {len(each)} lost more; at most {most:,} steps, by {agent}")
+    slowest = max(victim.seconds_to_save for victim in victims.values())
+    print(f"From a signal to its checkpoint: at most {slowest:.1f} s. MLflow's runs: {dict(runs)}")
 
 
 def resumes(rng: random.Random, count: int = 20) -> None:
@@ -184,7 +132,12 @@ def evaluation(_: random.Random) -> None:
     print(f"rlplat eval of an Atari DQN: status {run.returncode}, at most {format_size(peak)}")
 
 
-PARTS = {"faults": faults, "resumes": resumes, "memory": memory, "eval": evaluation}
+PARTS: dict[str, Callable[[random.Random], None]] = {
+    "faults": faults,
+    "resumes": resumes,
+    "memory": memory,
+    "eval": evaluation,
+}
 
 
 def main() -> None:
@@ -193,7 +146,9 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--seed", type=int, default=0, help="of the moments and the victims")
+    parser.add_argument("--faults", type=int, default=300, help="how many")
     options = parser.parse_args()
+    PARTS["faults"] = functools.partial(faults, count=options.faults)
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     show_messages()

@@ -10,12 +10,15 @@ from pathlib import Path
 
 from rich.console import Console
 
+from rlplat.secrets import scrub
+from rlplat.streams import discard
+
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would exit here, and `rlplat train | head` would lose the run."""
+        """Rich would exit here."""
         self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        discard(self.file)
 
 
 # Markup is off, so that brackets in a user's text stay brackets.
@@ -29,7 +32,7 @@ _LABELS = {logging.WARNING: ("warning: ", "yellow"), logging.ERROR: ("error: ", 
 class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label, style = _LABELS.get(record.levelno, ("", None))
-        body = textwrap.indent(record.getMessage(), " " * len(label))
+        body = textwrap.indent(scrub(record.getMessage()), " " * len(label))
         with contextlib.suppress(OSError):  # A closed terminal is no reason to lose a run.
             err.print(label + body[len(label) :], style=style)
 
@@ -52,6 +55,9 @@ def quiet_libraries() -> Iterator[None]:
 
 
 class _LogFile(logging.FileHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return scrub(super().format(record))
+
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is reported where it matters, by the checkpoint that it stops."""
 

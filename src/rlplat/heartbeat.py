@@ -2,6 +2,8 @@
 
 from typing import Any
 
+BEATS = "heartbeats"
+"""The name of the workers' counts in their shared memory."""
 _count: Any = [0]
 
 

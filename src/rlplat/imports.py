@@ -1,6 +1,7 @@
 """Finding code by name: ours, an installed package's, or a file in the working folder."""
 
 import contextlib
+import contextvars
 import functools
 import gc
 import importlib
@@ -11,9 +12,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from rlplat import secrets
 from rlplat.errors import Refusal
 
 T = TypeVar("T")
+TRAINED_IN = contextvars.ContextVar("TRAINED_IN", default="")
+"""The working folder of the run that was last opened, where its own modules were found."""
 
 
 @contextlib.contextmanager
@@ -47,7 +51,7 @@ def load_module(name: str, setting: str) -> ModuleType:
         raise Refusal(
             f"{setting} names the module {name}, which cannot be imported "
             f"({type(error).__name__}: {error}).\n"
-            "Install it, or run from the folder that holds its file."
+            "Install it, or run from the folder that holds its file." + _where_it_was()
         ) from error
 
 
@@ -70,8 +74,9 @@ def constructor(settings: dict[str, Any], setting: str) -> functools.partial[Any
     from omegaconf.errors import OmegaConfBaseException
 
     search_also(Path.cwd())
+    revealed = secrets.reveal(settings, setting)
     try:
-        bound: functools.partial[Any] = build(settings, _partial_=True, _convert_="all")
+        bound: functools.partial[Any] = build(revealed, _partial_=True, _convert_="all")
         inspect.signature(bound.func).bind_partial(*bound.args, **bound.keywords)
     except (HydraException, OmegaConfBaseException, TypeError, ValueError) as error:
         raise _unbuildable(settings, setting, error) from error
@@ -96,6 +101,11 @@ def _unbuildable(settings: dict[str, Any], setting: str, error: BaseException) -
         error = error.__cause__
     return Refusal(
         f"{setting} cannot be built from {settings['_target_']} "
-        f"({type(error).__name__}: {error}).\n"
+        f"({type(error).__name__}: {secrets.scrub(str(error))}).\n"
         "Check its arguments. Its module must be installed, or a file in the working folder."
+        + _where_it_was()
     )
+
+
+def _where_it_was() -> str:
+    return f"\nThe run was trained from {folder}." if (folder := TRAINED_IN.get()) else ""

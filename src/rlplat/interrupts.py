@@ -1,20 +1,26 @@
-"""Turns SIGTERM and Ctrl-C into a request to stop, which a run honours at a safe moment."""
+"""Turns signals that would end the process into a request to stop, honoured at a safe moment."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 SAME_PRESS_SECONDS = 1.0
 """A terminal, `make` and `timeout` may each pass on the same signal."""
+ALWAYS = (signal.SIGINT, signal.SIGTERM)
+IF_FATAL = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
+"""Taken unless they are ignored, as under `nohup`, or the program has its own use for them."""
+
+_listening: list[Interrupts] = []
 
 
 class Abandoned(BaseException):
-    """A second Ctrl-C: stop now, without waiting for a checkpoint."""
+    """Ends whatever the main thread is doing, because it cannot be waited for."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -31,19 +37,23 @@ class Interrupts:
         self._since, self._patient = 0.0, True
         self._before: dict[int, Any] = {}
 
-    def __enter__(self) -> Interrupts:
+    def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            # submitit warns of a time limit or a preemption by SIGUSR2, and sees to SIGTERM itself.
-            submitit = callable(signal.getsignal(signal.SIGUSR2))
-            numbers = [signal.SIGINT, signal.SIGUSR2 if submitit else signal.SIGTERM]
-            if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # but not under `nohup`
-                numbers.append(signal.SIGHUP)
+            numbers = {*ALWAYS, *(n for n in IF_FATAL if signal.getsignal(n) == signal.SIG_DFL)}
+            if callable(signal.getsignal(signal.SIGUSR2)):  # submitit's warning of a time limit
+                numbers.add(signal.SIGUSR2)
             self._before = {number: signal.signal(number, self._handle) for number in numbers}
+            _listening.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._give_back()
+
+    def _give_back(self) -> None:
         for number, handler in self._before.items():
             signal.signal(number, handler or signal.SIG_DFL)
+        if self in _listening:
+            _listening.remove(self)
 
     @contextlib.contextmanager
     def at_once(self) -> Iterator[None]:
@@ -54,9 +64,23 @@ class Interrupts:
         finally:
             self._patient = True
 
-    def _handle(self, number: int, _frame: object) -> None:
+    def _note(self, number: int) -> bool:
+        """Returns whether this is Ctrl-C, pressed again."""
         if self.received is None:
-            self.received, self._since = number, time.monotonic()
-        again = number == signal.SIGINT and time.monotonic() - self._since > SAME_PRESS_SECONDS
-        if again or not self._patient:
+            self._since, self.received = time.monotonic(), number
+        if number == signal.SIGUSR2:  # After SIGTERM too, it is submitit's word to requeue.
+            self.received = number
+        return number == signal.SIGINT and time.monotonic() - self._since > SAME_PRESS_SECONDS
+
+    def _handle(self, number: int, _frame: object) -> None:
+        if self._note(number) or not self._patient:
             raise Abandoned
+
+
+def _leave_child_alone() -> None:
+    """A process that an environment forks must answer to signals as if rlplat were not there."""
+    for interrupts in _listening[::-1]:
+        interrupts._give_back()
+
+
+os.register_at_fork(after_in_child=_leave_child_alone)

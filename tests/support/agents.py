@@ -32,7 +32,7 @@ def task(name):
         return ["env=pettingzoo", f"env.id=support.{name}"]
     if name.islower():
         return [f"env={name}"]
-    return ["env=gym", f"env.id=support.{'faults' if name == 'Faulty' else 'tasks'}:{name}-v0"]
+    return ["env=gym", f"env.id=support.{'faulty' if name == 'Faulty' else 'tasks'}:{name}-v0"]
 
 
 def brief(agent):

@@ -28,6 +28,14 @@ def _limited(arguments, limits):
     return main(arguments)
 
 
+def into_a_closed_pipe(arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for stream in (1, 2):
+        os.dup2(writer, stream)
+    return main(arguments)
+
+
 class Command:
     def __init__(self, *arguments, **limits):
         self.file = Path(f"output{next(_numbers)}.txt").absolute()

@@ -1,52 +1,11 @@
-"""An environment and an encoder that go wrong on cue."""
+"""Encoders that go wrong on cue."""
 
-import ctypes
-import os
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from rlplat.networks.encoders import FieldsEncoder
-from support.tasks import Counter, registered
-
-
-@registered
-class Faulty(Counter):
-    """Goes wrong at each step whose count is a multiple of `every`, or at all from `after` on.
-
-    With `once`, the path of a file, only the copy that removes that file does.
-    """
-
-    def __init__(self, fault, every=10**9, after=10**9, once=None):
-        super().__init__(lengths=(5, 8))
-        self.fault, self.every, self.after, self.once, self.steps = fault, every, after, once, 0
-
-    def step(self, action):
-        obs, reward, *rest = super().step(action)
-        self.steps += 1
-        if not ((self.steps % self.every == 0 or self.steps > self.after) and self.claim()):
-            return obs, reward, *rest
-        match self.fault:
-            case "observation":
-                return np.float32([np.nan, 0]), reward, *rest
-            case "reward":
-                return obs, np.inf, *rest
-            case "raise":
-                raise ZeroDivisionError("the simulator broke")
-            case "segfault":
-                ctypes.string_at(0)
-            case "kill":
-                os.kill(os.getpid(), 9)
-            case "hang":
-                time.sleep(3600)
-
-    def claim(self):
-        try:
-            return self.once is None or Path(self.once).unlink() is None
-        except FileNotFoundError:
-            return False
 
 
 class Spoiler(torch.nn.Module):

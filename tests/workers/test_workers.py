@@ -19,7 +19,7 @@ CAUSES = {
     "raise": "ZeroDivisionError: the simulator broke",
     "segfault": "killed by SIGSEGV",
     "kill": "killed by SIGKILL",
-    "hang": "hung: it gave no answer for 2 s",
+    "hang": "hung: it made no progress for 2 s",
 }
 
 
@@ -44,7 +44,7 @@ def test_a_worker_that_fails_is_named_and_replaced(agent, fault, messages):
     assert module.tally.worker_restarts == 1
     assert module.tally.updates > updates
     assert CAUSES[fault] in messages.text
-    assert fault == "kill" or "faults.py" in messages.text
+    assert fault == "kill" or "faulty.py" in messages.text
     if agent == "dqn":
         obs, valid = module.replay.arrays["obs/obs"], module.replay.arrays["valid"]
         count = module.replay.count
@@ -126,3 +126,26 @@ def test_an_arena_takes_two_descriptors_however_many_arrays_it_holds(memfd, monk
     other = Arena(arena.layout, arena.descriptor)
     assert [name for name, array in other.arrays.items() if array.any()] == ["7"]
     arena.close()
+
+
+def test_slow_steps_are_no_hang_however_long_an_unroll_takes():
+    settings = ["hardware.num_workers=1", "agent.num_envs=16", "health.worker_timeout=0.8"]
+    with started(configure("dqn", "Faulty", *settings, fault="slow", after=0)) as module:
+        learn(module, 16)
+    assert module.tally.worker_restarts == 0
+
+
+def test_a_pause_of_every_process_is_no_hang(mlflow):
+    settings = ["hardware.num_workers=1", "health.worker_timeout=1.5", "checkpoint.every=4"]
+    run = Command("train", *short_run("dqn", "Faulty", *settings, fault="slow", after=0))
+    run.until(has_checkpoint())
+    main, workers = psutil.Process(run.process.pid), run.children()
+    for process in (*workers, main):
+        process.suspend()
+    time.sleep(2)
+    for process in (main, *workers):
+        process.resume()
+        time.sleep(0.1)
+    run.signal(signal.SIGTERM)
+    run.wait(143)
+    assert summary()["worker_restarts"] == 0

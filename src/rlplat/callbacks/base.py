@@ -9,11 +9,11 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 
 from rlplat.config import Config
-from rlplat.interrupts import Interrupts
 from rlplat.modules.base import AgentModule
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.tracker import Tracker
+from rlplat.watchdog import Watchdog
 
 LOOK_SECONDS = 0.1
 """Between looks at the run's folder, for a search's request to stop."""
@@ -25,9 +25,11 @@ class Run:
     folder: RunFolder
     module: AgentModule
     tracker: Tracker
-    interrupts: Interrupts
+    interrupts: Watchdog
     saved: Checkpoint | None
     """What it resumes from, until training starts."""
+    origin: dict[str, Any]
+    """What `origin.json` holds. Checkpoints keep a copy."""
     _pruned: bool = False
     _looked: float = 0.0
 

@@ -1,10 +1,12 @@
-"""Saves checkpoints: on a schedule, at the end, and whenever an evaluation is the best so far."""
+"""Saves checkpoints: by steps, by the clock, at any ending, and at each best evaluation."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
 import math
+import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import CheckpointIO
 
 from rlplat.callbacks.base import Every, Run, RunCallback
+from rlplat.callbacks.snapshots import Snapshot, Snapshots
 from rlplat.callbacks.state import encode_each
 from rlplat.errors import Refusal, RunFailed
 from rlplat.storage import atomic, checkpoints
@@ -49,21 +52,35 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._folder = run.folder
+        self._folder, self._snapshots = run.folder, Snapshots(run)
         self._every = Every(run.cfg.checkpoint.every, self.tally.steps)
-        self._best = -math.inf
-        self._saved_at: int | None = None
+        self._writing = threading.RLock()
+        self._written: Snapshot | None = None
+        self._resumed = run.saved is not None
+        self.best: dict[str, Any] = {}
+        """The evaluation of `best.ckpt`, with its `step`."""
         self.on_hold = False
         """Set while updates are not finite, so that good checkpoints are not pushed out."""
         with contextlib.suppress(Refusal, KeyError):
-            self._best = checkpoints.read(run.folder.best)["eval"]["return_mean"]
+            best = checkpoints.read(run.folder.best)
+            self.best = best["eval"] | {"step": best["counts"]["steps"]}
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._restart_schedule()
+        if not self._resumed:
+            self._snapshots.take(trainer)
 
     def after_step(self, trainer: Trainer) -> None:
-        due = self._every.due(self.tally.steps) and not self.on_hold
-        if not (due or trainer.should_stop):
-            return
-        self._every.done(self.tally.steps)
-        self._try_to_save(trainer)
+        module = self.run.module
+        due = self._every.due(self.tally.steps) or time.monotonic() >= module.save_by
+        # Or else a resume might find only best.ckpt, from which it cannot be exact.
+        due |= module.evaluation_due and not (self._written or self._resumed)
+        if trainer.should_stop or (due and not self.on_hold):
+            self._try_to_save(trainer)
+        elif not self.on_hold and module.evaluation_due:
+            self._snapshots.take(trainer)
+        elif not self.on_hold:
+            self._snapshots.take_if_affordable(trainer)
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         if result := self.run.module.evaluation:
@@ -71,14 +88,21 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         """A save comes before an evaluation, which may fail; and again, with what came of it."""
-        step = self.tally.steps
-        if self._saved_at == step == self.run.module.evaluated_at:
+        if self._saved_now and self.tally.steps == self.run.module.evaluated_at:
             self._try_to_save(trainer)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if self._saved_at != self.tally.steps:
+        if not self._saved_now:
             trainer.should_stop = True
             self._try_to_save(trainer)
+
+    @property
+    def _saved_now(self) -> bool:
+        return self._written is not None and self._written.step == self.tally.steps
+
+    def _restart_schedule(self) -> None:
+        self._every.done(self.tally.steps)
+        self.run.module.save_by = time.monotonic() + (self.cfg.checkpoint.every_seconds or math.inf)
 
     def _try_to_save(self, trainer: Trainer) -> None:
         try:
@@ -90,32 +114,69 @@ class Checkpoints(RunCallback, Checkpoint):
             log.warning(
                 "%s\nThe earlier ones are whole. Training goes on, and will try again.", problem
             )
+        self._restart_schedule()
 
     def save(self, trainer: Trainer) -> None:
-        folder, step = self._folder, self.tally.steps
-        path = checkpoints.numbered_path(folder, step)
-        self._write(trainer, path, self.run.module.training_state(folder.replay))
-        self._saved_at = step
-        atomic.copy(path, folder.last)
-        checkpoints.prune(folder, self.cfg.checkpoint.keep, step)
-        self.run.tracker.upload(folder.last)
+        run, snapshot = self.run, self._snapshots.take(trainer)
+        by_callback = trainer.should_stop and not (run.stop_requested() or run.module.out_of_budget)
+        self._keep(trainer, snapshot, {"stopped_short_of": self.cfg.total_steps * by_callback})
+
+    def rescue(self, trainer: Trainer, settled: bool) -> dict[str, int]:
+        """Saves a run that was cut off, and returns the counts from which it would go on.
+
+        Unless the module is `settled`, between cycles, that is its last snapshot. Any thread may
+        call this.
+        """
+        if settled and self._snapshots.latest and not self.on_hold and not self._saved_now:
+            with contextlib.suppress(Exception):  # Whatever cut the run off may strike again.
+                self._snapshots.take(trainer)
+        with self._writing:
+            snapshot = self._snapshots.latest
+            if snapshot and snapshot is not self._written:
+                try:
+                    self._keep(trainer, snapshot, snapshot.frozen)
+                except Exception as error:
+                    log.warning("Cannot save a last checkpoint in %s: %s", self._folder, error)
+            return dict(self._written.frozen["counts"]) if self._written else {}
+
+    def _keep(self, trainer: Trainer, snapshot: Snapshot, more: dict[str, Any]) -> None:
+        run, folder = self.run, self._folder
+        path = checkpoints.numbered_path(folder, snapshot.step)
+        extra = snapshot.training | more | {"tracking": run.tracker.identity()}
+
+        def weights() -> None:
+            self._write(trainer, path, extra)
+            atomic.copy(path, folder.last)
+
+        def replay() -> None:
+            for write in snapshot.writes:
+                write(folder.replay)
+            atomic.move_contents(folder.staged, folder.replay)
+
+        with run.interrupts.shield(), self._writing:
+            # After a signal a kill may follow at any moment, and the weights matter most.
+            for part in (weights, replay) if run.interrupts.received else (replay, weights):
+                part()
+            self._written = snapshot
+            checkpoints.prune(folder, self.cfg.checkpoint.keep, snapshot.step)
+        run.tracker.upload(folder.last)
 
     def offer_best(self, trainer: Trainer, result: dict[str, Any]) -> None:
         """`best.ckpt` is for playing, so it holds no optimiser state or replay."""
-        score = result.get("return_mean", -math.inf)
-        if score < self._best:
+        if result.get("return_mean", -math.inf) < self.best.get("return_mean", -math.inf):
             return
         try:
             self._write(trainer, self._folder.best, {"eval": result})
         except OSError as error:
             log.warning("Cannot save best.ckpt: %s.", error.strerror)
         else:
-            self._best = score
+            self.best = result | {"step": self.tally.steps}
             self.run.tracker.upload(self._folder.best)
 
     def _write(self, trainer: Trainer, path: Path, extra: dict[str, Any]) -> None:
-        module: LightningModule = self.run.module
-        for name, weights in module.named_parameters():
-            if not weights.isfinite().all():
+        frozen = extra.get("state_dict", {})
+        for name, weights in self.run.module.named_parameters():
+            if not frozen.get(name, weights).isfinite().all():
                 raise RunFailed(f"The weights {name} have overflowed. Try a smaller agent.lr.")
+        extra = extra | {"origin": self.run.origin}
         trainer.save_checkpoint(path, weights_only="progress" not in extra, storage_options=extra)

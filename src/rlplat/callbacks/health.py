@@ -55,13 +55,13 @@ class Health(RunCallback):
         self._saver.on_hold = tally.updates == self._updates_at_last_drop
         for event in events:
             if event.streak >= limit:
-                self._fail(trainer, event.kind, f"{limit} times in a row (health.max_nan_streak)")
+                self._fail(event.kind, f"{limit} times in a row (health.max_nan_streak)")
         if (
             trainer.should_stop
             and self._saver.on_hold
             and not (tally.updates or self.run.stop_requested())
         ):
-            self._fail(trainer, "loss or gradient", "in every update")
+            self._fail("loss or gradient", "in every update")
 
     def _note(self, number: int, event: NanEvent) -> None:
         self._origin = event.origin or self._origin
@@ -93,11 +93,7 @@ class Health(RunCallback):
             *(event.kind, event.origin, typed(report)),
         )
 
-    def _fail(self, trainer: Trainer, kind: str, how_often: str) -> None:
-        # Weights that give NaN losses must not displace a good checkpoint.
-        if kind in FROM_ENVIRONMENT or not self.run.folder.last.exists():
-            with contextlib.suppress(OSError):
-                self._saver.save(trainer)
+    def _fail(self, kind: str, how_often: str) -> None:
         fix = (
             "Mend the environment."
             if kind in FROM_ENVIRONMENT

@@ -86,7 +86,7 @@ class Optimizers(RunCallback):
         self._by_epoch = [x.scheduler for x in configs if x.interval != "step"]
         learner = self.run.module.optimiser
         learner.adopt(trainer.optimizers, each_update, self._by_epoch)
-        if self.run.saved:
+        if self.run.saved and "optimiser" in self.run.saved:
             learner.load_state_dict(self.run.saved["optimiser"])
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections import deque
 
@@ -44,8 +43,7 @@ class Progress(RunCallback):
             self._draw()
         elif trainer.should_stop or time.monotonic() - self._printed >= LINE_SECONDS:
             self._printed = time.monotonic()
-            with contextlib.suppress(OSError):  # A closed pipe is no reason to lose a run.
-                err.print(self._line())
+            err.print(self._line())
 
     def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._draw("evaluating")

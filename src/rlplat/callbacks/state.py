@@ -77,14 +77,15 @@ def decode(item: Any) -> Any:
     return type(item)(map(decode, item)) if type(item) in (list, tuple) else item
 
 
-def encode_each(parts: dict[str, Any]) -> dict[str, Any]:
+def encode_each(parts: dict[str, Any], quietly: bool = False) -> dict[str, Any]:
     """One part that cannot be saved must not cost the checkpoint."""
     encoded = {}
     for name, part in parts.items():
         try:
             encoded[name] = encode(part)
         except TypeError as error:
-            log.warning("The state of %s is left out of the checkpoint: %s.", name, error)
+            if not quietly:
+                log.warning("The state of %s is left out of the checkpoint: %s.", name, error)
     return encoded
 
 

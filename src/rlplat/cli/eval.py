@@ -25,8 +25,10 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = parser.parse_args(arguments)
-    if options.episodes is not None and options.episodes < 1:
-        raise Refusal("--episodes should be 1 or more.")
+    from rlplat.config.run import MAX_EVAL_EPISODES
+
+    if options.episodes is not None and not 1 <= options.episodes <= MAX_EVAL_EPISODES:
+        raise Refusal(f"--episodes should be from 1 to {MAX_EVAL_EPISODES:,}.")
 
     from rlplat.runs.closing import describe_evaluation
 

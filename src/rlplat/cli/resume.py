@@ -3,7 +3,10 @@
 import argparse
 from pathlib import Path
 
+from rlplat.streams import forgiving_output
 
+
+@forgiving_output()
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("rlplat resume", description=__doc__)
     parser.add_argument("folder", type=Path, metavar="DIR")
@@ -12,7 +15,7 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse_args(arguments)
 
-    if (options.folder / "sweep.json").is_file():
+    if any(options.folder.glob("sweep*.json")):
         from rlplat.sweeps.conduct import resume
     else:
         from rlplat.runs.launch import resume  # type: ignore[assignment]

@@ -2,8 +2,10 @@
 
 from rlplat.runs.compose import App
 from rlplat.runs.launch import start
+from rlplat.streams import forgiving_output
 
 
+@forgiving_output()
 def main(arguments: list[str]) -> int:
     app = App(arguments)
     if app.answer_question():

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, SkipValidation
 
+from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
 from rlplat.config.types import (
@@ -95,7 +96,7 @@ class Config(Settings):
     """Settings that preflight applies if the actions are continuous. It always empties this."""
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return secrets.stored(dataclasses.asdict(self))
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

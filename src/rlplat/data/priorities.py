@@ -93,6 +93,10 @@ class Prioritised(Sampler):
         self._tree.set(self._drawn, priorities)
         self._highest = max(self._highest, float(priorities.max()))
 
+    def forget(self, rows: np.ndarray) -> None:
+        index = (rows % self._shape[0])[:, None] * len(self._per_row) + self._per_row
+        self._tree.set(index.ravel(), np.zeros(index.size))
+
     def state_dict(self) -> dict[str, Any]:
         return {"priorities": self._tree.leaves, "highest": self._highest}
 

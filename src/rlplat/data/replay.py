@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import uuid
+import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,24 @@ def replay_layout(spec: EnvSpec, rows: Layout) -> Layout:
     return layout
 
 
+Chunk = tuple[int, int, str]
+"""A first row, the row after the last, and a file's name."""
+
+
+class Plan(NamedTuple):
+    """The buffer at one moment, which can be written at any later one."""
+
+    rows: int
+    chunks: list[Chunk]
+    unsaved: range
+    overwritten: dict[int, Arrays]
+    """Those of its unsaved rows that newer ones have since replaced."""
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"count": self.rows, "chunks": list(self.chunks)}
+
+
 class Replay:
     """Rows are numbered from the start of the run; those from `oldest` to `count` are held."""
 
@@ -40,7 +59,8 @@ class Replay:
         }
         self._plain = {name: x for name, x in self.arrays.items() if name not in self._stacks}
         self._chunk_rows = max(1, CHUNK_BYTES * self.capacity // size_of(layout))
-        self._chunks: list[tuple[int, int, str]] = []
+        self._chunks: list[Chunk] = []
+        self._plan = Plan(0, [], range(0), {})
 
     @property
     def oldest(self) -> int:
@@ -50,7 +70,9 @@ class Replay:
         return self.count - self.capacity + max(self._stacks.values(), default=1) - 1
 
     def append(self, row: Arrays) -> None:
-        index = self.count % self.capacity
+        index, replaced = self.count % self.capacity, self.count - self.capacity
+        if replaced in (plan := self._plan).unsaved:
+            plan.overwritten[replaced] = {n: x[index].copy() for n, x in self.arrays.items()}
         for name, array in self._plain.items():
             array[index] = row[name]
         for name in self._stacks:
@@ -72,29 +94,61 @@ class Replay:
             batch[name] = frames
         return batch
 
-    def save(self, folder: Path) -> dict[str, Any]:
-        """Write the rows that no chunk holds yet. Checkpoints share chunks, which never change."""
+    def plan(self) -> Plan:
+        """Names the rows that no chunk holds yet. Checkpoints share chunks, which never change."""
         held_from = max(0, self.count - self.capacity)
-        self._chunks = [chunk for chunk in self._chunks if chunk[1] > held_from]
-        start = self._chunks[-1][1] if self._chunks else held_from
+        chunks = [chunk for chunk in self._chunks if chunk[1] > held_from]
+        first = start = chunks[-1][1] if chunks else held_from
         while start < self.count:
-            index = start % self.capacity
-            length = min(self.count - start, self.capacity - index, self._chunk_rows)
-            name = f"{start:012}_{uuid.uuid4().hex[:8]}.npz"
-            rows: dict[str, Any] = {n: x[index : index + length] for n, x in self.arrays.items()}
+            end = min(
+                self.count, start + self._chunk_rows, start - start % self.capacity + self.capacity
+            )
+            chunks.append((start, end, f"{start:012}_{uuid.uuid4().hex[:8]}.npz"))
+            start = end
+        self._plan = Plan(self.count, chunks, range(first, self.count), {})
+        return self._plan
+
+    def write(self, plan: Plan, folder: Path) -> None:
+        for start, end, name in sorted(set(plan.chunks) - set(self._chunks)):
+            place = slice(start % self.capacity, start % self.capacity + end - start)
+            rows: dict[str, Any] = {key: x[place].copy() for key, x in self.arrays.items()}
+            for number, row in list(plan.overwritten.items()):
+                for key in row if start <= number < end else ():
+                    rows[key][number - start] = row[key]
             with replacing(folder / name) as file:
                 np.savez(file, **rows)
-            self._chunks.append((start, start + length, name))
-            start += length
-        return {"count": self.count, "chunks": list(self._chunks)}
+        self._chunks = plan.chunks
+        if plan is self._plan:
+            self._plan = plan._replace(unsaved=range(0))
 
-    def load(self, folder: Path, saved: dict[str, Any]) -> None:
-        self.count, self._chunks = saved["count"], list(saved["chunks"])
+    def save(self, folder: Path) -> dict[str, Any]:
+        plan = self.plan()
+        self.write(plan, folder)
+        return plan.state
+
+    def load(self, folder: Path, saved: dict[str, Any]) -> np.ndarray:
+        """Returns the rows that can no longer be learnt from, for want of a file."""
+        self.count, self._chunks = saved["count"], [tuple(x) for x in saved["chunks"]]
+        lost: list[int] = []
         for start, end, name in self._chunks:
             index = start % self.capacity
-            with np.load(folder / name, allow_pickle=False) as chunk:
-                for key, array in self.arrays.items():
-                    array[index : index + end - start] = chunk[key]
+            try:
+                with np.load(folder / name, allow_pickle=False) as chunk:
+                    for key, array in self.arrays.items():
+                        array[index : index + end - start] = chunk[key]
+            except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
+                lost += range(max(start, self.count - self.capacity), end)
+        return self._blank(np.array(lost)) if lost else np.empty(0, np.int64)
+
+    def _blank(self, lost: np.ndarray) -> np.ndarray:
+        """The step before has lost its successor, and those after have lost their older frames."""
+        for array in self.arrays.values():
+            array[lost % self.capacity] = 0
+        rows = np.unique(lost[:, None] + np.arange(-1, max(self._stacks.values(), default=1)))
+        rows = rows[(rows >= max(0, self.count - self.capacity)) & (rows < self.count)]
+        self.arrays["valid"][rows % self.capacity] = False
+        self._chunks = []  # so that the next save holds what is left, as it now is
+        return rows
 
     def files(self) -> list[str]:
         return [name for _, _, name in self._chunks]

@@ -34,6 +34,9 @@ class Sampler(ABC):
     def learnt(self, errors: Any) -> None:  # noqa: B027
         """Called with the tensor of errors `[T, size, …]` of the batch last drawn."""
 
+    def forget(self, rows: np.ndarray) -> None:  # noqa: B027
+        """Called with the rising numbers of rows that a resume could not restore."""
+
     def state_dict(self) -> dict[str, Any]:
         return {}
 
@@ -148,6 +151,13 @@ class Episodes(Sampler):
         batch = self.replay.read(np.minimum(times, last), copies, self.groups, chosen)
         batch["alive"][times > last] = False
         return batch
+
+    def forget(self, rows: np.ndarray) -> None:
+        self._episodes = deque(
+            episode
+            for episode in self._episodes
+            if rows.searchsorted(episode[0]) == rows.searchsorted(episode[1], "right")
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"began": self._began, "episodes": np.array(self._episodes, np.int64)}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +27,9 @@ from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.folder import RunFolder
 from rlplat.storage.weights import load_weights
 from rlplat.tally import Tally
-from rlplat.workers.evaluation import Stopped, evaluate
+from rlplat.workers.evaluation import Stopped, evaluate, metrics_of
+
+log = logging.getLogger(__name__)
 
 STEP_SECONDS = 0.1
 """How often a long piece of work looks up, to see if the run should stop."""
@@ -34,12 +37,6 @@ ENTRIES_A_RUN = 200
 MOST_STEPS = 1000
 """In a training step: enough that Lightning's own work is spread thin."""
 LONGEST_STEP_SECONDS = 10.0
-EVAL_METRICS = {
-    "return_mean": "eval/return",
-    "length_mean": "eval/length",
-    "team_return_mean": "eval/team_return",
-    "success_rate": "eval/success_rate",
-}
 
 
 class Needs(NamedTuple):
@@ -79,6 +76,13 @@ class AgentModule(LightningModule):
         self.evaluation: dict[str, Any] | None = None
         """The latest that this process has made."""
         self.stop_requested: Callable[[], bool] = lambda: False
+        self.save_by = math.inf
+        """The time, on the monotonic clock, at which the next checkpoint falls due."""
+        self.settled = True
+        """False within a training step, and after one that raised."""
+        self.stopped_short = False
+        """A callback ended training before this process began, so only evaluation is left."""
+        self._deferred: list[Callable[[Path], None]] | None = None
 
     @classmethod
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
@@ -115,9 +119,11 @@ class AgentModule(LightningModule):
         tally, began = self.tally, time.perf_counter()
         stride = max(1, min(MOST_STEPS, self.cfg.total_steps // ENTRIES_A_RUN))
         end = min(self.next_pause(), (tally.steps // stride + 1) * stride)
-        deadline = began + min(LONGEST_STEP_SECONDS, self.seconds_left)
-        if self.evaluation_due:  # The run was saved just before it, and is now resumed.
+        until_save = max(self.save_by - time.monotonic(), STEP_SECONDS)
+        deadline = began + min(LONGEST_STEP_SECONDS, self.seconds_left, until_save)
+        if self.evaluation_due or self.stopped_short:  # It was saved just before an evaluation.
             return
+        self.settled = False
         try:
             while (
                 tally.steps < end and time.perf_counter() < deadline and not self.stop_requested()
@@ -129,10 +135,10 @@ class AgentModule(LightningModule):
         finally:
             self.train_seconds += time.perf_counter() - began
         self.scheduled.apply(tally.steps)
+        self.settled = True
 
     def validation_step(self, tick: int) -> None:
-        result = self.evaluate()
-        self.log_exactly({name: result[key] for key, name in EVAL_METRICS.items() if key in result})
+        self.log_exactly(metrics_of(self.evaluate()))
 
     def evaluate(self) -> dict[str, Any]:
         """Plays `eval.episodes` episodes, and returns what `summary.json` holds under `eval`."""
@@ -179,7 +185,25 @@ class AgentModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         checkpoint["config"], checkpoint["spec"] = self.saved_settings, self.spec.to_dict()
-        checkpoint["counts"], checkpoint["train_seconds"] = self.tally.counts(), self.train_seconds
+        checkpoint.update(self.standing())
+
+    def standing(self) -> Checkpoint:
+        return {"counts": self.tally.counts(), "train_seconds": self.train_seconds}
+
+    @contextlib.contextmanager
+    def deferred_writes(self) -> Iterator[list[Callable[[Path], None]]]:
+        """Meanwhile `write_files` only lists its work, for a snapshot that may never be saved."""
+        self._deferred = []
+        try:
+            yield self._deferred
+        finally:
+            self._deferred = None
+
+    def write_files(self, write: Callable[[Path], None], replay_folder: Path) -> None:
+        if self._deferred is None:
+            write(replay_folder)
+        else:
+            self._deferred.append(write)
 
     def training_state(self, replay_folder: Path) -> Checkpoint:
         """What makes a checkpoint one to resume from, and not only one to play."""
@@ -198,13 +222,20 @@ class AgentModule(LightningModule):
         self.scheduled = Schedules(self.cfg.agent)
         if saved is not None:
             self._take_up(saved)
-            self.optimiser.load_state_dict(saved["optimiser"])
+            if "optimiser" in saved:
+                self.optimiser.load_state_dict(saved["optimiser"])
             self.evaluations, self.evaluated_at = saved.get("evaluations", (0, self.tally.steps))
         self.scheduled.apply(self.tally.steps)
         self.start()
-        if saved is not None:
+        if saved is None or "progress" not in saved:
+            return
+        try:
             self.load_progress(saved["progress"], replay_folder)
-            torch.set_rng_state(saved["torch_rng"])
+        except Exception as error:
+            if not saved.get("lost_files"):
+                raise
+            log.warning("The run goes on without the rest of its progress: %s", error)
+        torch.set_rng_state(saved["torch_rng"])
 
     def _take_up(self, saved: Checkpoint, strict: bool = True) -> None:
         load_weights(self, saved, strict=strict)

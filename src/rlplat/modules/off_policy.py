@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
 from rlplat.spec import Layout, size_of
+
+log = logging.getLogger(__name__)
 
 TYPICAL_EPISODE = 100
 """Steps. Only for the memory plan, which is made before any episode has been seen."""
@@ -66,15 +70,16 @@ class OffPolicyModule(SynchronousModule):
         self.replay = Replay(self.spec, self.stored(self.agent, self.loss))
         self.sampler = self.build_sampler()
         self._batch_size = self.batch_shape(self.agent, self.loss)[1]
-        self._paid = 0.0
+        self._paid = float(getattr(self.tally, self.agent.update_unit))
         """How many of `update_unit` have had their updates."""
+        self._learns_from = self.tally.steps + self.agent.learning_starts
 
     def cycle(self) -> None:
         agent, tally = self.agent, self.tally
         self.collector.actor.epsilon = self.loss.exploration(tally.steps)
         self.collector.begin()
         earned = getattr(tally, agent.update_unit)
-        if tally.steps < agent.learning_starts:
+        if tally.steps < self._learns_from:
             self._paid = earned
         while earned - self._paid >= agent.update_every:  # while workers step the environments
             self._paid += agent.update_every
@@ -100,15 +105,27 @@ class OffPolicyModule(SynchronousModule):
             self.tally.measure("train/priority_beta", exponents[1])
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
+        plan = self.replay.plan()
+        self.write_files(functools.partial(self.replay.write, plan), replay_folder)
         return super().save_progress(replay_folder) | {
             "paid": self._paid,
+            "learns_from": self._learns_from,
             "sampler": self.sampler.state_dict(),
-            "replay": self.replay.save(replay_folder),
-            "replay_files": self.replay.files(),
+            "replay": plan.state,
+            "replay_files": [name for _, _, name in plan.chunks],
         }
 
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         super().load_progress(saved, replay_folder)
         self._paid = saved["paid"]
-        self.replay.load(replay_folder, saved["replay"])
+        self._learns_from = saved.get("learns_from", self.agent.learning_starts)
         self.sampler.load_state_dict(saved["sampler"])
+        lost = self.replay.load(replay_folder, saved["replay"])
+        if len(lost):
+            self.sampler.forget(lost)
+            left = int(self.replay.arrays["valid"].any(-1).sum())
+            self._learns_from = self.tally.steps + max(0, self.agent.learning_starts - left)
+            log.warning(
+                "Some replay is gone or damaged. The run goes on with the %s steps that are left.",
+                f"{left:,}",
+            )

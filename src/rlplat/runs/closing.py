@@ -8,7 +8,7 @@ from typing import Any
 
 from rlplat.config import Config
 from rlplat.console import out
-from rlplat.storage.folder import RunFolder
+from rlplat.storage.folder import RunFolder, typed
 from rlplat.tracking.uri import resolve
 from rlplat.units import format_duration, format_score
 
@@ -26,6 +26,15 @@ def describe_evaluation(result: dict[str, Any]) -> str:
     if "success_rate" in result:
         parts.append(f"success {result['success_rate']:.0%}")
     return f"{', '.join(parts)}, over {result['episodes']} episode{'s' * (result['episodes'] > 1)}"
+
+
+def clearly_better(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether an evaluation beats another by a tenth, and by three standard errors."""
+    if not (one.get("episodes") and other.get("episodes")):
+        return False
+    error = sum(each["return_std"] ** 2 / each["episodes"] for each in (one, other)) ** 0.5
+    gain = one["return_mean"] - other["return_mean"]
+    return bool(gain > max(3 * error, 0.1 * abs(one["return_mean"])))
 
 
 def ui_command(uri: str | None) -> str:
@@ -52,7 +61,13 @@ def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> No
         by_clock = steps < cfg.total_steps and "stopped_short_of" not in summary
         longer = "max_time=null" if by_clock else f"total_steps={2 * cfg.total_steps}"
         commands["Play it"] = f"rlplat eval {folder}"
-        commands["Train it longer"] = f"rlplat resume {folder} {longer}"
+        if best := summary.get("best"):
+            lines.append(
+                f"It was clearly better at step {best['step']:,}: {describe_evaluation(best)}."
+            )
+            commands["Play the best"] = f"rlplat eval {typed(folder.best)}"
+        else:
+            commands["Train it longer"] = f"rlplat resume {folder} {longer}"
     else:
         commands["Continue"] = f"rlplat resume {folder}"
     lines += [f"  {purpose + ':':<17}{command}" for purpose, command in commands.items()]

@@ -27,53 +27,67 @@ from rlplat.callbacks.stopping import Stopping
 from rlplat.config import Config
 from rlplat.config.run import flatten
 from rlplat.console import err
-from rlplat.envs.source import EnvSource
-from rlplat.errors import Refusal, RlplatError
+from rlplat.errors import RlplatError
 from rlplat.imports import load_class
-from rlplat.interrupts import Abandoned, Interrupts
+from rlplat.interrupts import Abandoned
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
+from rlplat.runs.closing import clearly_better, print_closing
 from rlplat.runs.trainer import build_callbacks, build_trainer, open_loggers
 from rlplat.runs.warm_start import warm_start
+from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
 from rlplat.storage import atomic, checkpoints
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.logger import MlflowLogger
 from rlplat.tracking.tags import group_of, provenance
 from rlplat.tracking.tracker import Tracker
+from rlplat.watchdog import Watchdog
 from rlplat.workers.evaluation import Stopped
 from rlplat.workers.machine import keep_freed_memory
 
 log = logging.getLogger(__name__)
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
 
+KEPT_COUNTS = ("steps", "agent_steps", "updates")
+"""A summary gives these as the checkpoint has them. Faults count even if their steps are lost."""
+HURRIED_SECONDS = 5.0
+"""How long a signalled run waits for MLflow."""
 
-def run(cfg: Config, folder: RunFolder, interrupts: Interrupts) -> dict[str, Any]:
+
+def run(cfg: Config, folder: RunFolder, interrupts: Watchdog) -> dict[str, Any]:
     """Trains from the folder's newest checkpoint, if any. Only a `Refusal` leaves no summary."""
-    origin = atomic.read_json(folder.origin)
+    origin, before = atomic.read_json(folder.origin), atomic.read_json(folder.summary)
+    origin.pop("config", None)
     saved = checkpoints.newest(folder, with_replay=True)
-    resumed_from = saved["counts"]["steps"] if saved else 0
+    if saved is None and before.get("steps"):
+        log.warning("%s has no checkpoint left, so it starts again from step 0.", folder)
     with _own_torch_settings(), contextlib.ExitStack() as opened:
         plan = preflight.check(cfg, folder.path, origin.get("cores"), resuming=saved is not None)
-        _require_same_task(saved, cfg, plan.source)
+        if saved is not None:
+            plan.source.require_same_as(EnvSpec.from_dict(saved["spec"]))
         torch.set_num_threads(int(cfg.hardware.threads))
         module = load_class(cfg.agent.module, AgentModule, "agent.module")(cfg, plan.source)
         if saved is None:
             warm_start(cfg, module.loss)
+        else:
+            module.stopped_short = cfg.total_steps in (
+                record.get("stopped_short_of") for record in (saved, before)
+            )
         tracker = Tracker(folder, str(cfg.tracking.uri), cfg.tracking.experiment)
-        run = Run(cfg, folder, module, tracker, interrupts, saved)
+        run = Run(cfg, folder, module, tracker, interrupts, saved, origin)
+        del saved
         callbacks = build_callbacks(cfg, folder)
         fit = _Fit(run, callbacks, opened.enter_context(open_loggers(cfg, folder)))
-
         err.print(plan.table())
         folder.save_config(cfg)
+        atomic.write_json(folder.origin, origin | {"config": cfg.to_dict()})
         folder.summary.unlink(missing_ok=True)
-        tracker.start(flatten(cfg.to_dict()), _tags(cfg, folder) | origin.get("tags", {}))
+        interrupts.last_resort = fit.give_up
         result, problem = None, None
         try:
+            tracker.start(flatten(cfg.to_dict()), _tags(cfg, folder) | origin.get("tags", {}))
             with module.resources:
-                module.begin(saved, folder.replay)
-                del saved
                 result = fit.run()
         except (Abandoned, Stopped):
             pass
@@ -81,20 +95,7 @@ def run(cfg: Config, folder: RunFolder, interrupts: Interrupts) -> dict[str, Any
             problem = str(error)
         except (Exception, SystemExit):
             problem = f"The run raised an exception.\n{traceback.format_exc().rstrip()}"
-
-    counts = module.tally.counts()
-    summary = {
-        "status": "failed" if problem else "interrupted" if result is None else "finished",
-        **{name: count for name, count in counts.items() if name != "episodes"},
-        "parameters": sum(weights.numel() for weights in trained(module.loss)),
-        "resumed_from_step": resumed_from,
-        "train_seconds": round(module.train_seconds, 3),
-        "mlflow_run_id": tracker.run_id,
-        "eval": result or {"episodes": 0},
-    } | ({"error": problem} if problem else {})
-    if result is not None and not module.out_of_budget:
-        summary["stopped_short_of"] = cfg.total_steps
-    return tracker.conclude(summary)
+    return fit.conclude(result, problem)
 
 
 class _Fit:
@@ -103,29 +104,71 @@ class _Fit:
     def __init__(self, run: Run, theirs: list[Callback], loggers: list[Logger]) -> None:
         cfg, module = run.cfg, run.module
         self._run, self._stopping, self._loggers = run, Stopping(run), loggers
-        saver, self._progress = Checkpoints(run), Progress(run)
+        self._saver, self._progress = Checkpoints(run), Progress(run)
+        self._kept: dict[str, int] = dict(run.saved["counts"]) if run.saved else {}
+        """The counts from which a resume would go on."""
+        self._resumed_from = self._kept.get("steps", 0)
         ours: list[Callback] = [Loop(run), Optimizers(run), Restoring(run), self._stopping]
-        ours += [Health(run, saver), Metrics(run)]
+        ours += [Health(run, self._saver), Metrics(run)]
         ours += [self._progress] * bool(cfg.trainer.get("enable_progress_bar", True))
         ours += [Profiling(run)] * bool(cfg.trainer.get("profiler"))
         mlflow = MlflowLogger(run.tracker, lambda: (module.tally.steps, module.train_seconds))
         self._trainer = build_trainer(
-            cfg, run.folder, module.place, [*ours, *theirs, saver], [mlflow, *loggers]
+            cfg, run.folder, module.place, [*ours, *theirs, self._saver], [mlflow, *loggers]
         )
 
     def run(self) -> dict[str, Any] | None:
         """Returns the final evaluation, or None if the run was interrupted before it."""
         module, trainer = self._run.module, self._trainer
         module.stop_requested = self._run.stop_requested
+        module.begin(self._run.saved, self._run.folder.replay)
         for logger in self._loggers:
             logger.log_hyperparams(flatten(module.saved_settings))
-        with contextlib.closing(self._progress):
-            trainer.fit(module, itertools.count(), [0])
-            if self._stopping.interrupted:
-                return None
-            if module.evaluation is None or module.evaluated_at != module.tally.steps:
-                module.evaluate()  # It was stopped before its first training step.
+        settled = False
+        try:
+            with contextlib.closing(self._progress):
+                trainer.fit(module, itertools.count(), [0])
+        except Exception:
+            settled = module.settled
+            raise
+        finally:
+            self._rescue(settled)
+        if self._stopping.interrupted:
+            return None
+        if module.evaluation is None or module.evaluated_at != module.tally.steps:
+            module.evaluate()  # It was stopped before its first training step.
         return module.evaluation
+
+    def _rescue(self, settled: bool) -> None:
+        self._kept |= self._saver.rescue(self._trainer, settled)
+
+    def give_up(self) -> None:
+        """Ends the run in place of a main thread that is stuck."""
+        self._rescue(settled=False)
+        print_closing(self._run.cfg, self._run.folder, self.conclude(None, None))
+
+    def conclude(self, result: dict[str, Any] | None, problem: str | None) -> dict[str, Any]:
+        run, module = self._run, self._run.module
+        counts = module.tally.counts()
+        counts |= {name: self._kept[name] for name in KEPT_COUNTS if name in self._kept}
+        summary = {
+            "status": "failed" if problem else "interrupted" if result is None else "finished",
+            **{name: count for name, count in counts.items() if name != "episodes"},
+            "parameters": sum(weights.numel() for weights in trained(module.loss)),
+            "resumed_from_step": self._resumed_from,
+            "train_seconds": round(module.train_seconds, 3),
+            "mlflow_run_id": run.tracker.run_id,
+            "eval": result or {"episodes": 0},
+        } | ({"error": scrub(problem)} if problem else {})
+        if result is not None and not module.out_of_budget:
+            summary["stopped_short_of"] = run.cfg.total_steps
+        best = self._saver.best
+        if result and best.get("step") != counts["steps"] and clearly_better(best, result):
+            summary["best"] = best
+        with run.interrupts.shield():
+            if run.interrupts.received:
+                return run.tracker.conclude(summary, patience=HURRIED_SECONDS)
+            return run.tracker.conclude(summary)
 
 
 def _tags(cfg: Config, folder: RunFolder) -> dict[str, str]:
@@ -134,21 +177,6 @@ def _tags(cfg: Config, folder: RunFolder) -> dict[str, str]:
         "group": group_of(cfg),
         "folder": str(folder.path),
     }
-
-
-def _require_same_task(
-    saved: checkpoints.Checkpoint | None, cfg: Config, source: EnvSource
-) -> None:
-    if saved is None:
-        return
-    then, now = flatten(saved["config"]["agent"]), flatten(cfg.to_dict()["agent"])
-    for key in then.keys() - ({"num_envs"} if cfg.agent.asynchronous else set()):
-        if then[key] != now.get(key):
-            raise Refusal(
-                f"config.yaml has agent.{key}={now.get(key)}, and the checkpoint was trained with "
-                f"{then[key]}.\nPut that value back, or start a new run."
-            )
-    source.require_same_as(EnvSpec.from_dict(saved["spec"]))
 
 
 @contextlib.contextmanager

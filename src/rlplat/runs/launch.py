@@ -9,24 +9,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
+
+from rlplat import secrets
 from rlplat.config import Config
 from rlplat.console import copy_messages, quiet_libraries, show_messages
 from rlplat.errors import Refusal, RunFailed
-from rlplat.imports import collector_paused
-from rlplat.interrupts import Abandoned, Interrupted, Interrupts
+from rlplat.imports import TRAINED_IN, collector_paused
+from rlplat.interrupts import Abandoned, Interrupted
+from rlplat.runs import recovery
 from rlplat.runs.closing import print_closing
 from rlplat.runs.compose import App, apply_overrides
+from rlplat.runs.recovery import MAY_CHANGE
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.streams import forgiving_output
 from rlplat.tracking.uri import database_of, resolve
+from rlplat.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
 Summary = dict[str, Any]
-MAY_CHANGE = (
-    *("total_steps", "max_time", "eval", "checkpoint", "tracking", "health", "hardware"),
-    *("callbacks", "logger", "trainer"),
-)
 
 
 def train(overrides: Sequence[str] = ()) -> Summary:
@@ -36,6 +39,7 @@ def train(overrides: Sequence[str] = ()) -> Summary:
     after a checkpoint, for one that was signalled.
     """
     show_messages()
+    TRAINED_IN.set("")
     app = App(overrides.split() if isinstance(overrides, str) else overrides)
     if app.multirun:
         raise Refusal("rlplat.train makes one run. Sweep with the command `rlplat train -m`.")
@@ -49,7 +53,8 @@ def start(cfg: Config, path: Path) -> Summary:
         require_unused(folder)
         before = set(folder.path.iterdir()) - {folder.lock}
         try:
-            folder.create(cfg)
+            choices = dict(HydraConfig.get().runtime.choices) if HydraConfig.initialized() else {}
+            folder.create(cfg, hydra={"runtime.choices": choices})
             return _run(cfg, folder)
         except Refusal:
             _remove_new(folder, before)
@@ -82,12 +87,15 @@ def resume(run: Path | str, overrides: Sequence[str] = ()) -> Summary:
     cfg = resumed_config(folder, overrides)
     with folder.locked():
         summary = read_json(folder.summary)
-        if not has_work_left(cfg, summary):
+        if not has_work_left(cfg, summary, folder):
             return _deliver(cfg, folder, summary)
+        secrets.reveal(cfg.to_dict())  # which names a variable that is missing
         return _run(cfg, folder)
 
 
 def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
+    record = recovery.record_of(folder)
+    recovery.mend(folder, record)
     settings = folder.read_config()
     started_in = Path(read_json(folder.origin).get("working_folder", "."))
     changed = apply_overrides(settings, overrides, started_in)
@@ -98,6 +106,7 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
                 f"It may change {', '.join(MAY_CHANGE)}. For anything else, start a new run."
             )
     cfg = folder.adopt(changed)
+    recovery.require_unedited(cfg, folder, record)
     database = database_of(str(settings["tracking"]["uri"]))
     if changed["tracking"] == settings["tracking"] and database and not database.parent.is_dir():
         cfg.tracking.uri = None
@@ -112,7 +121,14 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
     return cfg
 
 
-def has_work_left(cfg: Config, summary: Summary) -> bool:
+def has_work_left(cfg: Config, summary: Summary, folder: RunFolder | None = None) -> bool:
+    """With the run's `folder`, an evaluation by changed settings counts as work too."""
+    return _has_training_left(cfg, summary) or (
+        folder is not None and recovery.evaluated_otherwise(cfg, recovery.record_of(folder))
+    )
+
+
+def _has_training_left(cfg: Config, summary: Summary) -> bool:
     if summary.get("status") != "finished":
         return True
     if summary.get("stopped_short_of") == cfg.total_steps:
@@ -131,8 +147,9 @@ def _deliver(cfg: Config, folder: RunFolder, summary: Summary) -> Summary:
     return summary
 
 
+@forgiving_output()
 def _run(cfg: Config, folder: RunFolder) -> Summary:
-    with Interrupts() as interrupts, copy_messages(folder.log), quiet_libraries():
+    with Watchdog() as interrupts, copy_messages(folder.log), quiet_libraries():
         log.info("%s on %s, in %s", cfg.agent.name, cfg.env.name, folder)
         try:
             with collector_paused():

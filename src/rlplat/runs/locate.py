@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from rlplat.errors import Refusal
+from rlplat.imports import TRAINED_IN
 from rlplat.storage import checkpoints
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.uri import resolve
@@ -16,6 +17,12 @@ from rlplat.tracking.uri import resolve
 
 def locate(run: Path | str, uri: str | None = None) -> tuple[checkpoints.Checkpoint, RunFolder]:
     """`uri` is the store in which to look for an id."""
+    saved, folder = _locate(run, uri)
+    TRAINED_IN.set(saved.get("origin", {}).get("working_folder", ""))
+    return saved, folder
+
+
+def _locate(run: Path | str, uri: str | None = None) -> tuple[checkpoints.Checkpoint, RunFolder]:
     path = Path(run).expanduser()
     if path.is_file():
         return checkpoints.read(path), RunFolder.around(path)
@@ -30,4 +37,4 @@ def locate(run: Path | str, uri: str | None = None) -> tuple[checkpoints.Checkpo
 
     temporary = tempfile.mkdtemp(prefix="rlplat-")
     atexit.register(shutil.rmtree, temporary, ignore_errors=True)  # The environment may need it.
-    return locate(download_run(resolve(uri), str(run), Path(temporary)))
+    return _locate(download_run(resolve(uri), str(run), Path(temporary)))

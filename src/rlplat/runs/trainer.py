@@ -23,8 +23,9 @@ from rlplat.callbacks.state import encode
 from rlplat.config import Config
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import constructor, instantiate, load_class
-from rlplat.modules.base import EVAL_METRICS, AgentModule
+from rlplat.modules.base import AgentModule
 from rlplat.storage.folder import RunFolder
+from rlplat.workers.evaluation import EVAL_METRICS
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ def _check_monitor(metric: str, setting: str, cfg: Config) -> None:
         raise Refusal(f"{setting} watches {metric}. Set eval.episodes above 0.")
     code = [cfg.agent.module, *(x["_target_"] for _, x in _entries(cfg, "callbacks"))]
     only_ours = all(path.startswith(("rlplat.", "lightning.")) for path in code)
-    if only_ours and metric not in EVAL_METRICS.values():
+    if only_ours and metric not in EVAL_METRICS.values() and metric.count("/") < 2:
         hint = suggest(metric, EVAL_METRICS.values())
         raise Refusal(f"{setting} watches {metric}, which no evaluation logs. {hint}")
 

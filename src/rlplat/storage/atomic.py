@@ -51,6 +51,12 @@ def copy(source: Path, path: Path) -> None:
         shutil.copyfileobj(original, file)
 
 
+def move_contents(source: Path, folder: Path) -> None:
+    for path in list(source.glob("*")):
+        folder.mkdir(exist_ok=True)
+        path.replace(folder / path.name)
+
+
 def damage_in(archive: Path) -> str | None:
     """What is wrong with a checkpoint or a replay chunk. Both are zip files, with checksums."""
     try:

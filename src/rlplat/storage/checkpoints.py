@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 import pickle
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,7 @@ Checkpoint = dict[str, Any]
 def write(contents: Checkpoint, path: Path) -> None:
     with replacing(path) as file:
         try:
-            torch.save(_as_tensors({"format_version": FORMAT_VERSION} | contents), file)
+            torch.save(detached({"format_version": FORMAT_VERSION} | contents), file)
         except RuntimeError as error:
             # PyTorch reports a full disk as a failed check of its own, with the cause behind it.
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
@@ -53,48 +55,105 @@ class NewerFormat(Refusal):
     """Not damage, so no reason to fall back on an older checkpoint."""
 
 
-def newest(folder: RunFolder, with_replay: bool = False) -> Checkpoint | None:
-    """The latest checkpoint that is whole, or None if the run never saved one."""
-    paths = [path for path in (folder.last, *folder.numbered()) if path.exists()]
+def newest(
+    folder: RunFolder, with_replay: bool = False, quietly: bool = False
+) -> Checkpoint | None:
+    """The latest checkpoint that is whole, or None if the run never saved one.
+
+    `with_replay`, a damaged replay file sends it back by one, if that one has all of its own. Else
+    `lost_files` names those that the run must do without.
+    """
+    level = logging.DEBUG if quietly else logging.WARNING
+    full = [path for path in (folder.last, *folder.numbered()) if path.exists()]
+    whole = _whole(full, level)
+    latest = next(whole, None)
+    if latest is None:
+        return _weights_alone(folder, bool(full), level)
+    if with_replay and (lost := _lost_files(folder, latest)):
+        earlier = whole if (folder.replay / lost[0]).exists() else ()
+        before = next((x for x in earlier if _steps(x) < _steps(latest)), None)
+        if before is None or _lost_files(folder, before):
+            return latest | {"lost_files": lost}
+        problem = f"The replay file {lost[0]} is damaged."
+        log.log(level, "%s Falling back to the checkpoint before it.", problem)
+        return before
+    return latest
+
+
+def _steps(contents: Checkpoint) -> int:
+    return int(contents["counts"]["steps"])
+
+
+def _whole(paths: Iterable[Path], level: int) -> Iterator[Checkpoint]:
     for path in paths:
         try:
-            contents = read(path)
-            for name in contents.get("replay_files", ()) if with_replay else ():
-                if damage := damage_in(folder.replay / name):
-                    raise Refusal(f"{typed(path)} needs the replay file {name}: {damage}.")
+            yield read(path)
         except NewerFormat:
             raise
         except Refusal as problem:
-            log.warning("%s Falling back to the checkpoint before it.", problem)
-        else:
-            return contents
-    if paths:
+            log.log(level, "%s Falling back to the checkpoint before it.", problem)
+
+
+def _lost_files(folder: RunFolder, contents: Checkpoint) -> list[str]:
+    return [name for name in contents.get("replay_files", ()) if damage_in(folder.replay / name)]
+
+
+def _weights_alone(folder: RunFolder, had_some: bool, level: int) -> Checkpoint | None:
+    others = [*folder.best.parent.glob(folder.best.name), *folder.model_checkpoints.rglob("*.ckpt")]
+    if found := max(_whole(others, logging.DEBUG), key=_steps, default=None):
+        log.log(
+            level,
+            "Only weights are left in %s, from step %s. Training goes on from them with a new "
+            "optimiser, new episodes and no replay.",
+            *(folder, f"{_steps(found):,}"),
+        )
+        return found
+    if had_some:
         raise Refusal(
-            f"Every checkpoint in {folder} is damaged.\n"
-            f"Restore one from a backup, or remove {typed(folder.checkpoints)} to start again."
+            f"Every checkpoint in {folder} is damaged.\nCopy a whole one to {typed(folder.last)}, "
+            "from a backup or from the artifacts of its MLflow run."
         )
     return None
 
 
 def prune(folder: RunFolder, keep: int, step: int) -> None:
-    """Remove all but the `keep` latest checkpoints up to `step`, and replay that none needs."""
-    kept = [path for path in folder.numbered() if path <= numbered_path(folder, step)][:keep]
-    for path in {*folder.numbered(), *folder.checkpoints.glob(f"*{PARTIAL}")} - set(kept):
-        path.unlink()
-    needed: set[str] = set()
-    for path in kept if folder.replay.is_dir() else ():
-        if not damage_in(path):
-            needed.update(torch.load(path, "cpu", weights_only=True, mmap=True)["replay_files"])
-    for path in folder.replay.glob("*"):
-        if path.name not in needed:
-            path.unlink()
+    """Remove all but the `keep` latest checkpoints up to `step`, and replay that none needs.
+
+    A replay file serves an unbroken series of checkpoints, so only those next to the ones that go
+    have to be read, however many are kept.
+    """
+    names = sorted(os.listdir(folder.checkpoints), reverse=True)  # noqa: PTH208  (a Path is slow)
+    numbered = [name for name in names if name.startswith("step_") and name.endswith(".ckpt")]
+    limit = numbered_path(folder, step).name
+    kept = [name for name in numbered if name <= limit][:keep]
+    gone = {*numbered, *(name for name in names if name.endswith(PARTIAL))} - set(kept)
+    unneeded: set[str] = set()
+    if folder.replay.is_dir():
+        neighbours = {name: _replay_files(folder, name) for name in {*kept[:2], *kept[-1:]}}
+        if len(neighbours) == len(kept):
+            unneeded = {path.name for path in folder.replay.iterdir()}
+        elif None not in neighbours.values():
+            unneeded = {file for name in gone for file in _replay_files(folder, name) or ()}
+        unneeded -= {file for files in neighbours.values() for file in files or ()}
+    for name in gone:
+        (folder.checkpoints / name).unlink()
+    for name in unneeded:
+        (folder.replay / name).unlink(missing_ok=True)
+
+
+def _replay_files(folder: RunFolder, name: str) -> list[str] | None:
+    path = folder.checkpoints / name
+    if damage_in(path):
+        return None
+    return list(torch.load(path, "cpu", weights_only=True, mmap=True).get("replay_files", ()))
 
 
 def numbered_path(folder: RunFolder, step: int) -> Path:
     return folder.checkpoints / f"step_{step:012}.ckpt"
 
 
-def _as_tensors(item: Any) -> Any:
+def detached(item: Any) -> Any:
+    """A copy that shares no array with the original, and has tensors for NumPy's arrays."""
     if isinstance(item, np.ndarray):
         return torch.from_numpy(item.copy())
     if isinstance(item, np.generic):
@@ -102,5 +161,5 @@ def _as_tensors(item: Any) -> Any:
     if isinstance(item, torch.Tensor):
         return item.detach().to("cpu", copy=True)
     if isinstance(item, dict):
-        return {key: _as_tensors(value) for key, value in item.items()}
-    return [_as_tensors(value) for value in item] if isinstance(item, list) else item
+        return {key: detached(value) for key, value in item.items()}
+    return [detached(value) for value in item] if isinstance(item, list) else item

@@ -15,8 +15,10 @@ import yaml
 from rlplat.config import Config, parse
 from rlplat.config.migration import upgrade
 from rlplat.errors import Refusal
-from rlplat.imports import search_also
+from rlplat.imports import TRAINED_IN, search_also
+from rlplat.secrets import scrub
 from rlplat.storage.atomic import copy, read_json, write_json, write_text
+from rlplat.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,8 @@ class RunFolder:
         self.best = self.checkpoints / "best.ckpt"
         self.model_checkpoints = self.path / "model_checkpoints"
         self.replay = self.checkpoints / "replay"
+        self.staged = self.checkpoints / "staged"
+        """A module's large files, until the checkpoint that they belong to is written."""
 
     @classmethod
     def around(cls, path: Path) -> RunFolder:
@@ -59,7 +63,10 @@ class RunFolder:
         return sorted(self.checkpoints.glob("step_*.ckpt"), reverse=True)
 
     def save_config(self, cfg: Config) -> None:
-        write_text(self.config, yaml.safe_dump(cfg.to_dict(), sort_keys=False, allow_unicode=True))
+        self.save_settings(cfg.to_dict())
+
+    def save_settings(self, settings: dict[str, Any]) -> None:
+        write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
 
     def create(self, cfg: Config, **origin: Any) -> None:
         """Save all that is needed to start the run again, should it die before a checkpoint."""
@@ -79,30 +86,46 @@ class RunFolder:
             log.warning("Cannot save summary.json: %s.", error.strerror)
 
     def save_failure(self, problem: str) -> None:
-        """The summary of a run that could not write its own. Its counts are unknown, so 0."""
+        """The summary of a run that could not write its own, with the steps of its checkpoint."""
         counts = ("steps", "agent_steps", "updates", "nan_events", "worker_restarts", "parameters")
         summary: dict[str, Any] = dict.fromkeys((*counts, "resumed_from_step", "train_seconds"), 0)
+        for path in self.numbered()[:1]:
+            with contextlib.suppress(ValueError):
+                summary["steps"] = int(path.stem.removeprefix("step_"))
         summary |= {
             "mlflow_run_id": read_json(self.tracking).get("run_id"),
             "eval": {"episodes": 0},
         }
-        self.save_summary({"status": "failed", **summary, "error": problem})
+        self.save_summary({"status": "failed", **summary, "error": scrub(problem)})
 
     def _unwritable(self, error: OSError) -> Refusal:
         return Refusal(f"Cannot write to {self}: {error.strerror}. Choose another folder.")
 
     def read_config(self) -> dict[str, Any]:
+        return upgrade(self.read_settings())
+
+    def read_settings(self, may_be_cut: bool = False) -> dict[str, Any]:
+        """`config.yaml` as it stands. If it `may_be_cut`, half a last line is left out."""
         if not self.config.is_file():
             raise Refusal(f"{self} is not a run folder: it has no config.yaml.")
+        text = read_text(self.config)
         try:
-            return upgrade(dict(yaml.safe_load(self.config.read_bytes())))
+            return _settings(text)
         except (yaml.YAMLError, TypeError, ValueError) as error:
-            raise Refusal(f"{typed(self.config)} is damaged: {error}") from None
+            problem = error
+        if may_be_cut:
+            with contextlib.suppress(yaml.YAMLError, TypeError, ValueError):
+                return _settings(text.rpartition("\n")[0])
+        raise Refusal(
+            f"{typed(self.config)} is damaged: {problem}\n"
+            "Mend it. Or rename it, and `rlplat resume` rebuilds it from the checkpoint."
+        )
 
     def adopt(self, settings: dict[str, Any]) -> Config:
         """This run's saved settings, checked, with its own files and modules within reach."""
         if started_in := read_json(self.origin).get("working_folder"):
             search_also(Path(started_in))
+            TRAINED_IN.set(started_in)
         cfg = parse(settings)
         for key in cfg.env.files:
             name = getattr(cfg.env, key)
@@ -129,6 +152,10 @@ class RunFolder:
             except OSError:
                 pass  # Some network file systems have no locks; that is no reason not to train.
             yield
+
+
+def _settings(text: str) -> dict[str, Any]:
+    return dict(yaml.safe_load(text) or {})
 
 
 def typed(path: Path) -> str:

@@ -32,11 +32,12 @@ class Journal:
         self._path = path
         entries, end = read(path)
         self._reached = {name: entry["step"] for entry in entries for name in entry["metrics"]}
+        self._last = {name: x for entry in entries for name, x in entry["metrics"].items()}
         self._unwritten = "\n" if path.exists() and path.stat().st_size > end else ""
 
     def append(self, step: int, seconds: float, metrics: dict[str, float]) -> None:
         """Steps that a resume goes over again were recorded the first time, and are left out."""
-        new = {name: x for name, x in metrics.items() if step > self._reached.get(name, -1)}
+        new = {name: x for name, x in metrics.items() if self._is_news(step, name, x)}
         if not new:
             return
         entry = {"step": step, "seconds": round(seconds, 3), "time": int(1000 * time.time())}
@@ -47,3 +48,8 @@ class Journal:
             self._unwritten = ""
         except OSError:
             self._unwritten = "\n" + self._unwritten.lstrip()  # for when the disk has room again
+
+    def _is_news(self, step: int, name: str, value: float) -> bool:
+        reached = self._reached.get(name, -1)
+        evaluated_again = step == reached and name.startswith("eval/") and value != self._last[name]
+        return step > reached or evaluated_again

@@ -23,6 +23,7 @@ import cloudpickle
 import rlplat
 from rlplat.config import Config
 from rlplat.errors import RunFailed
+from rlplat.heartbeat import BEATS
 from rlplat.spec import Arrays, Layout, allocate
 from rlplat.tally import Tally
 from rlplat.units import parse_size
@@ -35,7 +36,8 @@ Builder = Callable[[int], Callable[[Arrays], Any]]
 LOST = object()
 """The answer to the calls that a replaced worker had not finished."""
 STARTUP_SECONDS = 180
-POLL_SECONDS = 1.0
+"""A new worker has to import its libraries, so it has this long at least for its first beat."""
+POLL_SECONDS = 0.25
 
 
 class Pool(ABC):
@@ -49,7 +51,7 @@ class Pool(ABC):
 
     @abstractmethod
     def send(self, worker: int, method: str, *arguments: Any, patience: float = 1) -> None:
-        """Start a call, which may take `patience` times as long as `health.worker_timeout`."""
+        """Start a call, which may be silent for `patience` times `health.worker_timeout`."""
 
     @abstractmethod
     def receive(self) -> tuple[int, Any]:
@@ -99,7 +101,9 @@ class InlinePool(Pool):
 class _Process:
     """Each has a channel of its own, so a killed one holds no lock that another needs."""
 
-    def __init__(self, arena: Arena, build: Callable[[Arrays], Any]) -> None:
+    def __init__(
+        self, arena: Arena, number: int, build: Callable[[Arrays], Any], timeout: float
+    ) -> None:
         self.channel, theirs = Pipe()
         self.crash_log = tempfile.TemporaryFile()  # noqa: SIM115
         passed = (theirs.fileno(), os.getpid(), self.crash_log.fileno())
@@ -115,17 +119,26 @@ class _Process:
         )
         theirs.close()
         self.ready = False
-        self.open_calls: deque[float] = deque([STARTUP_SECONDS])
-        self.since = time.monotonic()
-        self.write(pickle.dumps((sys.path, arena.layout, arena.descriptor)))
+        self.open_calls: deque[float] = deque([max(STARTUP_SECONDS, timeout)])
+        self._beats = arena.arrays[BEATS][number]
+        self.note_progress()
+        self.write(pickle.dumps((sys.path, arena.layout, arena.descriptor, number)))
         self.write(cloudpickle.dumps(build))
 
     def write(self, message: bytes) -> None:
         with contextlib.suppress(OSError):  # If it has died, `receive` will say so.
             self.channel.send_bytes(message)
 
+    def note_progress(self) -> None:
+        self._idle, self._looked, self._heard = 0.0, time.monotonic(), self._beats.item(0)
+
     def overdue(self) -> bool:
-        return bool(self.open_calls) and time.monotonic() - self.since > self.open_calls[0]
+        """A long gap between looks counts for little: every process may have been paused."""
+        if self._beats.item(0) != self._heard:
+            self.note_progress()
+        now, limit = time.monotonic(), self.open_calls[0]
+        self._idle, self._looked = self._idle + min(now - self._looked, limit / 4), now
+        return self._idle > limit
 
     def cause_of_death(self) -> str:
         try:
@@ -141,7 +154,7 @@ class _Process:
         self.process.send_signal(signal.SIGUSR1)
         time.sleep(0.2)
         limit = f"{self.open_calls[0]:g} s (health.worker_timeout)"
-        return f"hung: it gave no answer for {limit}{self._stack()}"
+        return f"hung: it made no progress for {limit}{self._stack()}"
 
     def _stack(self) -> str:
         self.crash_log.seek(0)
@@ -162,8 +175,9 @@ class _Process:
 class ProcessPool(Pool):
     def __init__(self, cfg: Config, workers: int, layout: Layout, tally: Tally) -> None:
         room = cfg.hardware.dev_shm_size
-        self._arena = Arena.create(layout, None if room == "auto" else parse_size(room))
-        self.arrays, self.size = self._arena.arrays, workers
+        beats: Layout = {BEATS: ((workers, 8), "int64")}  # a cache line each
+        self._arena = Arena.create(layout | beats, None if room == "auto" else parse_size(room))
+        self.arrays, self.size = {name: self._arena.arrays[name] for name in layout}, workers
         self._health, self._tally = cfg.health, tally
         self._restarts = 0
         self._workers: list[_Process] = []
@@ -172,14 +186,17 @@ class ProcessPool(Pool):
     def start(self, builder: Builder) -> None:
         self._builder = builder
         for worker in range(self.size):
-            self._workers.append(_Process(self._arena, builder(worker)))
+            self._workers.append(self._spawn(worker))
         while not all(process.ready for process in self._workers):
             self._next_message()
+
+    def _spawn(self, worker: int) -> _Process:
+        return _Process(self._arena, worker, self._builder(worker), self._health.worker_timeout)
 
     def send(self, worker: int, method: str, *arguments: Any, patience: float = 1) -> None:
         process = self._workers[worker]
         if not process.open_calls:
-            process.since = time.monotonic()
+            process.note_progress()
         process.open_calls.append(patience * self._health.worker_timeout)
         process.write(pickle.dumps((method, arguments)))
 
@@ -213,10 +230,12 @@ class ProcessPool(Pool):
             succeeded, answer = pickle.loads(process.channel.recv_bytes())
         except (EOFError, OSError):
             return self._replace(worker, process.cause_of_death())
+        if isinstance(answer, RunFailed):  # A fault that another worker would meet as well.
+            raise answer
         if not succeeded:
             return self._replace(worker, f"raised an exception:\n{answer.rstrip()}")
         process.open_calls.popleft()
-        process.since = time.monotonic()
+        process.note_progress()
         if not process.ready:
             process.ready = True
             return None
@@ -237,7 +256,7 @@ class ProcessPool(Pool):
             "%s\nIts unfinished data is dropped, and it is replaced (restart %d of %d).",
             *(what, self._restarts, self._health.max_restarts),
         )
-        self._workers[worker] = _Process(self._arena, self._builder(worker))
+        self._workers[worker] = self._spawn(worker)
         return worker, LOST
 
     def close(self) -> None:

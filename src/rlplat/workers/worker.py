@@ -19,12 +19,15 @@ import traceback
 import warnings
 from multiprocessing.connection import Connection
 
+from rlplat import heartbeat
+from rlplat.errors import RlplatError, RunFailed
 from rlplat.imports import collector_paused
+from rlplat.streams import forgiving_output
 from rlplat.workers.arena import Arena
 
 PR_SET_PDEATHSIG = 1
-SIGTERM_GRACE = 2.0
-"""Seconds. A scheduler signals every process at once, and the checkpoint still needs this one."""
+SIGTERM_GRACE = 4.0
+"""Seconds. A scheduler signals every process at once, and the main one stops within fewer."""
 
 
 def die_with(parent: int) -> None:
@@ -48,9 +51,11 @@ def _on_sigterm(number: int, _: object) -> None:
 
 
 def serve(channel: Connection) -> None:
-    sys.path[:], layout, descriptor = pickle.loads(channel.recv_bytes())
+    sys.path[:], layout, descriptor, number = pickle.loads(channel.recv_bytes())
+    arrays = Arena(layout, descriptor).arrays
+    heartbeat.send_to(arrays.pop(heartbeat.BEATS)[number].data)
     with collector_paused():
-        service = pickle.loads(channel.recv_bytes())(Arena(layout, descriptor).arrays)
+        service = pickle.loads(channel.recv_bytes())(arrays)
     gc.freeze()  # What has been built so far stays, so the collector need not look at it again.
     channel.send_bytes(pickle.dumps((True, None)))
     try:
@@ -64,14 +69,18 @@ def serve(channel: Connection) -> None:
 def main() -> None:
     descriptor, parent, crash_log = map(int, sys.argv[1:])
     die_with(parent)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR2):  # meant for the run as a whole
+        signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _on_sigterm)
     faulthandler.enable(crash_log, all_threads=False)
     faulthandler.register(signal.SIGUSR1, crash_log, all_threads=False)
     warnings.simplefilter("ignore")  # The probe has shown the environment's warnings once.
     channel = Connection(descriptor)
     try:
-        serve(channel)
+        with forgiving_output():
+            serve(channel)
+    except RlplatError as error:
+        channel.send_bytes(pickle.dumps((False, RunFailed(str(error)))))
     except Exception:
         if os.getppid() == parent:
             channel.send_bytes(pickle.dumps((False, traceback.format_exc())))

@@ -1,0 +1,55 @@
+"""The latest consistent state of a run, kept in memory in case the next is never reached."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lightning.pytorch import Trainer
+
+from rlplat.callbacks.base import Run
+from rlplat.callbacks.state import encode_each
+from rlplat.storage.checkpoints import Checkpoint, detached
+
+ALLOWANCE_SECONDS, SHARE = 0.05, 0.005
+"""Snapshots that nothing calls for may take this long in all, and this share of training."""
+
+
+class Snapshot(NamedTuple):
+    step: int
+    training: Checkpoint
+    """What a resume needs beyond that which Lightning gathers."""
+    frozen: Checkpoint
+    """The parts of what Lightning gathers that training goes on to change."""
+    writes: list[Callable[[Path], None]]
+    """Each writes large files into the replay folder."""
+
+
+class Snapshots:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.latest: Snapshot | None = None
+        self._spent, self._began = 0.0, run.module.train_seconds
+
+    def take_if_affordable(self, trainer: Trainer) -> None:
+        if self._spent < ALLOWANCE_SECONDS + SHARE * (self._run.module.train_seconds - self._began):
+            began = time.thread_time()
+            self.take(trainer)
+            self._spent += time.thread_time() - began
+
+    def take(self, trainer: Trainer) -> Snapshot:
+        module = self._run.module
+        with module.deferred_writes() as writes:
+            training = module.training_state(self._run.folder.staged)
+        callbacks: list[Any] = vars(trainer)["callbacks"]
+        states = {x.state_key: state for x in callbacks if (state := x.state_dict())}
+        frozen = module.standing() | {
+            "state_dict": detached(module.state_dict()),
+            "global_step": module.tally.steps,
+            "callbacks": detached(encode_each(states, quietly=True)),
+            "callback_metrics": dict(trainer.callback_metrics),
+        }
+        self.latest = Snapshot(module.tally.steps, detached(training), frozen, writes)
+        return self.latest

@@ -1,0 +1,83 @@
+"""A run folder's small files, rebuilt from its checkpoint and held to what it was trained with."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from typing import Any
+
+from rlplat.config import Config
+from rlplat.config.migration import ADDED, upgrade
+from rlplat.config.run import flatten
+from rlplat.errors import Refusal
+from rlplat.storage.atomic import read_json, write_json
+from rlplat.storage.folder import RunFolder, typed
+
+log = logging.getLogger(__name__)
+
+MAY_CHANGE = (
+    *("total_steps", "max_time", "eval", "checkpoint", "tracking", "health", "hardware"),
+    *("callbacks", "logger", "trainer"),
+)
+Record = dict[str, Any]
+
+
+def record_of(folder: RunFolder) -> Record:
+    """The `config` and `origin` in the checkpoint or, before the first, as the run began."""
+    if folder.checkpoints.is_dir():
+        from rlplat.storage import checkpoints
+
+        with contextlib.suppress(Refusal):
+            if saved := checkpoints.newest(folder, quietly=True):
+                return {key: saved.get(key) for key in ("config", "origin", "format_version")}
+    began = read_json(folder.origin).get("config")
+    return {"config": upgrade(began)} if began else {}
+
+
+def mend(folder: RunFolder, record: Record) -> None:
+    if folder.summary.exists() and "status" not in read_json(folder.summary):
+        log.warning("%s is damaged, so it is made again.", typed(folder.summary))
+    if not record:
+        return
+    try:
+        if not read_json(folder.origin):
+            write_json(folder.origin, record.get("origin") or {"config": record["config"]})
+            log.warning("%s was gone or damaged, and is rebuilt.", typed(folder.origin))
+        _mend_config(folder, record)
+    except OSError as error:
+        raise Refusal(f"Cannot write to {folder}: {error.strerror}. Copy it elsewhere.") from None
+
+
+def _mend_config(folder: RunFolder, record: Record) -> None:
+    left = folder.read_settings(may_be_cut=True) if folder.config.exists() else {}
+    expected = record["config"].keys() - ADDED[""].keys()
+    if record.get("format_version") != 1:
+        expected |= {key for key in ADDED[""] if key in record["config"]}
+    if expected <= left.keys():
+        return
+    whole = dict(list(left.items())[:-1])  # The last group may have lost its end.
+    folder.save_settings(record["config"] | whole)
+    log.warning("%s was gone or cut short, and is rebuilt.", typed(folder.config))
+
+
+def require_unedited(cfg: Config, folder: RunFolder, record: Record) -> None:
+    """What is learnt, and from what, stays as it was when the run began."""
+    if not record:
+        return
+    then, now = (flatten(each.to_dict()) for each in (folder.adopt(record["config"]), cfg))
+    free = {"agent.num_envs"} if cfg.agent.asynchronous else set()  # It follows the workers.
+    for key in sorted({*then, *now} - free, reverse=True):
+        if key.partition(".")[0] not in MAY_CHANGE and then.get(key) != now.get(key):
+            raise Refusal(
+                f"config.yaml has {key}={now.get(key)}, and the run was trained with "
+                f"{then.get(key)}.\nPut that value back, or start a new run, with "
+                f"init_from={folder} to keep the weights."
+            )
+
+
+def evaluated_otherwise(cfg: Config, record: Record) -> bool:
+    """Whether the run's score was measured with other settings than it now has."""
+    if not record:
+        return False
+    then, now = record["config"]["eval"], vars(cfg.eval)
+    return any(then.get(key, value) != value for key, value in now.items() if key != "every")
