@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import resource
+import sys
 import time
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def into_a_closed_pipe(arguments):
     os.close(reader)
     for stream in (1, 2):
         os.dup2(writer, stream)
+    sys.stdout, sys.stderr = (os.fdopen(stream, "w", closefd=False) for stream in (1, 2))
     return main(arguments)
 
 

@@ -20,7 +20,7 @@ from rlplat.config.schedules import Schedules
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
-from rlplat.seeding import Stream, derive
+from rlplat.seeding import Stream, derive, seed_globals
 from rlplat.spec import EnvSpec, Layout, Trajectory
 from rlplat.storage import checkpoints
 from rlplat.storage.checkpoints import Checkpoint
@@ -218,6 +218,7 @@ class AgentModule(LightningModule):
 
     def begin(self, saved: Checkpoint | None, replay_folder: Path) -> None:
         """Get ready to train, from nothing or from a checkpoint."""
+        seed_globals(derive(self.cfg.seed, Stream.GLOBAL))
         torch.manual_seed(derive(self.cfg.seed, Stream.WEIGHTS, 1))
         self.scheduled = Schedules(self.cfg.agent)
         if saved is not None:

@@ -23,6 +23,8 @@ def describe_evaluation(result: dict[str, Any]) -> str:
     parts.append(
         f"{'lifespan' if 'team_return_mean' in result else 'length'} {result['length_mean']:.1f}"
     )
+    for name, team in result.get("teams", {}).items():
+        parts.append(f"{name} {format_score(team['return_mean'])}")
     if "success_rate" in result:
         parts.append(f"success {result['success_rate']:.0%}")
     return f"{', '.join(parts)}, over {result['episodes']} episode{'s' * (result['episodes'] > 1)}"

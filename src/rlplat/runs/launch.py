@@ -21,6 +21,7 @@ from rlplat.runs import recovery
 from rlplat.runs.closing import print_closing
 from rlplat.runs.compose import App, apply_overrides
 from rlplat.runs.recovery import MAY_CHANGE
+from rlplat.seeding import global_generators
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.streams import forgiving_output
@@ -149,7 +150,12 @@ def _deliver(cfg: Config, folder: RunFolder, summary: Summary) -> Summary:
 
 @forgiving_output()
 def _run(cfg: Config, folder: RunFolder) -> Summary:
-    with Watchdog() as interrupts, copy_messages(folder.log), quiet_libraries():
+    with (
+        Watchdog() as interrupts,
+        copy_messages(folder.log),
+        quiet_libraries(),
+        global_generators(cfg.seed),
+    ):
         log.info("%s on %s, in %s", cfg.agent.name, cfg.env.name, folder)
         try:
             with collector_paused():
