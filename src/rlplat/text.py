@@ -1,7 +1,8 @@
 """Text files as editors and spreadsheets save them."""
 
-import codecs
 from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
 
 from rlplat.errors import Refusal
 
@@ -12,11 +13,8 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise Refusal(f"Cannot read {path}: {error.strerror}.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
+    # It tries the mark, then these in order. A statistical detector misreads short files.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise Refusal(f"{path} is not a text file. Save it as UTF-8 text.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -15,9 +15,9 @@ from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSou
 from omegaconf import OmegaConf
 from yaml import YAMLError
 
+from rlplat.config.limits import read_yaml
 from rlplat.errors import Refusal
 from rlplat.runs.compose.internals import create_config_search_path, forget_launcher, header_of
-from rlplat.text import read_text
 from rlplat.tracking.uri import redact
 
 _PACKAGE = Path(__file__).parents[2]
@@ -103,7 +103,7 @@ class YamlSource(ConfigSource):
         file = self.file(config_path)
         if not file.is_file():
             raise ConfigLoadError(f"Config not found: {file}")
-        text = read_text(file)
+        text = read_yaml(file)
         try:
             settings, header = _parsed(text), header_of(text.removeprefix("---\n"))
         except (YAMLError, AssertionError, ValueError) as error:
@@ -129,5 +129,5 @@ class YamlSource(ConfigSource):
 @functools.lru_cache(maxsize=256)
 def _parsed(text: str) -> Any:
     """Parsing is much of what composing costs, and a sweep reads the same files for every job."""
-    has_settings = re.search(r"(?m)^\s*(?!---)[^#\s]", text)
+    has_settings = re.search(r"(?m)^[ \t]*(?!---)[^#\s]", text)
     return OmegaConf.to_container(OmegaConf.create(text if has_settings else ""))

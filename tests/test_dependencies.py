@@ -1,0 +1,49 @@
+import ast
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = [
+    x for name, some in PROJECT["optional-dependencies"].items() if name != "dev" for x in some
+]
+REQUIREMENTS = {
+    canonicalize_name(each.name): each.specifier
+    for each in map(Requirement, PROJECT["dependencies"] + EXTRAS)
+}
+BUILT_INTO_THE_CACHE = {"nmmo"}
+
+
+def imported():
+    for file in (ROOT / "src").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def test_every_imported_package_is_declared():
+    providers = packages_distributions()
+    modules = set(imported()) - sys.stdlib_module_names - {"rlplat"} - BUILT_INTO_THE_CACHE
+    undeclared = {
+        module
+        for module in modules
+        if not REQUIREMENTS.keys() & set(map(canonicalize_name, providers.get(module, [module])))
+    }
+    assert {"torch", "yaml"} <= modules
+    assert not undeclared
+
+
+def test_every_dependency_has_a_lower_bound_that_admits_its_pin():
+    pins = dict(line.split("==") for line in (ROOT / "constraints.txt").read_text().split())
+    assert all(">=" in str(bounds) for bounds in REQUIREMENTS.values())
+    for name, version in pins.items():
+        assert version in REQUIREMENTS.get(canonicalize_name(name), [version]), name
+    assert "0.5.0" not in REQUIREMENTS["onnxscript"]  # It cannot export with our PyTorch.
+    assert "13.7.1" not in REQUIREMENTS["rich"]  # It has no Console.on_broken_pipe.
