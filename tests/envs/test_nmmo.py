@@ -12,6 +12,7 @@ from support.agents import brief, configure, learn, started
 from support.commands import Command, same_weights, short_run, summary
 
 from rlplat.envs.nmmo import install, rules
+from rlplat.envs.nmmo.game import NmmoGame
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal
 
@@ -35,7 +36,57 @@ def test_the_quick_step_plays_the_same_game_as_the_simulators_own():
             envs.frame["action/Move.Direction"][:] = moves
         deaths += stock.frame["terminated"].sum()
     assert deaths
+    assert quick.games[0].world.game_state is None  # which the full tick makes
     assert stock.frame["episode"] >= 3
+
+
+def thrice_the_pay(env):
+    from nmmo.task import base_predicates, task_api
+
+    pay = {"reward_multiplier": 3}
+    return task_api.make_same_task(base_predicates.TickGE, env.possible_agents, task_kwargs=pay)
+
+
+class OwnTasks(NmmoGame):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.world.tasks = thrice_the_pay(self.world)
+
+
+class OwnGame(NmmoGame):
+    def more_settings(self):
+        from nmmo.core.game_api import DefaultGame
+
+        tasks = {"_define_tasks": lambda game: thrice_the_pay(self.world)}
+        return {"GAME_PACKS": [(type("Generous", (DefaultGame,), tasks), 1)]}
+
+
+class OwnWorld(NmmoGame):
+    def __init__(self, cfg, *arguments):
+        super().__init__(cfg, *arguments)
+        from rlplat.envs.nmmo.world import World, game_config
+
+        class Generous(World):
+            def _compute_rewards(self):
+                rewards, infos = super()._compute_rewards()
+                return {agent: 3 * reward for agent, reward in rewards.items()}, infos
+
+        self.world = Generous(game_config(cfg, unseen=False))
+
+
+class OwnStep(NmmoGame):
+    def step(self, actions):
+        outcome = super().step(actions)
+        return outcome._replace(reward={a: 3 * self.world.tasks[a - 1].progress for a in actions})
+
+
+@pytest.mark.parametrize("kind", [OwnTasks, OwnGame, OwnWorld, OwnStep])
+def test_a_task_of_ones_own_is_paid_its_own_reward_with_only_move(kind):
+    game = kind.maker(configure("vdn", "nmmo", *SMALL).env)("train")
+    for seed in (0, 1):
+        acting = game.reset(seed).acting
+        rewards = game.step({agent: {"Move": {"Direction": 4}} for agent in acting}).reward
+        assert dict(rewards) == pytest.approx(dict.fromkeys(acting, 3 / 40))
 
 
 def test_evaluation_has_terrain_that_training_never_saw():

@@ -39,6 +39,7 @@ class NmmoGame(Game):
 
         self.cfg, self.only_moves = cfg, rules.heads_of(cfg) == ["Move.Direction"]
         self.world = World(game_config(cfg, unseen=purpose != "train", **self.more_settings()))
+        self._overview, self._quick = self.only_moves, False
 
     def more_settings(self) -> dict[str, Any]:
         """For a subclass: any of the game's own settings, by their upper-case names."""
@@ -48,17 +49,23 @@ class NmmoGame(Game):
         return codec.describe(self.cfg)
 
     def reset(self, seed: int) -> Outcome:
-        obs, _ = self.world.reset(seed)
-        return Outcome(
-            sorted(self.world.agents), self.world.overview() if self.only_moves else obs, {}
-        )
+        from rlplat.envs.nmmo.world import is_unaltered
+
+        world, kind = self.world, type(self)
+        obs, _ = world.reset(seed)
+        self._overview = self.only_moves and is_unaltered(world)
+        # A subclass's own reset may set tasks, and its own step may read the game's records.
+        inherited = kind.reset is NmmoGame.reset and kind.step is NmmoGame.step
+        self._quick = self._overview and inherited and world.plays_for_survival()
+        return Outcome(sorted(world.agents), world.overview() if self._overview else obs, {})
 
     def step(self, actions: ByAgent) -> Outcome:
         world = self.world
-        if self.only_moves:
+        if self._quick:
             obs, rewards = world.quick_step(actions)
         else:
             obs, rewards, *_ = world.step(actions)
+            obs = world.overview() if self._overview else obs
         acting = sorted(world.agents)
         return Outcome(
             acting, obs, {}, rewards, {} if acting else dict.fromkeys(world.realm.players, True)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from typing import Any
 
 import nmmo
 import numpy as np
+from nmmo.core.game_api import DefaultGame
 from nmmo.core.terrain import MapGenerator, Terrain
 from nmmo.entity.entity import EntityState
+from nmmo.task.task_api import nmmo_default_task
 
 from rlplat.config import NmmoConfig
 from rlplat.envs.game import ByAgent
@@ -77,15 +80,31 @@ class World(nmmo.Env):
             partial.replace(file)
         return heights
 
+    def plays_for_survival(self) -> bool:
+        """Whether this episode is the default game with its default tasks, and has no bots."""
+        return (
+            type(self.game) is DefaultGame
+            and self.game.assign_dead_reward
+            and not self.scripted_agents
+            and _outline(self.tasks) == self._survival
+        )
+
+    @functools.cached_property
+    def _survival(self) -> list[Any]:
+        return _outline(nmmo_default_task(self.config.POSSIBLE_AGENTS))
+
     def quick_step(self, actions: ByAgent) -> tuple[Overview, ByAgent]:
-        """`step`, for agents that only move: the same tick and rewards in about half the time.
+        """`step`, where agents only move and `plays_for_survival`: the same in half the time.
 
         It leaves out each agent's own observation and masks, and the records that tasks read.
         """
         realm = self.realm
-        realm.event_log.record = realm.event_log.update = lambda *_, **__: None
-        acted = list(realm.players)
-        dead, dead_npcs = realm.step(self._validate_actions(actions))
+        acted, events = list(realm.players), realm.event_log
+        events.record = events.update = lambda *_, **__: None
+        try:
+            dead, dead_npcs = realm.step(self._validate_actions(actions))
+        finally:
+            del events.record, events.update
         self.game.update({agent: agent in dead for agent in acted}, dead, dead_npcs)
         self._alive_agents = list(realm.players) if realm.tick < self.config.HORIZON else []
         rewards = {agent: -1.0 if agent in dead else 1 / self.config.HORIZON for agent in acted}
@@ -97,3 +116,13 @@ class World(nmmo.Env):
         overview = Overview(zip(players[:, ID].tolist(), players, strict=True))
         overview.materials = self.tile_map[:, :, 2]
         return overview
+
+
+def is_unaltered(world: Any) -> bool:
+    """Whether it is a `World` itself, with none of its methods replaced."""
+    return type(world) is World and not any(callable(getattr(World, x, None)) for x in vars(world))
+
+
+def _outline(tasks: list[Any]) -> list[Any]:
+    """A task's name holds its predicate, the predicate's arguments and its assignees."""
+    return [(type(task), task.name, task.reward_multiplier) for task in tasks]
