@@ -5,4 +5,4 @@ adapter: rlplat.envs.tasks.routing.RoutingGame
 graph: null # a file of source, target and optional weight; null is the built-in 22-node graph
 directed: false
 clip_rewards: false
-columns: null # headings of the source, the target and optionally the weight, such as [from,to,km]
+columns: null # source, target and optional weight: by heading, as [from,to,km], or number, as [1,2]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from rlplat.config.types import Count, Fraction, PositiveCount, Settings
+from rlplat.errors import Refusal
 
 
 @dataclass(kw_only=True)
@@ -57,6 +58,13 @@ class RoutingConfig(EnvConfig):
     graph: str | None
     directed: bool
     columns: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.columns is not None and not (self.graph and 2 <= len(self.columns) <= 3):
+            raise Refusal(
+                "env.columns names the source, the target and optionally the weight in env.graph.\n"
+                "Write, for example, env.graph=roads.csv 'env.columns=[from,to,km]'."
+            )
 
 
 @dataclass(kw_only=True)

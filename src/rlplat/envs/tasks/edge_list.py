@@ -1,6 +1,4 @@
-"""Reads `source, target, optional weight` from a file as a spreadsheet or a person saved it."""
-
-from __future__ import annotations
+"""Reads `source, target, optional weight` from a table, and says which columns those were."""
 
 import csv
 import io
@@ -8,22 +6,26 @@ import logging
 import math
 import re
 import unicodedata
-from collections import Counter
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
+
+import networkx as nx
 
 from rlplat.errors import Refusal
 from rlplat.text import read_text
 
 log = logging.getLogger(__name__)
 
-DELIMITERS = "\t;|, "
-"""A tie goes to the earlier: a file with semicolons may have a decimal comma in every row."""
-HEADINGS = (
-    "source|src|from|start|origin|node ?1",
-    "target|dst|to|end|dest|destination|node ?2",
-    "weight|cost|length|distance|dist|time",
-)
+SOURCE = r"#?(source|src|from|start|origin|init|node ?1)(\b|_)"
+TARGET = r"(target|dst|to|end|dest|destination|term|node ?2)(\b|_)"
+WEIGHT = r"(weight|cost|length|distance|dist|time(?!.stamp))(\b|_)"
+BOOKKEEPING = r"$|#$|unnamed|(.*[ _])?(f?id|key|no|nr|index|row|\w*stamp|date|year)\.?$"
+NUMBER = r"[+-]?(?=.?\d)(\d*|[1-9]\d{0,2}([%s]\d{3})+)([%s]\d*)?(e[+-]?\d+)?"
+ONE_WAY = r'(?im)^% asym|^<end of metadata>|[,;\t]"?directed"?([,;\t]|$)'
+COMMENT = r'(?m)^ *"?([#%]+( |[,;\t]*$)|sep=).*'
+CHOOSE = "Choose the columns with env.columns=[SOURCE,TARGET,WEIGHT], by heading or by number."
+Edge = tuple[str, str, float]
 
 
 class Row(NamedTuple):
@@ -31,124 +33,120 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_edges(path: Path) -> list[tuple[str, str, float]]:
+def read_edges(path: Path, columns: list[str] | None = None, directed: bool = False) -> list[Edge]:
     """Names are in lower case, and a file with no weights gives every edge 1."""
-    text = read_text(path)
-    rows = max((_split(text, mark) for mark in DELIMITERS), key=_rows_that_agree)
-    columns, widest, rows = _find_table(path, rows)
-    weighted = len(columns) == 3 and any(len(row.cells) > columns[2] for row in rows)
-    has_points = any(
-        "." in row.cells[columns[2]] for row in rows if weighted and len(row.cells) > columns[2]
-    )
-    edges = []
-    for line, cells in rows:
-        source, target, weight = [*(cells[i] if i < len(cells) else "" for i in columns), ""][:3]
-        where, value = f"{path}, line {line}", _number(weight, has_points) if weighted else 1.0
-        if len(cells) > widest:
-            raise Refusal(
-                f"{where} has {len(cells)} values, for source, target and an optional weight.\n"
-                "Remove the extra ones, or put quotes around a value that holds a comma."
-            )
-        if not (source and target):
+    text, wanted = read_text(path), [_plain(name) for name in columns or ()]
+    if not directed and re.search(ONE_WAY, text):
+        log.warning("%s has one-way edges. They go both ways, unless env.directed=true.", path.name)
+    headings, rows = _find_header(path, _split(path, text), wanted)
+    width = len(headings) or mode(len(row.cells) for row in rows)
+    table = [[row.cells[i] if i < len(row.cells) else "" for row in rows] for i in range(width)]
+    chosen = [int(x) - 1 if x.isdecimal() else headings.index(x) for x in wanted]
+    chosen = chosen or _choose(path, headings, table)
+    if len(chosen) < 2 or not {*chosen} <= {*range(width)} or table[chosen[0]] == table[chosen[1]]:
+        raise Refusal(f"{path} has no edges in such columns. {CHOOSE}")
+    names = [repr(headings[i]) if headings else f"column {i + 1}" for i in chosen]
+    log.info("%s: the source is %s, the target %s, the weight %s.", path.name, *[*names, 1][:3])
+    sources, targets, weights = [*(table[i] for i in chosen), ["1"] * len(rows)][:3]
+    readings, edges = [_readings(weight) for weight in weights], []
+    usual_mark = "," if text.count(";") >= 2 * len(rows) else "."
+    marks = {mark for each in readings if len(each) == 1 for mark in each}
+    for row, *ends, weight, each in zip(rows, sources, targets, weights, readings, strict=True):
+        where, values = f"{path}, line {row.line}", {each[m] for m in each.keys() & marks or each}
+        if len(row.cells) > width:
+            raise Refusal(f"{where} has {len(row.cells)} values, for {width} columns. Correct it.")
+        if not all(ends):
             raise Refusal(f"{where} needs both a source and a target.")
-        if value is None or not 0 < value < math.inf:
+        if len(values) > 1 and usual_mark not in weight:
+            raise Refusal(f"{where}: {weight} may be {each['.']:g} or {each[',']:g}. Write which.")
+        if not 0 < min(values, default=0) < math.inf:
             found = f"the weight {weight}" if weight else "no weight, and other lines do"
-            raise Refusal(f"{where} has {found}. Give it a number above 0.")
-        if source != target:
-            edges.append((source, target, value))
-    if not edges:
-        raise Refusal(f"{path} has no edges. Each line should be: source, target, optional weight.")
+            raise Refusal(f"{where} has {found}. Give it a number above 0.\n{CHOOSE}")
+        edges += [(ends[0], ends[1], min(values))] * (ends[0] != ends[1])
     return edges
 
 
-def _split(text: str, delimiter: str) -> list[Row]:
-    rows, reader = [], csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+def _plain(cell: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split())
+
+
+def _split(path: Path, text: str) -> list[Row]:
+    """By the first delimiter that most lines have. One with a `{}` is networkx's own format."""
+    text = re.sub(COMMENT, "", text)
     try:
-        for cells in reader:
-            cells = [
-                " ".join(unicodedata.normalize("NFKC", cell).casefold().split()) for cell in cells
-            ]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not re.match("# |#$|sep=", cells[0]):
-                rows.append(Row(line, cells))
-            line = reader.line_num + 1
-    except csv.Error:
-        return []
-    margin = min(
-        (
-            next(i for i, cell in enumerate(row.cells) if cell)
-            for row in rows
-            if any(row.cells[:-1])
-        ),
-        default=0,
-    )
-    return [Row(line, cells[margin:] or cells) for line, cells in rows]
+        if re.match(r"\s*\S+ \S+ \{", text):
+            edges = nx.parse_edgelist(text.splitlines(), create_using=nx.MultiDiGraph).edges
+            keys = list({key: None for *_, data in edges(data=True) for key in data})
+            body = [[a, b, *(data.get(key, 1) for key in keys)] for a, b, data in edges(data=True)]
+            return [Row(n, [*map(_plain, x)]) for n, x in enumerate([["from", "to", *keys], *body])]
+        for delimiter in "\t;|, ":
+            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            lines = [(reader.line_num, "\t".join(map(_plain, cells)).rstrip()) for cells in reader]
+            rows = [Row(line, joined.split("\t")) for line, joined in lines if joined]
+            if 2 * sum(len(row.cells) > 1 for row in rows) >= len(rows) > 0:
+                return rows
+    except (csv.Error, TypeError) as error:
+        raise Refusal(f"{path} is not an edge list: {error}") from None
+    raise Refusal(f"{path} has no edges. Each line should be: source, target, optional weight.")
 
 
-def _rows_that_agree(rows: list[Row]) -> tuple[bool, int]:
-    """Prefers a delimiter that gives most rows several cells, and leaves no other one inside."""
-    clean = [
-        row
-        for row in rows
-        if len(row.cells) > 1 and not re.search("[\t;|]|,$", "".join(row.cells[:1]))
-    ]
-    return 2 * len(clean) >= len(rows) > 0, 0 if 2 * len(clean) >= len(rows) else len(clean)
+def _find_header(path: Path, rows: list[Row], wanted: list[str]) -> tuple[list[str], list[Row]]:
+    """The headings, if any, and the rows below them and below any title."""
+    named = [re.escape(name) + "$" for name in wanted if not name.isdecimal()]
+    for index, (_, cells) in enumerate(rows[:20]):
+        found = [_matching(pattern, cells) for pattern in named or (SOURCE, TARGET)]
+        if all(found) and (named or _is_apart([cells[i] for i, *_ in found], rows[index + 1 :])):
+            return cells, rows[index + 1 :]
+    if named:
+        raise Refusal(f"{path} has no header with all of env.columns: {', '.join(wanted)}.")
+    usual = mode(len(row.cells) for row in rows if len(row.cells) > 1)
+    while len(rows[0].cells) != usual and _is_apart([*filter(None, rows[0].cells)][:1], rows[1:]):
+        log.info("%s, line %d is taken for a title.", path.name, rows.pop(0).line)
+    (line, cells), below = rows[0], rows[:2][-1].cells
+    if _is_apart([*filter(None, cells)][:2], rows[1:]):
+        over = any(_readings(b) and not _readings(a) for a, b in zip(cells, below, strict=False))
+        paired = [bool(re.fullmatch(r"(\D+).\|\1.", "|".join(row))) for row in (cells, below)]
+        if over or (paired == [True, False] and not wanted):  # over numbers, or city_a, city_b
+            return cells, rows[1:]
+        if not (wanted or _readings(cells[-1])):
+            log.warning("%s, line %d may be a header, or an edge. %s", path.name, line, CHOOSE)
+    return [], rows
 
 
-def _find_table(path: Path, rows: list[Row]) -> tuple[list[int], int, list[Row]]:
-    """The columns of source, target and weight, the most cells in a row, and the rows of edges."""
-    for index, (line, cells) in enumerate(rows[:20]):
-        named = [
-            next((i for i, cell in enumerate(cells) if re.match(rf"({names})(\b|_)", cell)), None)
-            for names in HEADINGS
-        ]
-        columns = [i for i in named if i is not None]
-        if len(columns) < 2 or _are_nodes([cells[i] for i in columns[:2]], rows[index + 1 :]):
-            continue
-        if len(cells) == 2 and None in named[:2]:
-            missing = "source" if named[0] is None else "target"
-            raise Refusal(f"{path}, line {line} names no {missing} column. Add one.")
-        if None not in named[:2]:
-            others = sorted(set(range(len(cells))) - set(columns))
-            if len(columns) == 2 and len(others) == 1:
-                columns += others
-            return columns, len(cells), rows[index + 1 :]
-    usual = Counter(len(row.cells) for row in rows if len(row.cells) > 1).most_common(1)
-    while len(rows) > 1 and usual and _is_title(rows[0].cells, rows[1:], usual[0][0]):
-        log.info("%s, line %d is taken for a title or a header.", path, rows[0].line)
-        was_header, rows = len(rows[0].cells) == usual[0][0], rows[1:]
-        if was_header:
-            break
-    return [0, 1, 2], 3, rows
+def _choose(path: Path, headings: list[str], table: list[list[str]]) -> list[int]:
+    ends = _matching(SOURCE, headings)[:1] + _matching(TARGET, headings)[:1]
+    filled = [i for i, column in enumerate(table) if any(column)]
+    kept, named = _matching(BOOKKEEPING, headings), _matching(WEIGHT, headings)
+    if len(ends) < 2:
+        numbered = len(filled) > 2 and filled[0] in kept and filled[1] not in kept
+        ends = filled[numbered:][:2]
+        if set(ends) & set(named) or (not headings and len(filled) > 3):
+            raise Refusal(f"{path} names no source column and target column. {CHOOSE}")
+    others = [i for i in filled if i not in ends + kept]
+    numeric = [i for i in others if not headings or any(re.match(r"\W*\d", x) for x in table[i])]
+    named = [i for i in _matching("weight$", headings) or named if i in others]
+    weight = (named or numeric)[:1]
+    if weight and not named and all(re.fullmatch(r"1\d{9}(\d{3})?", x) for x in table[weight[0]]):
+        raise Refusal(f"{path}: column {weight[0] + 1} may hold timestamps. {CHOOSE}")
+    if len(numeric) > 1 and not named:
+        raise Refusal(f"{path} has several columns that could be the weight. {CHOOSE}")
+    if headings and weight and len(named) != 1:
+        log.warning("%s: %s is taken for the weight. %s", path.name, headings[weight[0]], CHOOSE)
+    return ends + weight
 
 
-def _are_nodes(names: list[str], rows: list[Row]) -> bool:
-    return any(name in row.cells[:2] for row in rows for name in names)
+def _matching(pattern: str, cells: list[str]) -> list[int]:
+    return [i for i, cell in enumerate(cells) if re.match(pattern, cell)]
 
 
-def _is_title(cells: list[str], rest: list[Row], usual_width: int) -> bool:
-    """A row that names no node of any other row, and does not look like an edge."""
-    if _are_nodes(cells[:1] if len(cells) != usual_width else cells[:2], rest):
-        return False
-    if len(cells) != usual_width:
-        return True
-    if usual_width > 2:
-        return _number(cells[2], False) is None
-    return not any(map(str.isdecimal, cells)) and all(map(str.isdecimal, rest[0].cells))
+def _is_apart(names: list[str], rows: list[Row]) -> bool:
+    return not any(name in row.cells for row in rows for name in names)
 
 
-def _number(text: str, decimal_points: bool) -> float | None:
-    """`1.5`, `1,5`, `1.234,5`, `1,234.5` or `1 234,5`."""
-    text = re.sub(r"(?<=\d)[ '](?=\d{3})", "", text)
-    if text.rfind(",") < text.rfind(".") or (
-        decimal_points and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text)
-    ):
-        text = text.replace(",", "")
-    elif "," in text:
-        text = text.replace(".", "").replace(",", ".")
-    try:
-        return float(text)
-    except ValueError:
-        return None
+def _readings(text: str) -> dict[str, float]:
+    """Its value by each decimal mark that it may have: `1,200` has two, and `1.200,5` one."""
+    return {
+        mark: float(re.sub(f"[{group}]", "", text).replace(mark, "."))
+        for mark, group in ((".", ", '"), (",", ". '"))
+        if re.fullmatch(NUMBER % (group, mark), text)
+    }

@@ -26,11 +26,16 @@ log = logging.getLogger(__name__)
 _RING = [(node, (node + 1) % 22, 1 + node % 2) for node in range(22)]
 _CHORDS = [(0, 7, 3), (1, 12, 3), (2, 5, 2), (3, 18, 2), (4, 10, 3), (6, 15, 2), (8, 20, 3)]
 _CHORDS += [(9, 13, 2), (11, 17, 3), (14, 21, 2), (16, 19, 2)]
+CACHED_DISTANCES = 2**15
+"""In each environment. Those to the current goal are kept, however many they are."""
+DISTANCE_BYTES = 120
 
 
 def load_graph(cfg: RoutingConfig) -> nx.DiGraph:
     """Nodes are numbered in the order of their names, which are kept as `name`."""
-    edges: list[Any] = read_edges(Path(cfg.graph)) if cfg.graph else _RING + _CHORDS
+    edges: list[Any] = _RING + _CHORDS
+    if cfg.graph:
+        edges = read_edges(Path(cfg.graph), cfg.columns, cfg.directed)
     graph = nx.DiGraph()
     for source, target, weight in sorted(edges, key=lambda edge: -edge[2]):  # the lightest wins
         graph.add_edge(source, target, weight=weight)
@@ -63,9 +68,12 @@ class Routing(gymnasium.Env):
         self.action_space = spaces.Discrete(nodes)
         self._unit = graph.size("weight") / graph.size()
         self._goals = [node for node in graph if graph.in_degree(node)]
-        self._distances_to = functools.lru_cache(1024)(
-            functools.partial(nx.single_source_dijkstra_path_length, graph.reverse())
+        goals = max(1, min(nodes, CACHED_DISTANCES // nodes))
+        self._distances_to = functools.lru_cache(goals)(
+            functools.partial(nx.single_source_dijkstra_path_length, graph.reverse(copy=False))
         )
+        self.memory = DISTANCE_BYTES * nodes * (goals + 1)
+        """The most bytes that it takes beside the graph, which a process's environments share."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
@@ -105,4 +113,5 @@ class RoutingGame(SoloGame):
         return functools.partial(cls, load_graph(cfg))
 
     def __init__(self, graph: nx.DiGraph, purpose: Purpose) -> None:
-        super().__init__(Routing(graph))
+        super().__init__(env := Routing(graph))
+        self.memory = env.memory
