@@ -1,0 +1,210 @@
+"""Each shipped setting is read by running code, or else the user is told what it needs."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+from pathlib import Path
+
+import gymnasium
+import pytest
+from support.agents import CONTINUOUS_ONLY, brief, configure, learn, started
+from support.commands import sweep
+
+from rlplat.config import parse
+from rlplat.config.watching import reads_of
+from rlplat.envs.source import probe
+from rlplat.errors import Refusal
+from rlplat.imports import load_class
+from rlplat.modules.base import AgentModule
+from rlplat.runs import launch, preflight
+from rlplat.runs.compose import CONF
+from rlplat.runs.preflight.idle import idle_settings, warn_of_idle_settings
+from rlplat.storage.atomic import read_json
+
+AGENTS, ENVS = (sorted(x.stem for x in (CONF / group).glob("*.yaml")) for group in ("agent", "env"))
+SWITCHES = {
+    "lr_decay_steps": 50,
+    "recurrent": "true",
+    "prioritised": "true",
+    "priority_beta_steps": 50,
+    "mixer": "monotonic",
+    "n_step": 2,
+}
+TASKS = {"gym": "Counter", "pettingzoo": "crowd"}
+SETTINGS = {
+    "nmmo": ["env.agents=8", "env.map_size=32", "env.maps=2"],
+    "routing": ["env.graph=ring.csv"],
+}
+
+
+class Screen(gymnasium.Env):
+    """A large image, with discrete or continuous actions."""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (1, 36, 36), "uint8")
+
+    def __init__(self, continuous, render_mode=None):
+        spaces, self.render_mode = gymnasium.spaces, render_mode
+        self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.low, {}
+
+    def step(self, action):
+        return self.observation_space.low, 1.0, False, False, {}
+
+
+gymnasium.register("Screen-v0", Screen, max_episode_steps=5)
+
+
+def groups(settings, prefix=""):
+    yield prefix, settings
+    for name, value in vars(settings).items():
+        if dataclasses.is_dataclass(value):
+            yield from groups(value, f"{prefix}{name}.")
+
+
+@contextlib.contextmanager
+def unread(settings, prefix):
+    """Afterwards, the keys that nothing read. A schema is read as its settings are parsed."""
+    left = set()
+    with contextlib.ExitStack() as stack:
+        watched = [(p, x, stack.enter_context(reads_of(x))) for p, x in [*groups(settings, prefix)]]
+        yield left
+    for group, values, read in watched:
+        left |= {group + x.name for x in dataclasses.fields(values) if x.name not in read}
+    left -= {"agent.schema", "env.schema"}
+
+
+def test_copying_settings_is_not_reading_them():
+    cfg = configure("dqn", "cartpole")
+    with unread(cfg.eval, "") as left:
+        cfg.to_dict()
+        assert cfg.eval.episodes
+    assert left == {"every", "greedy", "max_steps"}
+
+
+def unread_in_training(cfg):
+    """Preflight is left out: to plan for a setting is not to honour it."""
+    source = preflight.check(cfg, Path.cwd()).source
+    with unread(cfg.agent, "agent.") as left:
+        module = load_class(cfg.agent.module, AgentModule, "agent.module")(cfg, source)
+        with module.resources:
+            module.begin(None, Path.cwd())
+            learn(module, 64)
+        cfg.agent.for_worker(1, 2)
+    assert module.tally.updates
+    return left - {"agent.name"}, idle_settings(cfg, source.spec).keys()  # It names the run.
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_every_setting_of_an_agent_is_read_or_says_what_it_needs(agent):
+    continuous = agent in CONTINUOUS_ONLY
+    plain = configure(agent, "cartpole", *brief(agent), *["env.id=Pendulum-v1"] * continuous)
+    left, idle = unread_in_training(plain)
+    # SAC and TD3 refuse this one and `recurrent`, so they never have a core either.
+    refused = {"agent.unroll_length"} if continuous else set()
+    assert left - refused <= idle
+
+    on = [f"agent.{key}={x}" for key, x in SWITCHES.items() if hasattr(plain.agent, key)]
+    on = [line for line in on if not (continuous and "recurrent" in line)]
+    cfg = configure(
+        agent, "cartpole", "env.id=Screen-v0", *brief(agent), *on, continuous=continuous
+    )
+    never, idle = unread_in_training(cfg)
+    cores = {"agent.network.core", "agent.network.core_size"} if continuous else set()
+    assert never == refused | cores
+    assert idle & left <= cores
+
+
+@pytest.mark.parametrize("setting", ["agent.unroll_length=4", "agent.recurrent=true"])
+def test_what_an_agent_cannot_honour_is_refused(setting):
+    with pytest.raises(Refusal, match="single transitions"):
+        configure("sac", "cartpole", setting)
+
+
+@pytest.mark.parametrize("env", ENVS)
+def test_every_setting_of_an_environment_is_read_or_says_what_it_needs(env):
+    Path("ring.csv").write_text("a,b\nb,c\nc,a")
+    cfg = configure("ppo", TASKS.get(env, env), *SETTINGS.get(env, []))
+    with unread(cfg.env, "env.") as left:
+        spec = probe(cfg.env).spec
+    # The whole run below shows these two, which no adapter has a part in.
+    assert left - {"env.name", "env.clip_rewards"} <= idle_settings(cfg, spec).keys()
+    assert not (left & {"env.teams", "env.agent_id"} and len(spec.agents) > 1)
+
+
+def test_a_render_mode_reaches_the_environment():
+    cfg = configure("ppo", "cartpole", "env.id=Screen-v0", continuous=False, render_mode="ansi")
+    assert probe(cfg.env).make("train").env.unwrapped.render_mode == "ansi"
+
+
+def test_every_setting_of_a_run_is_read(mlflow):
+    Path("once").touch()
+    settings = [*brief("ppo"), "total_steps=64", "eval.episodes=1", "hardware.num_workers=1"]
+    cfg = configure("ppo", "Faulty", *settings, fault="kill", every=9, once="once")
+    cfg.tracking.uri = f"sqlite:///{Path.cwd()}/mlflow.db"
+    with unread(cfg, "") as left:
+        summary = launch.start(cfg, Path("run"))
+    assert summary["worker_restarts"] == 1
+    idle = idle_settings(cfg, probe(cfg.env).spec)
+    assert left - idle.keys() == {"hardware.parallel_jobs"}
+
+
+def test_a_sweep_reads_its_parallel_jobs(mlflow):
+    sweep("ppo", "cartpole", "total_steps=32", "eval.episodes=0", "hardware.parallel_jobs=3").wait()
+    assert read_json(Path("sweep/sweep.json"))["parallel_jobs"] == 3
+
+
+@functools.cache
+def cartpole():
+    return probe(configure("dqn", "cartpole").env).spec
+
+
+def warnings_for(cfg, messages):
+    messages.clear()
+    warn_of_idle_settings(cfg, cartpole())
+    return [x.getMessage() for x in messages.records if x.levelno == logging.WARNING]
+
+
+@pytest.mark.parametrize(
+    ("agent", "settings", "need"),
+    [
+        ("dqn", "agent.priority_alpha=0.9", "agent.prioritised=true"),
+        ("dqn", "agent.network.core=gru", "agent.recurrent=true"),
+        ("dqn", "agent.unroll_length=32", "agent.recurrent=true or agent.n_step=null"),
+        ("dqn", "env.teams=alone", "several agents"),
+        ("dqn", "agent.network.convolutions=small", "a large image"),
+        ("dqn", "agent.lr_final_fraction=0.5 agent.lr_decay_steps=0", "agent.lr_decay_steps"),
+        ("vdn", "agent.mixer_size=64", "agent.mixer=monotonic"),
+        ("vdn", "agent.td_lambda=0.9 agent.n_step=1", "agent.n_step"),
+        ("ppo", "agent.sequence_length=4", "agent.recurrent=true"),
+        ("ppo", "agent.adam_eps=1e-3 agent.optimizer._target_=torch.optim.SGD", "Adam"),
+        ("sac", "agent.alpha_lr=0.1 agent.learn_alpha=false", "agent.learn_alpha=true"),
+    ],
+)
+def test_a_changed_setting_that_does_nothing_gets_a_warning(agent, settings, need, messages):
+    (warning,) = set(warnings_for(configure(agent, "cartpole", *settings.split()), messages))
+    assert warning.startswith(settings.partition("=")[0])
+    assert need in warning.partition("changes nothing")[2]
+
+
+def test_shipped_and_tuned_values_get_no_warning(messages):
+    for agent in AGENTS:
+        assert not warnings_for(configure(agent, "cartpole"), messages)
+    assert not warnings_for(configure("dqn", "cartpole", "agent.lr_decay_steps=0"), messages)
+
+
+def test_a_run_gives_that_warning(messages):
+    with started(configure("dqn", "cartpole", "agent.priority_alpha=0.9")):
+        assert "agent.priority_alpha=0.9 changes nothing" in messages.text
+
+
+def test_a_schema_that_is_not_a_dataclass_is_told_so():
+    Path("undecorated.py").write_text(
+        "from rlplat.algorithms.ppo import PpoConfig\nclass Mine(PpoConfig):\n    beta: float\n"
+    )
+    settings = configure("ppo", "cartpole").to_dict()
+    settings["agent"] |= {"schema": "undecorated.Mine", "beta": 0.1}
+    with pytest.raises(Refusal, match=r"Mine is not a dataclass.*agent.beta(.|\n)*@dataclass"):
+        parse(settings)
