@@ -102,9 +102,10 @@ def test_every_setting_of_an_agent_is_read_or_says_what_it_needs(agent):
     continuous = agent in CONTINUOUS_ONLY
     plain = configure(agent, "cartpole", *brief(agent), *["env.id=Pendulum-v1"] * continuous)
     left, idle = unread_in_training(plain)
-    # SAC and TD3 refuse this one and `recurrent`, so they never have a core either.
-    refused = {"agent.unroll_length"} if continuous else set()
-    assert left - refused <= idle
+    for key in left - idle:
+        value = getattr(plain.agent, key.removeprefix("agent."))
+        with pytest.raises(Refusal):
+            configure(agent, "cartpole", f"{key}={value + 1 if type(value) is int else value / 2}")
 
     on = [f"agent.{key}={x}" for key, x in SWITCHES.items() if hasattr(plain.agent, key)]
     on = [line for line in on if not (continuous and "recurrent" in line)]
@@ -112,15 +113,10 @@ def test_every_setting_of_an_agent_is_read_or_says_what_it_needs(agent):
         agent, "cartpole", "env.id=Screen-v0", *brief(agent), *on, continuous=continuous
     )
     never, idle = unread_in_training(cfg)
+    # SAC and TD3 refuse `recurrent`, so they never have a core.
     cores = {"agent.network.core", "agent.network.core_size"} if continuous else set()
-    assert never == refused | cores
+    assert never == cores | ({"agent.unroll_length"} if continuous else set())
     assert idle & left <= cores
-
-
-@pytest.mark.parametrize("setting", ["agent.unroll_length=4", "agent.recurrent=true"])
-def test_what_an_agent_cannot_honour_is_refused(setting):
-    with pytest.raises(Refusal, match="single transitions"):
-        configure("sac", "cartpole", setting)
 
 
 @pytest.mark.parametrize("env", ENVS)

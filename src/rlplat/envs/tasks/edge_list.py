@@ -102,10 +102,11 @@ def _find_header(path: Path, rows: list[Row], wanted: list[str]) -> tuple[list[s
     usual = mode(len(row.cells) for row in rows if len(row.cells) > 1)
     while len(rows[0].cells) != usual and _is_apart([*filter(None, rows[0].cells)][:1], rows[1:]):
         log.info("%s, line %d is taken for a title.", path.name, rows.pop(0).line)
-    (line, cells), below = rows[0], rows[:2][-1].cells
+    line, cells = rows[0]
     if _is_apart([*filter(None, cells)][:2], rows[1:]):
-        over = any(_readings(b) and not _readings(a) for a, b in zip(cells, below, strict=False))
-        paired = [bool(re.fullmatch(r"(\D+).\|\1.", "|".join(row))) for row in (cells, below)]
+        pairs = (pair for row in rows[1:4] for pair in zip(cells, row.cells, strict=False))
+        over = any(_readings(under) and not _readings(cell) for cell, under in pairs)
+        paired = [bool(re.fullmatch(r"(\D+).\|\1.", "|".join(row.cells))) for row in rows[:2]]
         if over or (paired == [True, False] and not wanted):  # over numbers, or city_a, city_b
             return cells, rows[1:]
         if not (wanted or _readings(cells[-1])):
@@ -115,15 +116,15 @@ def _find_header(path: Path, rows: list[Row], wanted: list[str]) -> tuple[list[s
 
 def _choose(path: Path, headings: list[str], table: list[list[str]]) -> list[int]:
     ends = _matching(SOURCE, headings)[:1] + _matching(TARGET, headings)[:1]
-    filled = [i for i, column in enumerate(table) if any(column)]
+    filled = [i for i, column in enumerate(table) if any(column + headings[i : i + 1])]
     kept, named = _matching(BOOKKEEPING, headings), _matching(WEIGHT, headings)
-    if len(ends) < 2:
+    if by_place := len(ends) < 2:
         numbered = len(filled) > 2 and filled[0] in kept and filled[1] not in kept
         ends = filled[numbered:][:2]
-        if set(ends) & set(named) or (not headings and len(filled) > 3):
+        if set(ends) & set(named):
             raise Refusal(f"{path} names no source column and target column. {CHOOSE}")
     others = [i for i in filled if i not in ends + kept]
-    numeric = [i for i in others if not headings or any(re.match(r"\W*\d", x) for x in table[i])]
+    numeric = [i for i in others if by_place or any(re.match(r"\W*\d", x) for x in table[i])]
     named = [i for i in _matching("weight$", headings) or named if i in others]
     weight = (named or numeric)[:1]
     if weight and not named and all(re.fullmatch(r"1\d{9}(\d{3})?", x) for x in table[weight[0]]):
