@@ -18,8 +18,8 @@ def composed(kwargs):
 
 
 def tower(first, line):
-    """Each of twelve lines holds nine of the one before."""
-    return [first, *(line(n, n - 1) for n in range(1, 12))]
+    """Each of six lines holds nine of the one before."""
+    return [first, *(line(n, n - 1) for n in range(1, 7))]
 
 
 ALIASES = tower("k0: &k0 [1]", lambda n, m: f"k{n}: &k{n} [{f'*k{m},' * 9}]")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
 from rlplat.config.run import Config
@@ -44,6 +45,7 @@ def parse(data: dict[str, Any]) -> Config:
                     "Write @dataclass(kw_only=True) above the class."
                 )
         setattr(cfg, group, check_settings(schema, values, f"{group}."))
+    cfg.agent = secrets.within_reach(cfg.agent)
     return cfg
 
 
