@@ -188,6 +188,8 @@ def supply(saved: Any, given: Any) -> bool:
     """If `given` is the text `saved` with its secrets filled in, sets their variables."""
     if not isinstance(saved, str) or not isinstance(given, str | int):
         return False
+    if PLACEHOLDER.search(str(given)):
+        return False
     parts = PLACEHOLDER.split(saved)
     found = re.fullmatch("(.+)".join(map(re.escape, parts[::3])), str(given), re.DOTALL)
     if found:

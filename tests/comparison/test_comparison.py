@@ -12,7 +12,10 @@ from support.commands import short_run
 
 import rlplat
 from rlplat.cli.main import main
+from rlplat.results.comparison import compare, read_folders
 from rlplat.results.comparison.statistics import interquartile_mean, probability_of_improvement
+from rlplat.runs.compose import App, checked
+from rlplat.storage import checkpoints
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.journal import Journal
 
@@ -89,4 +92,38 @@ def test_an_mlflow_experiment_compares_as_its_folders_do(mlflow, capsys):
                 "ppo", "cartpole", f"seed={seed}", "tracking.experiment=it's", folder=f"runs/{seed}"
             )
         )
-    assert compared(capsys, "--experiment", "it's") == compared(capsys, "runs")
+    from_store = compared(capsys, "--experiment", "it's")
+    assert from_store == compared(capsys, "runs")
+    assert from_store["groups"][0]["tuning"] == "tuned"
+
+
+def test_a_comparison_notes_which_methods_were_tuned(capsys):
+    for name, *overrides in (("ppo",), ("dqn", "tuned=none"), ("a3c",)):
+        app = App([f"agent={name}", "env=cartpole", *overrides])
+        composed = app.compose(app.overrides)
+        record = {"runtime.choices": dict(composed.hydra.runtime.choices)}
+        RunFolder(f"runs/{name}").create(checked(composed), hydra={} if name == "a3c" else record)
+    result = compared(capsys, "runs")
+    tuning = {group["method"]: group["tuning"] for group in result["groups"]}
+    assert tuning == {"ppo": "tuned", "dqn": "untuned", "a3c": "unknown"}
+    note = "Tuned for this task: ppo. Ran untuned: dqn. Whether tuned is unknown: a3c."
+    assert note in " ".join(result["notes"])
+    assert note in Path("comparison/report.html").read_text()
+
+
+def test_damaged_files_in_some_runs_do_not_stop_a_comparison():
+    for seed in range(6):
+        write_run(seed, f"seed={seed}")
+    Path("runs/0/summary.json").write_text('{"status": "finished"}')
+    Path("runs/1/config.yaml").write_text("agent:\n  name: ppo\n")
+    checkpoints.write({"config": RunFolder("runs/2").read_config()}, RunFolder("runs/2").last)
+    Path("runs/2/config.yaml").write_text("{")
+    with Path("runs/3/metrics.jsonl").open("a") as file:
+        file.write('[]\n{"step": "x", "metrics": 1}\n')
+        file.write('{"step": 1000, "seconds": 20, "time": 1, "metrics": {"eval/return": -7}}\n')
+    result = compare(read_folders([Path("runs")]))
+    (group,) = result.groups
+    assert group.scores.tolist() == [2, 3, 4, 5]
+    assert group.scored[1].curves["eval/return"][-2:, 2].tolist() == [2.7, -7]
+    for number in range(4):
+        assert any(note.startswith(f"runs/{number} ") for note in result.notes)

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import time
 
 from rlplat.console import out
+from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import typed
-from rlplat.sweeps.sweep import Sweep
+from rlplat.sweeps.sweep import Job, Sweep
+from rlplat.tracking.binding import PARENT
 from rlplat.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
+
+STOPPING_SECONDS = 2.0
+
+
+def _left(deadline: float | None) -> float | None:
+    return None if deadline is None else max(0, deadline - time.monotonic())
 
 
 class Record:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep, self._where = sweep, sweep.manifest["tracking"]
-        self._tracker = Tracker(sweep.folder, **self._where)
+        self._tracker = Tracker(sweep.folder, **self._where, last_known=_parent_of(sweep))
         name = f"sweep {sweep.folder.path.name}"
         arguments = {"arguments": " ".join(sweep.manifest["arguments"])}
         self._tracker.start(
@@ -24,15 +34,29 @@ class Record:
         sweep.parent_run_id = self._tracker.run_id
 
     def close(self, status: str, report: bool) -> None:
-        for job in self._sweep.jobs:
-            # A job that was killed, or that could not reach MLflow, has left this undone.
-            tracker = Tracker(job.folder, **self._where)
-            if job.summary and tracker.owes_something() and not self._tracker.failing:
-                tracker.conclude(job.summary)
+        """Without `report`, the sweep is being stopped, and MLflow is hardly waited for."""
+        deadline = None if report else time.monotonic() + STOPPING_SECONDS
+        for job in () if self._tracker.failing else self._sweep.jobs:
+            if _left(deadline) == 0 or not self._deliver(job, _left(deadline)):
+                break
         if report and any(job.summary.get("eval", {}).get("episodes") for job in self._sweep.jobs):
             self._report()
         self._tracker.upload(self._sweep.folder.path / "best.yaml")
-        self._tracker.close(status)
+        self._tracker.close(status, None if report else STOPPING_SECONDS)
+
+    def _deliver(self, job: Job, patience: float | None) -> bool:
+        """What a job left undone, or all of it if its parent is new. False if MLflow is away."""
+        if not (summary := job.summary).get("status"):
+            return True
+        tracker, parent = Tracker(job.folder, **self._where), self._tracker.run_id
+        tags = {PARENT: parent} if parent else {}
+        if tracker.owes_something(tags):
+            with contextlib.suppress(OSError):  # for when the job is resumed by itself
+                origin = read_json(job.folder.origin)
+                write_json(job.folder.origin, origin | {"tags": origin.get("tags", {}) | tags})
+            tracker.tag(tags)
+            tracker.conclude(summary, patience)
+        return not tracker.failing
 
     def _report(self) -> None:
         from rlplat.results.comparison import compare, read_folders, write_report
@@ -47,3 +71,9 @@ class Record:
             self._tracker.upload(file)
         out.print(f"\n  Compare them:    rlplat compare {self._sweep.folder}")
         out.print(f"  The report:      {typed(folder / 'report' / 'report.html')}")
+
+
+def _parent_of(sweep: Sweep) -> str | None:
+    """As its jobs remember it."""
+    tags = (read_json(job.folder.origin).get("tags", {}) for job in sweep.jobs)
+    return next((str(each[PARENT]) for each in tags if PARENT in each), None)

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
-from sqlalchemy import create_engine
+from sqlalchemy import URL, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from rlplat.errors import Refusal, suggest
-from rlplat.tracking.uri import database_of, reveal, scrub
+from rlplat.tracking.uri import database_of, query_of, reveal, scrub
 
 # MLflow reads these at import. Retrying is the tracker's job, on its own thread.
 for _name, _value in {
@@ -27,7 +27,7 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 from mlflow import MlflowClient  # noqa: E402
-from mlflow.entities import Run  # noqa: E402
+from mlflow.entities import Experiment, Run, RunTag, ViewType  # noqa: E402
 from mlflow.exceptions import MlflowException  # noqa: E402
 
 for _name in ("mlflow", "alembic", "urllib3"):
@@ -38,26 +38,36 @@ def connect(uri: str) -> MlflowClient:
     """MLflow does not lock a SQLite file while it makes the tables, so first runs would race."""
     database = database_of(uri)
     if database is None:
-        return MlflowClient(reveal(uri))
+        return MlflowClient(address(uri))
     database.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{database}.lock"):
         if not database.exists():
             # Made aside, so that a kill never leaves a store with half of its tables.
             _make_tables(database.with_name(f"{database.name}.{os.getpid()}.new")).rename(database)
-        return MlflowClient(uri)
+        return MlflowClient(address(uri))
+
+
+def address(uri: str) -> str:
+    """What MLflow is given: with the password, and with a file's path escaped."""
+    database = database_of(uri)
+    return _address_of(database) + query_of(uri) if database else reveal(uri)
+
+
+def _address_of(database: Path) -> str:
+    return URL.create("sqlite", database=str(database)).render_as_string()
 
 
 def _make_tables(path: Path) -> Path:
     from mlflow.store.db.utils import _initialize_tables
 
     path.unlink(missing_ok=True)
-    engine = create_engine(f"sqlite:///{path}")
+    engine = create_engine(_address_of(path))
     _initialize_tables(engine)
     engine.dispose()
     return path
 
 
-def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
+def experiment(client: MlflowClient, uri: str, name: str) -> Experiment:
     """Makes the experiment if need be. A SQLite store keeps its artifacts beside its file."""
     found = client.get_experiment_by_name(name)
     if found is None:
@@ -68,9 +78,46 @@ def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
         found = client.get_experiment_by_name(name)
     if found is None:
         raise ValueError(f"MLflow does not accept the experiment name {name}")
-    if found.lifecycle_stage == "deleted":
-        client.restore_experiment(found.experiment_id)
-    return str(found.experiment_id)
+    return found
+
+
+def restore_experiment(client: MlflowClient, experiment_id: str) -> None:
+    try:
+        client.restore_experiment(experiment_id)
+    except MlflowException:  # Another job may have just done so.
+        if client.get_experiment(experiment_id).lifecycle_stage == "deleted":
+            raise
+
+
+def find_run(client: MlflowClient, run_id: str) -> Run | None:
+    try:
+        return client.get_run(run_id)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
+def search(client: MlflowClient, experiment_id: str, query: str = "") -> Iterator[Run]:
+    """The newest first, and deleted ones too."""
+    page = client.search_runs([experiment_id], query, ViewType.ALL)
+    yield from page
+    while page.token:
+        page = client.search_runs([experiment_id], query, ViewType.ALL, page_token=page.token)
+        yield from page
+
+
+def set_tags(client: MlflowClient, run_id: str, tags: dict[str, str]) -> None:
+    client.log_batch(run_id, tags=[RunTag(*item) for item in tags.items()])
+
+
+def is_rejection(error: MlflowException) -> bool:
+    """Whether the store answered, and found fault with what it was sent."""
+    return error.error_code in ("INVALID_PARAMETER_VALUE", "BAD_REQUEST")
+
+
+def cause_of(error: Exception, uri: str) -> str:
+    return scrub(str(error), uri).strip().partition("\n")[0][:200]
 
 
 @contextlib.contextmanager
@@ -85,20 +132,15 @@ def reading(uri: str) -> Iterator[MlflowClient]:
     try:
         yield connect(uri)
     except (MlflowException, SQLAlchemyError, ImportError) as error:
-        cause = scrub(str(error), uri).partition("\n")[0][:200]
-        raise Refusal(f"Cannot read from {uri}: {cause}") from None
+        raise Refusal(f"Cannot read from {uri}: {cause_of(error, uri)}") from None
 
 
 def runs_of(client: MlflowClient, experiment: str) -> list[Run]:
     names = {found.name: found.experiment_id for found in client.search_experiments()}
     if experiment not in names:
         raise Refusal(f"MLflow has no experiment {experiment}. {suggest(experiment, names)}")
-    page = client.search_runs([names[experiment]])
-    runs = list(page)
-    while page.token:
-        page = client.search_runs([names[experiment]], page_token=page.token)
-        runs += page
-    return runs
+    runs = search(client, names[experiment])
+    return [run for run in runs if run.info.lifecycle_stage != "deleted"]
 
 
 def download_run(uri: str, run_id: str, folder: Path) -> Path:

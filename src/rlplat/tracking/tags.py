@@ -9,7 +9,11 @@ from importlib import metadata
 
 from rlplat.config import Config
 from rlplat.config.migration import as_format_1
+from rlplat.storage.atomic import read_json
+from rlplat.storage.folder import RunFolder
 
+TUNED_FILES = "tuned_files"
+"""Among Hydra's choices, and as a tag: the tuned files that a run was composed with."""
 PACKAGES = ("rlplat", "torch", "lightning", "mlflow", "hydra-core", "gymnasium", "numpy")
 
 
@@ -38,3 +42,11 @@ def group_of(cfg: Config) -> str:
     learning += [settings[key] for key in ("init_from", "callbacks") if key in settings]
     digest = hashlib.sha256(json.dumps(learning, sort_keys=True).encode()).hexdigest()[:6]
     return f"{cfg.agent.name}-{cfg.env.name}-{digest}"
+
+
+def tuning_tag(folder: RunFolder) -> dict[str, str]:
+    """Empty for a run that has no record of its tuned files."""
+    try:
+        return {TUNED_FILES: str(read_json(folder.origin)["hydra"]["runtime.choices"][TUNED_FILES])}
+    except (KeyError, TypeError):
+        return {}

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from rlplat.errors import Refusal, RunFailed
 from rlplat.tracking import store
-from rlplat.tracking.uri import database_of, reveal, scrub
+from rlplat.tracking.uri import database_of, scrub
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
@@ -54,11 +54,13 @@ def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Yields once the server answers, and ends it afterwards."""
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     settings = {
-        "MLFLOW_BACKEND_STORE_URI": reveal(uri),  # not an argument, which any user could read
+        "MLFLOW_BACKEND_STORE_URI": store.address(uri),  # Any user could read an argument.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # nine more processes, and 1.5 GB
     }
     if database := database_of(uri):
-        settings["MLFLOW_ARTIFACTS_DESTINATION"] = str(database.parent / "mlartifacts")
+        settings["MLFLOW_ARTIFACTS_DESTINATION"] = (
+            (database.parent / "mlartifacts").absolute().as_uri()
+        )
     with tempfile.TemporaryFile("w+") as output:
         server = subprocess.Popen(
             [*command, "--workers", "1"],

@@ -50,8 +50,16 @@ def scrub(text: str, uri: str) -> str:
     return redact(text)
 
 
+def query_of(uri: str) -> str:
+    """Options such as `?timeout=5`. Any other question mark is part of a name."""
+    found = re.search(r"\?\w+=[^/?]*$", uri)
+    return found[0] if found else ""
+
+
 def database_of(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE).partition("?")[0]) if uri.startswith(SQLITE) else None
+    """Its path stands in the URI as it is, with no escapes."""
+    path = uri.removeprefix(SQLITE).removesuffix(query_of(uri))
+    return Path(path) if uri.startswith(SQLITE) else None
 
 
 def resolve(uri: str | None) -> str:
@@ -65,5 +73,5 @@ def resolve(uri: str | None) -> str:
             "Try tracking.uri=sqlite:///mlflow.db, or a server's http://HOST:PORT."
         )
     if database := database_of(uri):
-        return SQLITE + str(database.expanduser().absolute()) + "".join(uri.partition("?")[1:])
+        return SQLITE + str(database.expanduser().absolute()) + query_of(uri)
     return uri

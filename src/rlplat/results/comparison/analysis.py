@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlplat import secrets
 from rlplat.results.comparison.grouping import by_method, by_task
 from rlplat.results.comparison.runs import Run
 from rlplat.results.comparison.statistics import (
@@ -44,6 +45,12 @@ class Group:
         return dict(Counter("not evaluated" if s == "finished" else s for s in unscored))
 
     @property
+    def tuning(self) -> str:
+        """`tuned`, `untuned`, `mixed`, or `unknown` if no run has a record of it."""
+        known = {run.tuning for run in self.runs} - {"unknown"}
+        return "mixed" if len(known) > 1 else next(iter(known), "unknown")
+
+    @property
     def steps(self) -> int:
         return int(np.median([run.steps for run in self.scored or self.runs]))
 
@@ -75,6 +82,7 @@ class Comparison:
         groups = [
             {"task": g.task, "method": g.method, "runs": len(g.runs), "scored": len(g.scored)}
             | {"left_out": g.left_out, "steps": g.steps, **figures("iqm", g.iqm)}
+            | {"tuning": g.tuning}
             | {"scores": None if g.task == ALL_TASKS else g.scores.tolist()}
             for g in self.groups
         ]
@@ -88,6 +96,7 @@ def compare(runs: list[Run]) -> Comparison:
     result = Comparison(
         notes=[f"{run.place} cannot be read, and is left out." for run in runs if not run.settings]
     )
+    result.notes += [f"{run.place} {note}." for run in runs for note in run.notes]
     for task, on_task in by_task([run for run in runs if run.settings]).items():
         groups = [Group(task, method, its_runs) for method, its_runs in by_method(on_task).items()]
         _rank(result, groups, {g.method: [g.scores] for g in groups if g.scored})
@@ -171,4 +180,23 @@ def _caveats(task: str, groups: list[Group]) -> list[str]:
                 notes.append(
                     f"{group.method} mixes hardware.{key}: {', '.join(sorted(map(str, values)))}."
                 )
-    return [f"{task}: {note}" for note in notes]
+    secret = {key for run in scored for key, x in run.settings.items() if f":{secrets.TYPED}" in x}
+    if secret and len(scored) > 1:
+        notes.append(f"Not saved, so runs may differ in it unseen: {', '.join(sorted(secret))}.")
+    return [f"{task}: {note}" for note in (*notes, *_tuning_notes(groups))]
+
+
+def _tuning_notes(groups: list[Group]) -> list[str]:
+    """A tuned method has an advantage over one that ran with its general settings."""
+    wording = {
+        "tuned": "Tuned for this task",
+        "untuned": "Ran untuned",
+        "mixed": "Tuned in some runs only",
+        "unknown": "Whether tuned is unknown",
+    }
+    parts = []
+    for tuning, words in wording.items():
+        if methods := [group.method for group in groups if group.tuning == tuning]:
+            few = len(methods) <= ALL_PAIRS_UP_TO
+            parts.append(f"{words}: {', '.join(methods) if few else f'{len(methods)} methods'}.")
+    return [" ".join(parts)]

@@ -25,9 +25,10 @@ from rlplat.errors import Refusal, suggest
 from rlplat.runs.compose.internals import Hydra, get_args_parser, result_of
 from rlplat.runs.compose.jobs import describe_job, hydra_callbacks, run_as_job
 from rlplat.runs.compose.loader import Loader
-from rlplat.runs.compose.overrides import OPEN_GROUPS, normalise
+from rlplat.runs.compose.overrides import OPEN_GROUPS, may_hold_secrets, normalise, readable
 from rlplat.runs.compose.source import search_path
 from rlplat.runs.compose.trees import Tree, differences
+from rlplat.secrets import conceal
 from rlplat.tracking.uri import redact, resolve
 
 
@@ -42,13 +43,14 @@ class App:
         self.working_folder = working_folder or Path.cwd()
         named = {"--config-dir": self.flags.config_dir, "--config-path": self.flags.config_path}
         self._folders = {flag: Path(name).absolute() for flag, name in named.items() if name}
+        lines = [readable(line, sweep=True) for line in self.flags.overrides]
         self.overrides = [normalise(line, sweep=True) for line in self.flags.overrides]
         version.setbase(None)
         folders = search_path(list(self._folders.values()), self.working_folder)
         self.hydra = Hydra("rlplat", Loader(folders))
-        for_one_run = [normalise(line) for line in self.flags.overrides]
-        if for_one_run != self.overrides and not self.multirun:
-            self.overrides = for_one_run
+        for_one_run = [readable(line) for line in self.flags.overrides]
+        if for_one_run != lines and not self.multirun:
+            self.overrides = [normalise(line) for line in self.flags.overrides]
 
     @functools.cached_property
     def multirun(self) -> bool:
@@ -62,7 +64,7 @@ class App:
 
     @property
     def arguments(self) -> list[str]:
-        """With `working_folder`, enough to build this again anywhere. Free of passwords."""
+        """With `working_folder`, enough to build this again anywhere. Free of secrets."""
         flags = ["-m"] * self.flags.multirun
         flags += [f"--config-name={self.name}"] * (self.name != "config")
         return [*flags, *(f"{flag}={x}" for flag, x in self._folders.items()), *self.overrides]
@@ -183,7 +185,8 @@ def checked(composed: DictConfig) -> Config:
         other = copy.deepcopy(composed)
         other.merge_with(pending)
         data["if_continuous"] = differences(_resolved(other), data | {"if_continuous": pending})
-    cfg = parse(data)
+    # An interpolation may have led a secret to a setting that did not look like one as written.
+    cfg = parse({key: conceal(x, key) if may_hold_secrets(key) else x for key, x in data.items()})
     cfg.tracking.uri = resolve(cfg.tracking.uri)
     here = Path(OmegaConf.select(composed, "hydra.runtime.cwd", default="."))
     for key in cfg.env.files:

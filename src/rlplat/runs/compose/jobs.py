@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rlplat.errors import Refusal
 from rlplat.imports import search_also
 from rlplat.runs.compose.internals import Callbacks
+from rlplat.secrets import reveal
 
 
 def describe_job(composed: DictConfig, facts: dict[str, Any]) -> None:
@@ -30,6 +33,11 @@ def describe_job(composed: DictConfig, facts: dict[str, Any]) -> None:
 def hydra_callbacks(composed: DictConfig, working_folder: Path) -> Callbacks:
     search_also(working_folder)
     try:
+        settings: Any = OmegaConf.to_container(composed.hydra.callbacks)
+        if (revealed := reveal(settings, "hydra.callbacks")) is not settings:
+            composed = copy.deepcopy(composed)
+            with read_write(composed.hydra):
+                composed.hydra.callbacks = revealed
         return Callbacks(composed)
     except (HydraException, OmegaConfBaseException) as error:
         cause = str(error.__cause__ or error).splitlines()[0]
@@ -50,11 +58,18 @@ def job_environment(composed: DictConfig) -> dict[str, str]:
 def run_as_job(task: Callable[[], Any], composed: DictConfig, callbacks: Callbacks) -> JobReturn:
     """Runs `task` in `hydra.runtime.output_dir`, between `on_job_start` and `on_job_end`."""
     # Hydra reads these from a copy of its own node, in which `${seed}` would not resolve.
-    describe_job(composed, {"job.env_set": job_environment(composed)})
+    environment = job_environment(composed)
+    describe_job(composed, {"job.env_set": environment})
+
+    def with_secrets(_: DictConfig) -> Any:
+        revealed = reveal(environment, "hydra.job.env_set")  # Hydra puts each variable back.
+        os.environ.update({key: str(x) for key, x in revealed.items() if x != environment[key]})
+        return task()
+
     version.setbase(None)  # In a job's own process too, or Hydra would change the working folder.
     no_loader: Any = None
     return run_job(
-        task_function=lambda _: task(),
+        task_function=with_secrets,
         config=composed,
         job_dir_key="hydra.runtime.output_dir",
         job_subdir_key=None,

@@ -1,4 +1,4 @@
-"""Hydra's config loader, with tuned settings and without passwords."""
+"""Hydra's config loader, with tuned settings and without secrets."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlplat.runs.compose.internals import ConfigLoaderImpl
-from rlplat.runs.compose.overrides import OPEN_GROUPS, parse_override, quoted
+from rlplat.runs.compose.overrides import OPEN_GROUPS, may_hold_secrets, parse_override, quoted
 from rlplat.runs.compose.source import CONF, NEARBY, YamlSource
-from rlplat.runs.compose.trees import Tree
+from rlplat.runs.compose.trees import Tree, differences
 from rlplat.runs.compose.tuning import Tuning
+from rlplat.secrets import conceal
+from rlplat.tracking.tags import TUNED_FILES
 from rlplat.tracking.uri import hide_password
 
 __all__ = ["CONF", "Loader"]
@@ -54,7 +56,7 @@ class Loader(ConfigLoaderImpl):
         unseeded = [str(config_name), *(o for o in overrides if not o.startswith("seed="))]
         _store_tuned({})
         if run_mode == RunMode.MULTIRUN:
-            return _without_password(super().load_configuration(*arguments))
+            return _without_secrets(super().load_configuration(*arguments))
         cfg = None
         if self._latest is None or self._latest[0] != unseeded:
             cfg = super().load_configuration(*arguments)
@@ -64,12 +66,13 @@ class Loader(ConfigLoaderImpl):
             self._warn_of_unused([*used, *self._latest[1].files])
         tuning = self._latest[1]
         if cfg is None or tuning.files:
-            _store_tuned(tuning.as_config())
+            _store_tuned(conceal(tuning.as_config()))
             cfg = super().load_configuration(*arguments)
-        if tuning.if_continuous:
-            with open_dict(cfg):
+        with open_dict(cfg):
+            cfg.hydra.runtime.choices[TUNED_FILES] = " ".join(tuning.applied) or "none"
+            if tuning.if_continuous:
                 cfg.if_continuous = tuning.if_continuous
-        return _without_password(cfg)
+        return _without_secrets(cfg)
 
     def compute_defaults_list(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode
@@ -107,8 +110,14 @@ class Loader(ConfigLoaderImpl):
                     )
 
 
-def _without_password(cfg: DictConfig) -> DictConfig:
+def _without_secrets(cfg: DictConfig) -> DictConfig:
     uri = OmegaConf.select(cfg, "tracking.uri", throw_on_resolution_failure=False)
     if isinstance(uri, str):
         cfg.tracking.uri = hide_password(uri)
+    plain: Any = OmegaConf.to_container(cfg)
+    hydra = plain["hydra"]
+    parts = {key: x for key, x in plain.items() if may_hold_secrets(key)}
+    parts["hydra"] = {"job": {"env_set": hydra["job"]["env_set"]}, "callbacks": hydra["callbacks"]}
+    if hidden := differences(conceal(parts), parts):
+        cfg.merge_with(hidden)
     return cfg

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rlplat.errors import Refusal
 from rlplat.runs.compose.source import in_any_encoding
+from rlplat.secrets import conceal
 from rlplat.tracking.uri import hide_password, redact
 
 OPEN_GROUPS = ("callbacks", "logger", "trainer")
@@ -41,9 +43,44 @@ def is_open(key: str) -> bool:
 
 
 def normalise(override: str, sweep: bool = False) -> str:
-    """Quotes what Hydra cannot read bare, such as `données.csv`, and takes passwords out."""
+    """Quotes what Hydra cannot read bare, such as `données.csv`, and takes secrets out."""
+    return _concealed(readable(override, sweep))
+
+
+def may_hold_secrets(key: str) -> bool:
+    """The rest of `hydra` is its plugins' to read, and `tracking.uri` hides its own password."""
+    ours = key.startswith(("hydra.job.env_set", "hydra.callbacks"))
+    return ours or key.partition(".")[0] not in ("hydra", "tracking")
+
+
+def _concealed(line: str) -> str:
+    key, _, text = line.partition("=")
+    name = key.lstrip("+~")
+    is_choice = "/" in name or "@" in name or not ("." in name or "{" in text)
+    if is_choice or not may_hold_secrets(name) or not _parses(line):
+        return line
+    override = parse_override(line)
+    if override.is_sweep_override() and not override.is_choice_sweep():
+        return line
+    given = override.value()
+    values = [given]
+    if isinstance(given, ChoiceSweep):
+        values = [parse_override(f"x={x}").value() for x in override.sweep_string_iterator()]
+    hidden = conceal(values, name)
+    return line if hidden == values else f"{key}={','.join(map(_written, hidden))}"
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_written(x)}" for key, x in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_written, value))}]"
+    return quoted(value) if isinstance(value, str) else "null" if value is None else str(value)
+
+
+def readable(override: str, sweep: bool = False) -> str:
     key, equals, value = override.partition("=")
-    if key.lstrip("+") == "tracking.uri" and value != "null":
+    if key.lstrip("+") == "tracking.uri" and value != "null" and "${" not in value:
         return f"{key}={quoted(hide_password(value.strip(chr(39) + chr(34))))}"
     if key == "hydra.searchpath":
         value = in_any_encoding(value)

@@ -15,8 +15,15 @@ from rlplat.config.run import flatten
 from rlplat.config.validation import unknown_key
 from rlplat.errors import Refusal
 from rlplat.runs.compose.app import App
-from rlplat.runs.compose.overrides import OPEN_GROUPS, is_open, normalise, parse_override
+from rlplat.runs.compose.overrides import (
+    OPEN_GROUPS,
+    is_open,
+    may_hold_secrets,
+    parse_override,
+    readable,
+)
 from rlplat.runs.compose.trees import Tree, merged, nested, without
+from rlplat.secrets import conceal, supply
 
 
 def apply_overrides(
@@ -28,7 +35,7 @@ def apply_overrides(
     such as `logger=csv` may be a file in the `conf` of `working_folder`.
     """
     changed, known = copy.deepcopy(settings), flatten(settings)
-    parsed = [parse_override(normalise(line)) for line in overrides]
+    parsed = [parse_override(readable(line)) for line in overrides]
     for override in sorted(parsed, key=_is_choice, reverse=True):  # Choices first, as in Hydra.
         key = override.key_or_group
         if key not in known and not is_open(key):
@@ -42,12 +49,25 @@ def apply_overrides(
         if _is_choice(override):
             value = _chosen(override, working_folder)
             changed[key] = changed.get(key, {}) if override.is_add() else {}
-        if is_open(key):
+        if key in known and _restates(known[key], _resolved(key, value, changed)):
+            value = known[key]
+        elif may_hold_secrets(key):
+            value = conceal(_resolved(key, conceal(value, key), changed), key)
+        else:
             value = _resolved(key, value, changed)
         changed = merged(changed, nested(key, value))
         if changed.get("if_continuous"):
             changed["if_continuous"] = without(changed["if_continuous"], nested(key, value))
     return changed
+
+
+def _restates(saved: Any, given: Any) -> bool:
+    """Whether `given` is the saved value again, which is how a secret is handed to a resume."""
+    if isinstance(saved, list) and isinstance(given, list) and len(saved) == len(given):
+        return all(_restates(*pair) for pair in zip(saved, given, strict=True))
+    if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() == given.keys():
+        return all(_restates(x, given[key]) for key, x in saved.items())
+    return bool(saved == given and type(saved) is type(given)) or supply(saved, given)
 
 
 def _is_choice(override: Override) -> bool:

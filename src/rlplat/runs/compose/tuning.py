@@ -44,6 +44,12 @@ class Tuning:
             given = nested(override.key_or_group, override.value())
             self.if_continuous = without(self.if_continuous, given)
 
+    @property
+    def applied(self) -> list[str]:
+        """Those that were found, and those that were chosen by name."""
+        named = [path for path in self._paths if path.startswith("tuned/")]
+        return [p for p in (*named, *self.files) if p not in ("tuned/auto", "tuned/none")]
+
     def as_config(self) -> Tree:
         """`tuned/auto`: the tuned files, and then the user's settings again."""
         if not self.files:

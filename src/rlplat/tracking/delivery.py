@@ -1,0 +1,166 @@
+"""Brings an MLflow run up to date with its folder. No item that fails holds up another."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rlplat.config.migration import upgrade_flat
+from rlplat.tracking import curves, names, store
+from rlplat.tracking.binding import Binding
+from rlplat.tracking.ledger import Ledger
+
+from mlflow.entities import Metric, Param, RunTag  # isort: skip  (after `store` has set MLflow up)
+
+log = logging.getLogger(__name__)
+
+ITEMS_A_CALL = {"metrics": 1000, "params": 100, "tags": 100}
+_STATUS = {
+    "running": "RUNNING",
+    "finished": "FINISHED",
+    "failed": "FAILED",
+    "interrupted": "KILLED",
+}
+_NOT_THE_USERS = ("folder", "resumed.")
+"""The tags that follow the folder even if they were edited in MLflow."""
+
+
+class Delivery:
+    def __init__(self, uri: str, ledger: Ledger) -> None:
+        self._uri, self._ledger, self._client = uri, ledger, store.connect(uri)
+        self._binding = Binding(self._client, uri, ledger)
+        self._refused: set[tuple[str, str]] = set()
+        self._names: dict[str, str] = {}
+        self._status_set: tuple[str, str] | None = None
+
+    def round(self, revive: bool) -> dict[str, Exception]:
+        """Raises if the run cannot be reached. Returns each item that is still owed, with why."""
+        status = self._ledger["status"]
+        run = self._binding.run(revive)
+        if run is None:
+            return {}
+        parts: dict[str, Callable[[Any], None]] = {
+            "the params": self._params,
+            "the tags": self._tags,
+            "the metrics": self._metrics,
+            "the status": functools.partial(self._status, status),
+            **{name: functools.partial(self._file, name) for name in self._ledger["files"]},
+        }
+        owed = {}
+        for name, deliver in parts.items():
+            try:
+                deliver(run)
+            except Exception as error:
+                owed[name] = error
+        return owed
+
+    def _params(self, run: Any) -> None:
+        """A folder that lost its ledger learns here which of its params a resume has changed."""
+        ledger, there = self._ledger, run.data.params
+        with ledger.lock:
+            params, current = ledger["params"], upgrade_flat(there)
+            if known := {k: x for k, x in there.items() if params.get(k, x) != x}:
+                changed = {f"resumed.{k}": params[k] for k in known if current.get(k) != params[k]}
+                ledger.update(params=params | known, tags=changed | ledger["tags"])
+        self._send(run, "params", [Param(k, x) for k, x in params.items() if k not in there])
+
+    def _tags(self, run: Any) -> None:
+        """One that the user has edited or removed stays as they left it."""
+        wanted, given, there = self._ledger["tags"], self._ledger["given"] or {}, run.data.tags
+        due = [
+            RunTag(key, names.as_value(text))
+            for key, text in wanted.items()
+            if there.get(key) != names.as_value(text)
+            and (there.get(key) == given.get(key) or key.startswith(_NOT_THE_USERS))
+        ]
+        self._send(run, "tags", due)
+        if given != wanted:
+            self._ledger.update(given=wanted)
+
+    def _metrics(self, run: Any) -> None:
+        ledger = self._ledger
+        fingerprint = ledger.fingerprint(ledger["delivered"])
+        if fingerprint is None or fingerprint != ledger["fingerprint"]:
+            ledger.update(delivered=0, fingerprint=0, held=self._latest(run))
+        points, end = curves.read(ledger.folder.metrics, ledger["delivered"])
+        metrics = [Metric(self._name(p.name), p.value, p.time, p.step) for p in points]
+        self._send(run, "metrics", [m for m in metrics if _is_new(m, ledger["held"].get(m.key))])
+        if end != ledger["delivered"]:
+            ledger.update(delivered=end, fingerprint=ledger.fingerprint(end))
+
+    def _latest(self, run: Any) -> dict[str, list[float]]:
+        """The last step and value of each metric, for when the file no longer tells what went."""
+        latest = {}
+        for name in run.data.metrics:
+            history = self._client.get_metric_history(run.info.run_id, name)
+            last = max(history, key=lambda metric: (metric.step, metric.timestamp))
+            latest[name] = [last.step, last.value, last.timestamp]
+        return latest
+
+    def _name(self, name: str) -> str:
+        if name not in self._names:
+            self._names[name] = names.acceptable(name)
+            if self._names[name] != name:
+                log.info(
+                    "MLflow does not accept the name %s, so it is %s there.",
+                    name,
+                    self._names[name],
+                )
+        return self._names[name]
+
+    def _send(self, run: Any, kind: str, items: list[Any]) -> None:
+        items = [item for item in items if (kind, item.key) not in self._refused]
+        for start in range(0, len(items), ITEMS_A_CALL[kind]):
+            self._send_batch(run.info.run_id, kind, items[start : start + ITEMS_A_CALL[kind]])
+
+    def _send_batch(self, run_id: str, kind: str, items: list[Any]) -> None:
+        """Halves a batch that is refused, down to the item that is at fault."""
+        if not (items := [item for item in items if (kind, item.key) not in self._refused]):
+            return
+        try:
+            self._client.log_batch(run_id, **{kind: items})  # It ignores rows that it has.
+        except store.MlflowException as error:
+            if not store.is_rejection(error):
+                raise
+            if len(items) > 1:
+                self._send_batch(run_id, kind, items[: len(items) // 2])
+                self._send_batch(run_id, kind, items[len(items) // 2 :])
+                return
+            # This raises if it is the run or the store that takes nothing.
+            store.set_tags(self._client, run_id, {"rlplat.refused": "true"})
+            self._refused.add((kind, items[0].key))
+            cause = store.cause_of(error, self._uri)
+            log.warning("MLflow refuses %s, which is left out: %s", items[0].key, cause)
+
+    def _status(self, status: str, run: Any) -> None:
+        run_id, wanted = run.info.run_id, _STATUS.get(status, "FAILED")
+        if self._status_set == (run_id, status):
+            return
+        if wanted == "RUNNING":
+            self._client.update_run(run_id, status=wanted)
+        elif wanted != run.info.status:
+            self._client.set_terminated(run_id, wanted)
+        self._status_set = (run_id, status)
+
+    def _file(self, name: str, run: Any) -> None:
+        ledger, parent = self._ledger, Path(name).parent
+        file = ledger.folder.path / name
+        version = file.exists() and file.stat().st_mtime_ns
+        if version:
+            place = str(parent) if parent.name else None
+            self._client.log_artifact(run.info.run_id, str(file), place)
+        with ledger.lock:
+            if version == (file.exists() and file.stat().st_mtime_ns):
+                ledger.update(files=[other for other in ledger["files"] if other != name])
+
+
+def _is_new(metric: Any, held: list[float] | None) -> bool:
+    """At the last step that MLflow holds, only a later evaluation with another result is."""
+    if held is None:
+        return True
+    step, value, time = held
+    again = metric.key.startswith("eval/") and metric.value != value and metric.timestamp > time
+    return bool(metric.step > step or (metric.step == step and again))
