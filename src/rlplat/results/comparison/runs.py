@@ -20,7 +20,7 @@ from rlplat.tracking.tags import TUNED_FILES, tuning_tag
 from rlplat.tracking.uri import resolve
 
 CURVES = ("eval/return", "train/return")
-_ALWAYS_THERE = ("agent.name", "env.name", "seed", "total_steps", "health.worker_timeout")
+_ALWAYS_THERE = ("agent.name", "env.name", "seed", "total_steps")
 _STATUS = {"FINISHED": "finished", "FAILED": "failed", "KILLED": "interrupted"}
 
 
@@ -121,16 +121,19 @@ def _read_folder(folder: RunFolder) -> Run:
 
 def _settings_of(folder: RunFolder, notes: list[str]) -> dict[str, str]:
     """From `config.yaml` or, failing that, from a checkpoint. Empty if neither has them."""
+    settings: dict[str, str] = {}
     with contextlib.suppress(Refusal, OSError):
-        if settings := _as_text(folder.read_config()):
-            return settings
+        settings = _as_text(folder.read_config())
+    if "health.worker_timeout" in settings:  # It comes last in every release's file, or nearly.
+        return settings
     from rlplat.storage import checkpoints
 
     with contextlib.suppress(Refusal, OSError):
         if saved := checkpoints.newest(folder):
             notes.append("has no whole config.yaml, so its settings are its checkpoint's")
             return _as_text(saved["config"])
-    return {}
+    notes.append("has a config.yaml that is cut short, so it may be grouped wrongly")
+    return settings
 
 
 def _as_text(settings: dict[str, Any]) -> dict[str, str]:
