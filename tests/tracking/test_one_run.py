@@ -76,7 +76,7 @@ def test_the_same_run_goes_on_without_its_tracking_file(mlflow, messages, text, 
 @pytest.mark.parametrize("damage", ["gone", "cut", "garbage"])
 def test_a_damaged_metrics_file_neither_stalls_delivery_nor_doubles_a_metric(mlflow, damage):
     first, file = session("run", [1, 2, 3]), Path("run/metrics.jsonl")
-    garbage = b'\xff\x00\n5\n{"step": 1}\n{"step":0,"seconds":0,"time":0,"metrics":{"x":"a"}}\n'
+    garbage = b'\xff\x00\n5\n{"step": 1}\n{"step":0,"seconds":0,"time":0,"metrics":{"y":"a"}}\n'
     left = {"gone": b"", "cut": file.read_bytes()[:100], "garbage": file.read_bytes() + garbage}
     file.write_bytes(left[damage])
     session("run", [3, 4, 5], 2.0)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from support.agents import configure
-from support.commands import Command, short_run, summary
+from support.commands import short_run, summary
 from support.gated import SECRET
 
 import rlplat
@@ -52,13 +52,13 @@ def test_a_secret_is_stored_nowhere_and_is_read_again(mlflow, messages):
     assert mlflow.get_run(result["mlflow_run_id"]).data.params["env.kwargs.region"] == "north"
 
     forget_secrets()
+    token = f"callbacks.report.token={SECRET}"
     with pytest.raises(Refusal, match=r"env\.kwargs\.api_key .* KEY is not set"):
-        rlplat.resume("run", ["total_steps=300"])
+        rlplat.resume("run", [token, "total_steps=300"])
     assert main(["eval", "run"]) == 2
     assert rlplat.load_policy("run").act([0.0] * 4) in (0, 1)
     os.environ["KEY"] = SECRET
-    again = [url, f"callbacks.report.token={SECRET}", "total_steps=300"]
-    assert rlplat.resume("run", again)["steps"] >= 300
+    assert rlplat.resume("run", [url, token, "total_steps=300"])["steps"] >= 300
     assert main(["eval", "run"]) == 0
     assert not files_with_the_secret()
     assert SECRET not in messages.text
@@ -73,7 +73,7 @@ def test_an_error_that_quotes_a_secret_is_shown_without_it():
 def test_a_sweeps_jobs_each_get_the_secret_that_was_typed_for_them(mlflow):
     keys = f"env.kwargs.api_key={SECRET},a-{SECRET}"
     settings = short_run("ppo", "Cue", GATED, keys, "eval.episodes=0", "hydra.sweep.dir=sweep")
-    Command("train", "-m", *settings).wait()
+    assert main(["train", "-m", *settings]) == 0
     assert [summary(f"sweep/{job}")["status"] for job in range(2)] == ["finished"] * 2
     assert Path("sweep/0/config.yaml").read_text() != Path("sweep/1/config.yaml").read_text()
     assert not files_with_the_secret()
