@@ -19,6 +19,7 @@ from rlplat.callbacks.checkpoints import Checkpoints
 from rlplat.callbacks.health import Health
 from rlplat.callbacks.loop import Loop
 from rlplat.callbacks.metrics import Metrics
+from rlplat.callbacks.notices import Notices
 from rlplat.callbacks.optimizers import Optimizers
 from rlplat.callbacks.profiling import Profiling
 from rlplat.callbacks.progress import Progress
@@ -109,7 +110,7 @@ class _Fit:
         """The counts from which a resume would go on."""
         self._resumed_from = self._kept.get("steps", 0)
         ours: list[Callback] = [Loop(run), Optimizers(run), Restoring(run), self._stopping]
-        ours += [Health(run, self._saver), Metrics(run)]
+        ours += [Notices(run), Health(run, self._saver), Metrics(run)]
         ours += [self._progress] * bool(cfg.trainer.get("enable_progress_bar", True))
         ours += [Profiling(run)] * bool(cfg.trainer.get("profiler"))
         mlflow = MlflowLogger(run.tracker, lambda: (module.tally.steps, module.train_seconds))
