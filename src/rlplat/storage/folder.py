@@ -13,12 +13,12 @@ from typing import Any
 import yaml
 
 from rlplat.config import Config, parse
+from rlplat.config.limits import read_yaml
 from rlplat.config.migration import upgrade
 from rlplat.errors import Refusal
 from rlplat.imports import TRAINED_IN, search_also
 from rlplat.secrets import scrub
 from rlplat.storage.atomic import copy, read_json, write_json, write_text
-from rlplat.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ class RunFolder:
         """`config.yaml` as it stands. If it `may_be_cut`, half a last line is left out."""
         if not self.config.is_file():
             raise Refusal(f"{self} is not a run folder: it has no config.yaml.")
-        text = read_text(self.config)
+        text = read_yaml(self.config)
         try:
             return _settings(text)
         except (yaml.YAMLError, TypeError, ValueError) as error:

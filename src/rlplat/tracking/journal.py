@@ -23,8 +23,12 @@ def read(path: Path, offset: int = 0) -> tuple[list[Entry], int]:
     entries = []
     for line in lines:
         with contextlib.suppress(ValueError):  # A kill or a full disk may have cut a line short.
-            entries.append(json.loads(line))
+            entries += filter(_is_entry, [json.loads(line)])
     return entries, offset + sum(len(line) + 1 for line in lines)
+
+
+def _is_entry(x: Any) -> bool:
+    return isinstance(x, dict) and isinstance(x.get("metrics"), dict) and type(x.get("step")) is int
 
 
 class Journal:
