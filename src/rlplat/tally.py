@@ -17,6 +17,17 @@ class Episode(NamedTuple):
     team_reward: float
     success: float
     """NaN if the environment does not say."""
+    teams: tuple[tuple[str, float], ...] = ()
+    """Each named team that took part, with the mean return of its members."""
+
+
+def returns_by_team(episodes: list[Episode]) -> dict[str, float]:
+    """Each team's mean over the episodes that it took part in."""
+    returns: dict[str, list[float]] = {}
+    for episode in episodes:
+        for name, total in episode.teams:
+            returns.setdefault(name, []).append(total)
+    return {name: sum(totals) / len(totals) for name, totals in returns.items()}
 
 
 @dataclass

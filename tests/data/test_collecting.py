@@ -8,7 +8,7 @@ from rlplat.workers.evaluation import evaluate
 
 def evaluation(agent, name, *overrides, **kwargs):
     with started(configure(agent, name, *overrides, **kwargs)) as module:
-        return evaluate(module.cfg, module.source, module.loss)
+        return evaluate(module.cfg, module.source, module.loss, last=True)
 
 
 def test_no_two_seeds_copies_or_episodes_share_a_start():

@@ -116,7 +116,7 @@ def test_the_two_step_game_ends_as_the_qmix_paper_reports(agent, expected):
         assert score(module) == expected
         batch = rollout(module, 30)
         errors = module.loss(batch).errors
-    risky = batch.valid.any(-1) & (batch.state[:-1, :, 2] == 1)
+    risky = batch.valid.any(-1) & (batch.obs["obs"][:-1, :, 0, 0] == 2)
     assert len(batch.action["action"][risky].unique(dim=0)) == 4
     worst = torch.linalg.vector_norm(errors[risky], torch.inf)
     assert worst < 0.2 if agent == "qmix" else worst > 1

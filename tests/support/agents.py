@@ -85,7 +85,8 @@ def learn(module, steps):
 
 
 def score(module):
-    return evaluate(module.cfg, module.source, module.loss)["return_mean"]
+    """As at the end of a run, which needs no worker. More training would start new episodes."""
+    return evaluate(module.cfg, module.source, module.loss, last=True)["return_mean"]
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from rlplat.callbacks.base import Run, RunCallback
 from rlplat.callbacks.optimizers import overridden
 from rlplat.modules.base import ENTRIES_A_RUN, LONGEST_STEP_SECONDS
 from rlplat.spec import prefixed
+from rlplat.tally import returns_by_team
 
 
 class Metrics(RunCallback):
@@ -63,7 +64,7 @@ class Metrics(RunCallback):
         }
         metrics |= prefixed("schedule", self.run.module.scheduled.values)
         if tally.finished:
-            _, total, length, team, success = np.mean(tally.finished, axis=0).tolist()
+            total, length, team, success = np.mean([x[1:5] for x in tally.finished], 0).tolist()
             metrics |= {
                 "train/return": total,
                 "train/length": length,
@@ -71,6 +72,8 @@ class Metrics(RunCallback):
             }
             if self.run.module.spec.multi_agent:
                 metrics["train/team_return"] = team
+            for name, mean in returns_by_team(tally.finished).items():
+                metrics[f"train/teams/{name}/return"] = mean
         if self.run.module.spec.multi_agent:
             agent_steps = tally.agent_steps - self._counts["agent_steps"]
             metrics["perf/agent_steps_per_second"] = agent_steps / seconds

@@ -13,7 +13,8 @@ from rlplat.config import Config
 from rlplat.data.actor import Actor
 from rlplat.data.episode_statistics import EpisodeStatistics
 from rlplat.envs.vector import VectorEnv
-from rlplat.seeding import restore_generator, save_generator
+from rlplat.heartbeat import beat
+from rlplat.seeding import LIGHT, restore_generator, restore_globals, save_generator, save_globals
 from rlplat.spec import Arrays
 from rlplat.tally import NanEvent, Tally
 
@@ -49,6 +50,7 @@ class Collector:
         row, frame, tally = self.row, self.envs.frame, self.tally
         for copy in self.envs.receive():
             self._abandon(copy)
+        beat()
         if self._streaks or not all(map(_finite, self._watched)):
             self._drop_non_finite()
 
@@ -59,6 +61,8 @@ class Collector:
         row["reward"][...] = shaped if scale == 1 else shaped * scale
 
         self.scoreboard.add(reward, valid)
+        if valid.shape[1] > 1 and np.count_nonzero(frame["late_reward"]):
+            self.scoreboard.add_late(frame["late_reward"], valid)
         agent_steps = int(np.count_nonzero(valid))
         tally.agent_steps += agent_steps
         tally.steps += agent_steps if valid.shape[1] == 1 else int(np.count_nonzero(valid.any(1)))
@@ -85,7 +89,7 @@ class Collector:
         """Drop this copy's step, and give up its episode: the next step starts another."""
         frame = self.envs.frame
         self.row["valid"][copy] = False
-        for name in (*self._view, "reward", "terminated", "truncated"):
+        for name in (*self._view, "reward", "late_reward", "terminated", "truncated"):
             frame[name][copy] = 0
         frame["over"][copy] = True
         self.scoreboard.close(copy, math.nan)
@@ -124,13 +128,14 @@ class Collector:
             "scoreboard": self.scoreboard.totals,
             "hidden": self.actor.hidden,
             "rng": save_generator(self.actor.rng),
+            "generators": save_globals(LIGHT),
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         frame, then = self.envs.frame, {name: x.numpy() for name, x in saved["frame"].items()}
         frame["episode"][:] = then["episode"]
         histories = [
-            None if over or history is None else history.numpy()
+            _to_replay(history, over)
             for over, history in zip(then["over"], saved["histories"], strict=True)
         ]
         restored = self.envs.restore(histories)
@@ -144,6 +149,7 @@ class Collector:
         _fill(self.scoreboard.totals, saved["scoreboard"].items())
         self.actor.hidden[...] = saved["hidden"].numpy()
         restore_generator(self.actor.rng, saved["rng"])
+        restore_globals(saved.get("generators", {}))
         for copy in broken:
             # The saved view stays, as the successor of the last step that was taken.
             frame["valid"][copy], frame["over"][copy] = False, True
@@ -169,6 +175,13 @@ def _finite(values: np.ndarray) -> bool:
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # quicker than all()
 
 
+def _to_replay(history: Any, over: bool) -> Any:
+    if isinstance(history, dict):
+        return history | {"actions": _to_replay(history["actions"], over)}
+    return None if over or history is None else np.asarray(history)
+
+
 def _fill(arrays: Arrays, saved: Iterable[tuple[str, Any]]) -> None:
     for name, values in saved:
-        arrays[name][...] = np.asarray(values)
+        if name != "state" or name in arrays:  # It may have been stored for an agent with no use.
+            arrays[name][...] = np.asarray(values)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlplat.envs.teams import named_teams
 from rlplat.spec import Arrays, EnvSpec, allocate
 from rlplat.tally import Episode
 
@@ -13,6 +14,7 @@ class EpisodeStatistics:
         for team, members in enumerate(spec.teams):
             self._membership[list(members), team] = 1
         self._shared = spec.shared_reward
+        self._named = named_teams(spec)
         self.totals: Arrays = allocate(
             {
                 "reward": ((copies, slots), "float64"),
@@ -28,6 +30,15 @@ class EpisodeStatistics:
             members = np.maximum(valid @ self._membership, 1)
             self.totals["shared_reward"] += reward @ self._membership / members
 
+    def add_late(self, reward: np.ndarray, valid: np.ndarray) -> None:
+        """Rewards for agents that did not act. They count for those that have acted before."""
+        reward = np.where(self.totals["length"] > 0, reward, 0.0)
+        self.totals["reward"] += reward
+        if self._shared:  # A team with a member in play has had it already.
+            members = np.maximum((reward != 0) @ self._membership, 1)
+            gone = valid @ self._membership == 0
+            self.totals["shared_reward"] += gone * (reward @ self._membership / members)
+
     def close(self, copy: int, success: float) -> Episode | None:
         """The episode of this copy, if it has had a step. The copy starts again from zero."""
         reward, length, shared = (totals[copy] for totals in self.totals.values())
@@ -36,7 +47,13 @@ class EpisodeStatistics:
             by_team = shared if self._shared else reward @ self._membership
             teams = np.count_nonzero(played @ self._membership)
             means = (reward.sum() / count, length.sum() / count, by_team.sum() / teams)
-            episode = Episode(copy, float(means[0]), float(means[1]), float(means[2]), success)
+            named = tuple(
+                (name, float(reward[slots].sum() / members))
+                for name, slots in self._named.items()
+                if (members := np.count_nonzero(played[slots]))
+            )
+            total, steps, team = map(float, means)
+            episode = Episode(copy, total, steps, team, success, named)
         for totals in self.totals.values():
             totals[copy] = 0
         return episode

@@ -6,10 +6,11 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rlplat.errors import RunFailed
 from rlplat.imports import load_class
 from rlplat.spec import Agent, Arrays, EnvSpec
 
@@ -29,10 +30,21 @@ class Outcome(NamedTuple):
     """Of the agents that stop acting, these were cut short. The others have terminated."""
 
 
+class Misreport(RunFailed):
+    """An environment has returned something that breaks its own interface."""
+
+    @classmethod
+    def by(cls, method: str, cause: str) -> Misreport:
+        return cls(
+            f"The environment's {method}() does not return what it declares: {cause}.\n"
+            "Correct what it returns, or the space that it declares."
+        )
+
+
 class Adapter(ABC):
     """What `env.adapter` names: a `Game`, or a `VectorEnv` where a library steps many itself."""
 
-    memory: ClassVar[int] = 0
+    memory: int = 0
     """Roughly the bytes that one copy takes, where that is enough to matter to the memory plan."""
 
     @classmethod
@@ -43,6 +55,10 @@ class Adapter(ABC):
     @abstractmethod
     def describe(self) -> EnvSpec:
         """Called once a run, on a copy made for the purpose."""
+
+    def describe_state(self, spec: EnvSpec) -> EnvSpec:
+        """`spec` with its state, where only calling `state()` tells. Called after a reset."""
+        return spec
 
     def render(self) -> np.ndarray | None:
         """An RGB picture `[H, W, 3]` of a copy made for the purpose `video`."""

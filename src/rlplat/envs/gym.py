@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -12,13 +11,16 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from rlplat.config import LibraryConfig
-from rlplat.envs.game import ByAgent, Game, Outcome, Purpose
-from rlplat.envs.spaces import MASK, describe_spaces, has_mask, state_size_of, with_teams
+from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
+from rlplat.envs.layers import mask_method
+from rlplat.envs.registrations import Registered, import_task
+from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with_teams
 from rlplat.errors import Refusal, suggest
-from rlplat.imports import load_module
 from rlplat.spec import EnvSpec
 
 SOLO = "agent"
+RESET = "it should be an observation and a dict"
+STEP = "it should be an observation, a reward, the flags terminated and truncated, and a dict"
 
 
 class SoloGame(Game):
@@ -26,7 +28,7 @@ class SoloGame(Game):
 
     def __init__(self, env: gymnasium.Env, channels: str = "auto") -> None:
         self.env, self._channels = env, channels
-        self._masks = getattr(env.unwrapped, "action_masks", None)
+        self._masks = mask_method(env)
 
     def describe(self) -> EnvSpec:
         outcome = self.reset(0)
@@ -37,18 +39,30 @@ class SoloGame(Game):
         )
 
     def reset(self, seed: int) -> Outcome:
-        obs, info = self.env.reset(seed=seed)
+        obs, info = self._reset_env(seed)
         return Outcome((SOLO,), {SOLO: obs}, self._told(info))
 
+    def _reset_env(self, seed: int) -> tuple[Any, Any]:
+        report = self.env.reset(seed=seed)
+        try:
+            obs, info = report
+        except (TypeError, ValueError) as error:
+            raise Misreport.by("reset", RESET) from error
+        return obs, info
+
     def step(self, actions: ByAgent) -> Outcome:
-        obs, reward, terminated, truncated, info = self.env.step(actions[SOLO])
-        acting = () if terminated or truncated else (SOLO,)
+        report = self.env.step(actions[SOLO])
+        try:
+            obs, reward, terminated, truncated, info = report
+            acting = () if terminated or truncated else (SOLO,)
+        except (TypeError, ValueError) as error:
+            raise Misreport.by("step", STEP) from error
         return Outcome(
             acting, {SOLO: obs}, self._told(info), {SOLO: reward}, {SOLO: not terminated}
         )
 
     def _told(self, info: dict[str, Any]) -> ByAgent:
-        return {SOLO: {**info, MASK: self._masks()} if callable(self._masks) else info}
+        return {SOLO: info if self._masks is None else {**(info or {}), MASK: self._masks()}}
 
     def state(self) -> np.ndarray:
         return np.asarray(self.env.unwrapped.state())  # type: ignore[attr-defined]
@@ -66,7 +80,6 @@ class GymGame(SoloGame):
 
     @classmethod
     def maker(cls, cfg: LibraryConfig) -> Callable[..., Game]:
-        # Workers get the registration itself, so one made in a script or notebook reaches them.
         registration = _find(cfg.id)
         env = _make(cfg, registration, "train")
         try:
@@ -74,14 +87,17 @@ class GymGame(SoloGame):
         finally:
             env.close()
         game: Callable[..., Game] = TupleGame if several else cls
-        return functools.partial(game, cfg, registration)
+        return Registered(game, cfg, registration, _find)
 
     def __init__(self, cfg: LibraryConfig, registration: Registration, purpose: Purpose) -> None:
         super().__init__(_make(cfg, registration, purpose), cfg.channels)
         self.cfg = cfg
 
     def describe(self) -> EnvSpec:
-        return with_teams(super().describe(), self.cfg, state_size_of(self.env.unwrapped))
+        return with_teams(super().describe(), self.cfg)
+
+    def describe_state(self, spec: EnvSpec) -> EnvSpec:
+        return with_state(spec, self.env.unwrapped)
 
 
 class TupleGame(GymGame):
@@ -104,36 +120,66 @@ class TupleGame(GymGame):
             channels=self.cfg.channels,
             agent_id=self.cfg.agent_id,
         )
-        return with_teams(spec, self.cfg, state_size_of(self.env.unwrapped))
+        return with_teams(spec, self.cfg)
 
     def reset(self, seed: int) -> Outcome:
-        obs, info = self.env.reset(seed=seed)
-        return Outcome(self._everyone, dict(enumerate(obs)), self._told(info))
+        obs, info = self._reset_env(seed)
+        return Outcome(self._everyone, self._listed("reset", "observations", obs), self._told(info))
 
     def step(self, actions: ByAgent) -> Outcome:
         everyone = self._everyone
         joint = tuple(actions.get(agent, self._actions[agent]) for agent in everyone)
-        obs, reward, terminated, truncated, info = self.env.step(joint)
-        ended, cut = self._each(terminated), self._each(truncated)
-        acting = tuple(a for a in everyone if a in actions and not (ended[a] or cut[a]))
+        report = self.env.step(joint)
+        try:
+            obs, reward, terminated, truncated, info = report
+            ended, cut = self._each("flags", terminated), self._each("flags", truncated)
+            acting = tuple(a for a in everyone if a in actions and not (ended[a] or cut[a]))
+        except (TypeError, ValueError) as error:
+            raise Misreport.by("step", STEP) from error
         survived: ByAgent = {agent: not ended[agent] for agent in everyone}
-        return Outcome(acting, dict(enumerate(obs)), self._told(info), self._each(reward), survived)
+        # One number for all is for those who acted, not for those who have left.
+        paid = self._each("rewards", reward) if _is_list(reward) else dict.fromkeys(actions, reward)
+        seen = self._listed("step", "observations", obs)
+        return Outcome(acting, seen, self._told(info), paid, survived)
 
-    def _each(self, value: Any) -> ByAgent:
-        if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-            return dict(enumerate(value))
+    def _each(self, what: str, value: Any) -> ByAgent:
+        if _is_list(value):
+            return self._listed("step", what, value)
         return dict.fromkeys(self._everyone, value)
 
+    def _listed(self, method: str, what: str, values: Any) -> ByAgent:
+        count = len(values) if hasattr(values, "__len__") else 0
+        if count != len(self._everyone):
+            raise Misreport.by(method, f"it has {count} {what}, for {len(self._everyone)} agents")
+        return dict(enumerate(values))
+
     def _told(self, info: dict[str, Any]) -> ByAgent:
-        if MASK in info:
-            return {agent: {**info, MASK: info[MASK][agent]} for agent in self._everyone}
-        return dict.fromkeys(self._everyone, info)
+        given = info.get(MASK) if isinstance(info, Mapping) else None
+        if given is None and self._masks is not None:
+            given = self._masks()
+        if given is None:
+            return dict.fromkeys(self._everyone, info)
+        masks = _split(given, [done for _, done in self._spaces.values()])
+        if len(masks) != len(self._everyone):
+            raise Misreport.by("step", f"its {MASK} is not one mask for each agent")
+        return {agent: {**(info or {}), MASK: masks[agent]} for agent in self._everyone}
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _split(masks: Any, action_spaces: Sequence[spaces.Space]) -> Any:
+    """A mask for each agent, from those or from one flat array of them all."""
+    if isinstance(masks, Mapping) or not len(masks) or not np.isscalar(masks[0]):
+        return masks
+    return np.split(np.asarray(masks), np.cumsum(list(map(spaces.flatdim, action_spaces)))[:-1])
 
 
 def _find(name: str) -> Registration:
     module, _, name = name.rpartition(":")
     if module or name.startswith("ALE/"):
-        load_module(module or "ale_py", "env.id")
+        import_task(module or "ale_py")
     versions = [entry for entry in gymnasium.registry.values() if name in (entry.id, entry.name)]
     if not versions:
         raise Refusal(
@@ -165,6 +211,10 @@ def _has_several_agents(env: gymnasium.Env) -> bool:
         return True
     _, info = env.reset(seed=0)
     action = list(map(_idle, done.spaces))
-    if MASK in info and all(isinstance(space, spaces.Discrete) for space in done.spaces):
-        action = [a + int(np.argmax(mask)) for a, mask in zip(action, info[MASK], strict=False)]
-    return np.ndim(env.step(tuple(action))[1]) > 0  # type: ignore[arg-type]
+    method = mask_method(env)
+    masks = info.get(MASK, method and method())
+    if masks is not None and all(isinstance(space, spaces.Discrete) for space in done.spaces):
+        masks = _split(masks, done.spaces)
+        action = [first + int(np.argmax(masks[agent])) for agent, first in enumerate(action)]
+    reward: Any = env.step(tuple(action))[1]
+    return _is_list(reward) and (len(reward) > 1 or len(done) == 1)

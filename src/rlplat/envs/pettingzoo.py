@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import numpy as np
+import pettingzoo
+from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
 from rlplat.config import LibraryConfig
-from rlplat.envs.game import ByAgent, Game, Outcome, Purpose
-from rlplat.envs.spaces import describe_spaces, has_mask, state_size_of, with_teams
-from rlplat.errors import Refusal
-from rlplat.imports import load_module
+from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
+from rlplat.envs.layers import layers_of, mask_method
+from rlplat.envs.registrations import Registered, import_task
+from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with_teams
+from rlplat.errors import Refusal, suggest
 from rlplat.spec import EnvSpec
+
+NO_TURNS = "rlplat trains agents that act at the same time, not turn-based games."
 
 
 class PettingZooGame(Game):
+    """`env.id` is a module that has `parallel_env()`, or an id in PettingZoo's registry."""
+
+    @classmethod
+    def maker(cls, cfg: LibraryConfig) -> Callable[..., Game]:
+        if not _is_registry_id(cfg.id):
+            return super().maker(cfg)
+        return Registered(functools.partial(_of_entry, cls), cfg, _find(cfg.id), _find)
+
     def __init__(self, cfg: LibraryConfig, purpose: Purpose) -> None:
-        module = load_module(cfg.id, "env.id")
-        if not hasattr(module, "parallel_env"):
-            turn_based = hasattr(module, "env") or hasattr(module, "raw_env")
-            raise Refusal(
-                f"{cfg.id} has no parallel_env(){', so it is turn-based' if turn_based else ''}.\n"
-                "rlplat trains agents that act at the same time, not turn-based games. "
-                "Choose a module that has parallel_env()."
-            )
         kwargs = cfg.kwargs | ({"render_mode": "rgb_array"} if purpose == "video" else {})
-        self.cfg, self.env = cfg, module.parallel_env(**kwargs)
+        self.cfg, self.env = cfg, _constructor(cfg.id)(**kwargs)
+        self._masks = mask_method(self.env)
 
     def describe(self) -> EnvSpec:
         env, outcome = self.env, self.reset(0)
@@ -36,17 +48,57 @@ class PettingZooGame(Game):
             channels=self.cfg.channels,
             agent_id=self.cfg.agent_id,
         )
-        return with_teams(spec, self.cfg, state_size_of(env))
+        return with_teams(spec, self.cfg)
+
+    def describe_state(self, spec: EnvSpec) -> EnvSpec:
+        # Wrappers all have a `state` method, even around a game whose `state` is plain data.
+        if not callable(getattr(layers_of(self.env)[-1], "state", self.state)):
+            return spec
+        return with_state(spec, self.env)
 
     def reset(self, seed: int) -> Outcome:
-        obs, info = self.env.reset(seed=seed)
-        return Outcome(list(self.env.agents), obs, info)
+        report = self.env.reset(seed=seed)
+        try:
+            obs, info = report
+        except (TypeError, ValueError) as error:
+            raise Misreport.by("reset", "it should be the observations and the infos") from error
+        return Outcome(list(self.env.agents), obs, self._told(info))
 
     def step(self, actions: ByAgent) -> Outcome:
-        obs, reward, ended, cut, info = self.env.step(actions)
-        # Some environments list an agent until the step after its last.
-        acting = [a for a in self.env.agents if not (ended.get(a) or cut.get(a))]
-        return Outcome(acting, obs, info, reward, {a: cut[a] and not ended.get(a) for a in cut})
+        report = self.env.step(actions)
+        try:
+            obs, reward, ended, cut, info = report
+            # Some environments list an agent until the step after its last.
+            acting = [a for a in self.env.agents if not (ended.get(a) or cut.get(a))]
+            truncated = {a: cut[a] and not ended.get(a) for a in cut}
+        except (AttributeError, TypeError, ValueError) as error:
+            raise Misreport.by(
+                "step",
+                "it should be five dicts by agent, with one flag each for terminated and truncated",
+            ) from error
+        return Outcome(acting, obs, self._told(info), reward, truncated)
+
+    def _told(self, info: ByAgent) -> ByAgent:
+        """With what `action_masks(agent)` gives, or `action_masks()` for all of them at once."""
+        if self._masks is None or not self.env.agents:
+            return info
+        masks: Any
+        if self._masks_by_agent:
+            masks = {agent: self._masks(agent) for agent in self.env.agents}
+        elif not isinstance(masks := self._masks(), Mapping):
+            everyone = self.env.possible_agents
+            listed = everyone if len(masks) == len(everyone) else self.env.agents
+            if len(masks) != len(listed):
+                problem = f"it has {len(masks)} entries, and should have a mask for each agent"
+                raise Misreport.by("action_masks", problem)
+            masks = dict(zip(listed, masks, strict=True))
+        return {**info, **{a: {**info.get(a, {}), MASK: mask} for a, mask in masks.items()}}
+
+    @functools.cached_property
+    def _masks_by_agent(self) -> bool:
+        assert self._masks is not None
+        taken = inspect.signature(self._masks).parameters.values()
+        return any(x.default is x.empty and x.kind < x.VAR_POSITIONAL for x in taken)
 
     def state(self) -> np.ndarray:
         return np.asarray(self.env.state())
@@ -57,3 +109,44 @@ class PettingZooGame(Game):
 
     def close(self) -> None:
         self.env.close()
+
+
+def _of_entry(game: Any, cfg: LibraryConfig, entry: pettingzoo.EnvSpec, purpose: Purpose) -> Any:
+    pettingzoo.parallel_registry[entry.id] = entry  # A worker lacks what a script has registered.
+    return game(cfg, purpose)
+
+
+def _is_registry_id(name: str) -> bool:
+    return not name.endswith(".py") and bool(re.search(r"[/:]|-v\d+$", name))
+
+
+def _constructor(name: str) -> Callable[..., Any]:
+    if _is_registry_id(name):
+        return functools.partial(pettingzoo.make, "parallel", _find(name))
+    module = import_task(name)
+    if not hasattr(module, "parallel_env"):
+        turn_based = hasattr(module, "env") or hasattr(module, "raw_env")
+        raise Refusal(
+            f"{name} has no parallel_env(){', so it is turn-based' if turn_based else ''}.\n"
+            f"{NO_TURNS} Choose a module that has parallel_env()."
+        )
+    make: Callable[..., Any] = module.parallel_env
+    return make
+
+
+def _find(name: str) -> pettingzoo.EnvSpec:
+    module, _, name = name.rpartition(":")
+    if module or name.startswith("mpe/"):
+        import_task(module or "mpe2")
+    try:
+        return pettingzoo.spec("parallel", name)
+    except PettingZooRegistryError:
+        pass
+    try:
+        pettingzoo.spec("aec", name)
+    except PettingZooRegistryError:
+        raise Refusal(
+            f"PettingZoo has no environment {name}. {suggest(name, pettingzoo.parallel_registry)}\n"
+            "For one that a module of yours registers, write env.id=module:Name-v0."
+        ) from None
+    raise Refusal(f"{name} is turn-based.\n{NO_TURNS} Choose one with a parallel interface.")

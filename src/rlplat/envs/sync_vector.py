@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from rlplat.envs.game import Game, Outcome, codec_for
+from rlplat.envs.isolated import isolated
+from rlplat.envs.outcomes import write_outcome, write_state
 from rlplat.envs.vector import VectorEnv
 from rlplat.heartbeat import beat
-from rlplat.seeding import episode_seed
+from rlplat.seeding import (
+    LIGHT,
+    Stream,
+    derive,
+    episode_seed,
+    restore_globals,
+    save_globals,
+    seed_globals,
+)
 from rlplat.spec import Agent, Arrays, EnvSpec
 
 MAX_HISTORY = 100_000
@@ -23,30 +33,67 @@ class SyncVectorEnv(VectorEnv):
 
     Each episode has its own seed, from the copy's number and the episode's. So results do not
     depend on how copies are shared among workers, and replaying its actions restores an episode.
+
+    `draws` names the global generators that the game is known to draw from, of which each copy
+    gets its own. For draws that nobody saw coming, the process's are seeded as well; with
+    `own_process`, where no learner shares them, PyTorch's too, and all are saved in `histories`.
     """
 
     def __init__(
-        self, make: Callable[[], Game], spec: EnvSpec, frame: Arrays, seed: int, first: int = 0
+        self,
+        make: Callable[[], Game],
+        spec: EnvSpec,
+        frame: Arrays,
+        seed: int,
+        first: int = 0,
+        draws: Sequence[str] = (),
+        own_process: bool = False,
     ) -> None:
         self.spec, self.frame, self._seed, self._first = spec, frame, seed, first
+        self._make, self._draws, self._own_process = make, draws, own_process
         count = len(frame["over"])
-        self.games: list[Game] = []
-        for _ in range(count):
-            self.games.append(make())
-            beat()
         self._codec = codec_for(spec)
         self._views = [{name: array[b, ...] for name, array in frame.items()} for b in range(count)]
-        news = ("alive", "first", "valid", "reward", "terminated", "truncated")
-        self._cleared = [frame[name] for name in news]
+        news = ["alive", "first", "valid", "reward", "terminated", "truncated"]
+        self._cleared = [frame[name] for name in news + ["late_reward"] * (len(spec.agents) > 1)]
         self._action_names = [f"action/{name}" for name in spec.heads]
+        self._step_bytes = sum(frame[name][0].nbytes for name in self._action_names)
         self._acting: list[Sequence[Agent]] = [()] * count
-        self._history: list[list[bytes] | None] = [None] * count
+        self._history: list[bytearray | None] = [None] * count
+        self.companions = contextlib.ExitStack()
+        """Closed along with these games."""
+        self.games: list[Game] = []
+        self._open()
+
+    def _open(self) -> None:
+        try:
+            for b in range(len(self._views)):
+                self.games.append(self._new_game(b))
+        except BaseException:
+            self.release()
+            raise
+
+    def _number(self, b: int) -> int:
+        return self._first + b + int(self.frame["shift"][b])
+
+    def _new_game(self, b: int) -> Game:
+        seed = derive(self._seed, Stream.GLOBAL, self._number(b))
+        game = isolated(self._make, self._draws, seed)
+        seed_globals(seed ^ 1, None if self._own_process else LIGHT)
+        beat()
+        return game
 
     def receive(self) -> Sequence[int]:
         frame = self.frame
+        if not self.games:  # They were released, and their episodes with them.
+            self._open()
+            return range(len(self.games))
         for array in self._cleared:
             array.fill(0)
-        for b, over in enumerate(frame["over"].tolist()):
+        ended = frame["over"].tolist()
+        if True in ended and True in frame["renew"].tolist():
+            self._renew()
+        for b, over in enumerate(ended):
             if not over:
                 self._step(b)
             elif not frame["paused"][b]:
@@ -54,65 +101,49 @@ class SyncVectorEnv(VectorEnv):
                 self._reset(b)
         return ()
 
+    def _renew(self) -> None:
+        for b in self.frame["renew"].nonzero()[0].tolist():
+            self.frame["renew"][b] = False
+            self.games.pop(b).close()
+            self.games.insert(b, self._new_game(b))
+
     def _reset(self, b: int) -> None:
         episode = int(self.frame["episode"][b])
-        outcome = self.games[b].reset(episode_seed(self._seed, self._first + b, episode))
-        if not outcome.acting:
-            raise ValueError("the environment has no agents after a reset")
-        self._acting[b], self._history[b] = (), []
+        outcome = self.games[b].reset(episode_seed(self._seed, self._number(b), episode))
+        self._acting[b], self._history[b] = (), bytearray()
         self._write(b, outcome)
 
     def _step(self, b: int) -> None:
         view, history = self._views[b], self._history[b]
         if history is not None:
-            history.append(b"".join([view[name].tobytes() for name in self._action_names]))
-            if len(history) > MAX_HISTORY:
+            for name in self._action_names:
+                history += view[name].tobytes()
+            if len(history) > MAX_HISTORY * self._step_bytes:
                 self._history[b] = None
         self._write(b, self.games[b].step(self._codec.decode(self._acting[b], view)))
 
     def _write(self, b: int, outcome: Outcome) -> None:
         beat()
-        view, slot = self._views[b], self._codec.slot
-        acted, acting = self._acting[b], outcome.acting
-        alive, valid, reward = view["alive"], view["valid"], view["reward"]
-        for agent in acting:
-            alive[slot[agent]] = valid[slot[agent]] = True
-        for agent in acted:
-            reward[slot[agent]] = outcome.reward.get(agent, 0.0)
-        observing = acting
-        if acting != acted:
-            observing = [*acting, *self._come_and_go(view, acted, outcome)]
-        self._codec.encode(observing, outcome.obs, outcome.info, view)
+        write_outcome(self._codec, self._views[b], self._acting[b], outcome)
         if self.spec.state_size:
-            view["state"][:] = np.ravel(self.games[b].state())
-        self._acting[b] = acting
-        view["over"][()] = not acting
-        if not acting:
-            view["success"][...] = _success(outcome.info)
-
-    def _come_and_go(self, view: Arrays, acted: Sequence[Agent], outcome: Outcome) -> list[Agent]:
-        """Flag who joined and who left. Returns those cut short, whose last view is needed."""
-        slot, before, after = self._codec.slot, set(acted), set(outcome.acting)
-        for agent in after - before:
-            view["first"][slot[agent]] = True
-        cut = []
-        for agent in before - after:
-            if outcome.truncated.get(agent):
-                view["truncated"][slot[agent]] = view["alive"][slot[agent]] = True
-                if agent in outcome.obs:
-                    cut.append(agent)
-            else:
-                view["terminated"][slot[agent]] = True
-        return cut
+            write_state(self._views[b], self.games[b].state())
+        self._acting[b] = outcome.acting
 
     def histories(self) -> list[Any]:
-        return [
-            None if steps is None else np.frombuffer(b"".join(steps), np.uint8).copy()
+        saved: list[Any] = [
+            None if steps is None else np.frombuffer(steps.copy(), np.uint8)
             for steps in self._history
         ]
+        if self._own_process:
+            saved[0] = {"actions": saved[0], "generators": save_globals()}
+        return saved
 
     def restore(self, histories: list[Any]) -> list[bool]:
-        return [saved is not None and self._replay(b, saved) for b, saved in enumerate(histories)]
+        actions = [saved["actions"] if isinstance(saved, dict) else saved for saved in histories]
+        restored = [saved is not None and self._replay(b, saved) for b, saved in enumerate(actions)]
+        if self._own_process and isinstance(histories[0], dict):
+            restore_globals(histories[0]["generators"])
+        return restored
 
     def _replay(self, b: int, saved: np.ndarray) -> bool:
         view = self._views[b]
@@ -135,15 +166,11 @@ class SyncVectorEnv(VectorEnv):
     def render(self) -> np.ndarray | None:
         return self.games[0].render()
 
+    def release(self) -> None:
+        """Close the games, and keep `histories`. Another step would start new ones."""
+        self.companions.close()
+        while self.games:
+            self.games.pop(0).close()
+
     def close(self) -> None:
-        for game in self.games:
-            game.close()
-
-
-def _success(infos: Mapping[Agent, Any]) -> float:
-    flags = [
-        float(info["is_success"])
-        for info in infos.values()
-        if isinstance(info, Mapping) and "is_success" in info
-    ]
-    return sum(flags) / len(flags) if flags else math.nan
+        self.release()

@@ -17,6 +17,11 @@ def frame_layout(spec: EnvSpec, copies: int) -> Layout:
         "episode": ((copies,), "int64"),  # how many this copy has started
         "success": ((copies,), "float32"),  # of the episode just ended; NaN if it does not say
         "paused": ((copies,), "bool"),  # set by evaluation, for a copy that has played its share
+        # Evaluation has one row play several copies in turn: each is `shift` after the row's own,
+        # and `renew` asks for it to be made afresh.
+        "shift": ((copies,), "int64"),
+        "renew": ((copies,), "bool"),
+        "late_reward": ((copies, len(spec.agents)), "float32"),  # for agents that did not act
     }
 
 
@@ -45,6 +50,12 @@ class VectorEnv(Adapter):
     @abstractmethod
     def receive(self) -> Sequence[int]:
         """Finish the step, and return the copies whose worker was lost during it."""
+
+    def start_again(self) -> None:
+        """Be as if just opened."""
+        for array in self.frame.values():
+            array.fill(0)
+        self.frame["over"][:] = self.frame["renew"][:] = True
 
     def worker_of(self, copy: int) -> int | None:
         return None

@@ -18,9 +18,10 @@ from rlplat.data.collector import Collector
 from rlplat.envs.game import Purpose
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import VectorEnv
-from rlplat.seeding import Stream, derive, generator
-from rlplat.tally import Episode, Tally
-from rlplat.workers.remote_envs import open_envs
+from rlplat.seeding import Stream, derive, generator, global_generators
+from rlplat.spec import Arrays
+from rlplat.tally import Episode, Tally, returns_by_team
+from rlplat.workers.evaluation_envs import evaluation_envs, seating
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,12 @@ def evaluation_copies(cfg: Config, source: EnvSource) -> int:
     return min(cfg.eval.episodes, MAX_COPIES, max(2, MAX_AGENTS // len(source.spec.agents)))
 
 
+def evaluation_workers(cfg: Config, source: EnvSource) -> int:
+    """The most processes that an evaluation starts."""
+    copies = evaluation_copies(cfg, source)
+    return copies and seating(cfg, source, copies, occupied=bool(cfg.eval.every)).workers
+
+
 def evaluation_seed(cfg: Config) -> int:
     return derive(cfg.seed, Stream.EVALUATION)
 
@@ -53,38 +60,38 @@ def evaluate(
     watch: Callable[[VectorEnv], None] | None = None,
     purpose: Purpose = "eval",
     restarts: Tally | None = None,
+    last: bool = False,
 ) -> dict[str, Any]:
     """The `eval` object of `summary.json`. `watch` is called after every step.
 
-    Each copy plays a fixed share of the episodes. Taking the first ones to end, from whichever
-    copy, would count short episodes too often.
+    `last` says that training is over, so that its environments may be closed to make room.
     """
     copies, seed, tally = evaluation_copies(cfg, source), evaluation_seed(cfg), Tally()
-    left = np.bincount(np.arange(cfg.eval.episodes) % copies)
-    actor = trained_actor(loss, generator(seed, Stream.ACTIONS), cfg.eval.greedy, copies)
     quiet = dataclasses.replace(cfg, health=dataclasses.replace(cfg.health, nan_reports=0))
-    episodes: list[Episode] = []
+    source = dataclasses.replace(source.without_state().probed(), max_steps=cfg.eval.max_steps)
     cut = 0
-    source = dataclasses.replace(source, max_steps=cfg.eval.max_steps)
-    envs = open_envs(cfg, source, purpose, seed, copies, restarts or tally)
-    with contextlib.closing(envs), _float32(loss):
-        collector, frame = Collector(quiet, envs, actor, tally), envs.frame
-        ages = np.zeros(copies, np.int64)
-        while left.any() and tally.nan_events <= cfg.health.max_nan_streak * cfg.eval.episodes:
+    with (
+        global_generators(seed),
+        evaluation_envs(cfg, source, purpose, seed, copies, restarts or tally, last) as envs,
+        _float32(loss),
+    ):
+        frame, rows = envs.frame, len(envs.frame["over"])
+        shares = _Shares(cfg.eval.episodes, copies, frame)
+        actor = trained_actor(loss, generator(seed, Stream.ACTIONS), cfg.eval.greedy, rows)
+        collector, ages = Collector(quiet, envs, actor, tally), np.zeros(rows, np.int64)
+        patience = cfg.health.max_nan_streak * cfg.eval.episodes
+        while shares.left.any() and tally.nan_events <= patience:
             ages = np.where(frame["over"], 0, ages + 1)
             collector.step()
-            for copy in ((ages == cfg.eval.max_steps) & ~frame["over"]).nonzero()[0].tolist():
-                tally.finished += filter(None, [collector.scoreboard.close(copy, math.nan)])
-                frame["over"][copy], frame["valid"][copy] = True, False
-                cut += bool(left[copy])
-            while tally.finished:
-                episode = tally.finished.pop(0)
-                if left[episode.copy]:
-                    left[episode.copy] -= 1
-                    episodes.append(episode)
-            frame["paused"][:] = left == 0
+            for row in ((ages == cfg.eval.max_steps) & ~frame["over"]).nonzero()[0].tolist():
+                tally.finished += filter(None, [collector.scoreboard.close(row, math.nan)])
+                frame["over"][row], frame["valid"][row] = True, False
+                cut += not frame["paused"][row]
+            shares.count(tally.finished)
+            tally.finished.clear()
             if watch:
                 watch(envs)
+    episodes = shares.episodes()
     if cut:
         log.warning(
             "%d evaluation episodes were cut at eval.max_steps=%d.", cut, cfg.eval.max_steps
@@ -95,6 +102,43 @@ def evaluate(
             *(tally.nan_events, len(episodes), cfg.eval.episodes),
         )
     return describe(episodes, source.spec.multi_agent)
+
+
+class _Shares:
+    """Each copy plays a fixed share of the episodes, and a row of `frame` plays copies in turn.
+
+    Taking the first episodes to end, from whichever copy, would count short ones too often.
+    """
+
+    def __init__(self, episodes: int, copies: int, frame: Arrays) -> None:
+        self.left = np.bincount(np.arange(episodes) % copies)
+        self._frame, rows = frame, len(frame["over"])
+        self._waiting = iter(range(rows, copies))
+        self._steps, self._began = 0, [0] * rows
+        self._played: list[tuple[int, int, Episode]] = []
+
+    def count(self, finished: list[Episode]) -> None:
+        """Call it after each step, with the episodes that it ended."""
+        frame = self._frame
+        self._steps += 1
+        for episode in finished:
+            row = episode.copy
+            copy = row + int(frame["shift"][row])
+            if not self.left[copy]:
+                continue
+            self.left[copy] -= 1
+            self._played.append((self._steps - self._began[row], copy, episode))
+            if self.left[copy]:
+                continue
+            if (following := next(self._waiting, None)) is None:
+                frame["paused"][row] = True
+            else:
+                frame["shift"][row], frame["episode"][row] = following - row, 0
+                frame["renew"][row], self._began[row] = True, self._steps
+
+    def episodes(self) -> list[Episode]:
+        """In the order in which they would end side by side, so that a mean rounds alike."""
+        return [episode for *_, episode in sorted(self._played, key=lambda item: item[:2])]
 
 
 @contextlib.contextmanager
@@ -111,8 +155,8 @@ def _float32(loss: Algorithm) -> Any:
 def describe(episodes: list[Episode], multi_agent: bool) -> dict[str, Any]:
     if not episodes:
         return {"episodes": 0}
-    _, returns, lengths, team_returns, successes = np.array(episodes, float).T
-    result = {
+    _, returns, lengths, team_returns, successes = np.array([x[:5] for x in episodes], float).T
+    result: dict[str, Any] = {
         "episodes": len(episodes),
         "return_mean": float(returns.mean()),
         "return_std": float(returns.std()),
@@ -120,6 +164,8 @@ def describe(episodes: list[Episode], multi_agent: bool) -> dict[str, Any]:
     }
     if multi_agent:
         result["team_return_mean"] = float(team_returns.mean())
+    if teams := returns_by_team(episodes):
+        result["teams"] = {name: {"return_mean": mean} for name, mean in teams.items()}
     if not np.isnan(successes).all():
         result["success_rate"] = float(np.nan_to_num(successes).mean())
     return result

@@ -12,9 +12,10 @@ from rlplat.config import Config
 from rlplat.envs.source import EnvSource, probe
 from rlplat.runs import trainer
 from rlplat.runs.compose.continuous import settle
+from rlplat.runs.preflight import environment
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.resources import Planner, Row
-from rlplat.runs.preflight.trial import check_pair, describe_device, sketch_algorithm, try_update
+from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
 from rlplat.workers import machine
 
 log = logging.getLogger(__name__)
@@ -38,14 +39,16 @@ def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = 
     """Resolves every `auto` of `cfg` in place, or refuses with the override that would fit."""
     resolve_device(cfg)
     trainer.check(cfg)
-    source = probe(cfg.env)
+    source = probe(cfg.env, ask_state=False)
     if notice := settle(cfg, any(head.continuous for head in source.spec.heads.values())):
         log.info("%s", notice)
     check_pair(cfg, source.spec)
     cores = cores or machine.cores()
-    planner = Planner(source, sketch_algorithm(cfg, source.spec), folder)
+    planner = Planner(source, environment.settle_state(cfg, source), folder)
+    environment.check_portable(cfg, source)
     resolve_rest(cfg, source, cores, planner.fits)
     planner.require(cfg)
+    environment.check_sharing(cfg, source, resuming)
     planner.row_bytes = try_update(cfg, source.spec, resuming)
     planner.require(cfg)
     if planner.loss.uses_state and not source.spec.state_size:
@@ -53,6 +56,7 @@ def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = 
             "The environment has no state(), so %s uses each team's joined observations instead.",
             cfg.agent.name,
         )
+    environment.announce_teams(source.spec)
     hardware = cfg.hardware
     used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"

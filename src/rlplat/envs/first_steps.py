@@ -1,0 +1,74 @@
+"""A few steps of an environment, to find out what it is like before a run depends on it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from rlplat.envs.game import Game, Misreport, codec_for
+from rlplat.envs.outcomes import write_outcome
+from rlplat.envs.vector import blank_frame
+from rlplat.spec import Agent, EnvSpec
+
+PROBE_STEPS = 3
+
+
+class Step(NamedTuple):
+    seen: int
+    """A hash of all that the game reported."""
+    seconds: float
+
+
+def first_steps(game: Game, spec: EnvSpec, seed: int = 0) -> Iterator[Step]:
+    """A reset and then steps, with each report checked against `spec`."""
+    codec = codec_for(spec)
+    view = {name: array[0, ...] for name, array in blank_frame(spec, 1).items()}
+    acted: Sequence[Agent] = ()
+    outcome, seconds = game.reset(seed), math.inf
+    for step in itertools.count():
+        write_outcome(codec, view, acted, outcome)
+        try:
+            for agent in outcome.acting:
+                codec.check(agent, outcome.obs[agent])
+        except ValueError as error:
+            raise Misreport.by("step" if acted else "reset", str(error)) from error
+        yield Step(hash(tuple(array.tobytes() for array in view.values())), seconds)
+        if step == PROBE_STEPS or not (acted := outcome.acting):
+            return
+        for name, head in spec.heads.items():
+            if head.masked and not head.continuous:
+                view[f"action/{name}"][:] = view[f"mask/{name}"].argmax(-1)
+        start = time.perf_counter()
+        outcome = game.step(codec.decode(acted, view))
+        seconds = time.perf_counter() - start
+
+
+def interference(make: Callable[[], Game], spec: EnvSpec) -> str | None:
+    """How a second environment in the process harms the first, if it does.
+
+    One that does not repeat itself from a seed cannot be told apart, and passes.
+    """
+
+    def play(count: int) -> list[int | str]:
+        seen: list[int | str] = []
+        with contextlib.ExitStack() as opened:
+            games = [opened.enter_context(contextlib.closing(make())) for _ in range(count)]
+            plays = [first_steps(game, spec, seed) for seed, game in enumerate(games)]
+            try:
+                seen.extend(first.seen for first, *_ in itertools.zip_longest(*plays) if first)
+            except Exception as error:
+                seen.append(type(error).__name__)
+        return seen
+
+    alone = play(1)
+    try:
+        together = play(2)
+    except Exception as error:
+        return f"making a second raises {type(error).__name__}: {error}"
+    if together != alone and (play(1), play(2), play(1)) == (alone, together, alone):
+        return "the same seed and actions give another episode when a second is stepped beside it"
+    return None

@@ -1,0 +1,123 @@
+"""Writes what a game reports into its row of a frame, or says what is wrong with the report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rlplat.envs.game import Codec, Misreport, Outcome
+from rlplat.spec import Agent, Arrays
+
+
+def write_outcome(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome) -> None:
+    """`acted` are the agents whose step this follows: none, after a reset."""
+    try:
+        _write(codec, view, acted, outcome)
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise Misreport.by("step" if acted else "reset", _cause(codec, outcome, error)) from error
+
+
+def _write(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome) -> None:
+    slot, acting, paid = codec.slot, outcome.acting, outcome.reward
+    if not (acting or acted):
+        raise ValueError("there are no agents")
+    alive, valid, reward = view["alive"], view["valid"], view["reward"]
+    for agent in acting:
+        alive[slot[agent]] = valid[slot[agent]] = True
+    for agent in acted:
+        try:
+            reward[slot[agent]] = paid.get(agent, 0.0)
+        except (TypeError, ValueError):
+            reward[slot[agent]] = _number(codec, agent, paid[agent])
+    if len(slot) > 1:
+        for agent in paid.keys() - acted:
+            _pay_late(codec, view, agent, paid[agent])
+    observing = acting
+    if acting != acted:
+        observing = [*acting, *_come_and_go(slot, view, acted, outcome)]
+    codec.encode(observing, outcome.obs, outcome.info, view)
+    view["over"][()] = not acting
+    if not acting:
+        view["success"][...] = _success(outcome.info)
+
+
+def _number(codec: Codec, agent: Agent, reward: Any) -> float:
+    """A reward that was computed from a one-element action is an array of one."""
+    whose = f" of {agent}" if codec.spec.multi_agent else ""
+    try:
+        values = np.asarray(reward, float)
+    except (TypeError, ValueError):
+        raise ValueError(f"the reward{whose} is {reward!r}, and should be one number") from None
+    if values.size != 1:
+        raise ValueError(f"the reward{whose} has shape {values.shape}, and should be one number")
+    return float(values.item())
+
+
+def _pay_late(codec: Codec, view: Arrays, agent: Agent, reward: Any) -> None:
+    """A reward for an agent that did not act. Some environments fill those in with NaN."""
+    if agent in codec.slot:
+        value = _number(codec, agent, reward)
+        view["late_reward"][codec.slot[agent]] = value if math.isfinite(value) else 0.0
+    elif not str(agent).startswith("__") and np.any(reward):  # RLlib's `__all__` is no agent.
+        raise ValueError(f"there is a reward for {_stranger(codec, agent)}")
+
+
+def _come_and_go(
+    slot: dict[Agent, int], view: Arrays, acted: Sequence[Agent], outcome: Outcome
+) -> list[Agent]:
+    """Flag who joined and who left. Returns those cut short, whose last view is needed."""
+    before, after = set(acted), set(outcome.acting)
+    for agent in after - before:
+        view["first"][slot[agent]] = True
+    cut = []
+    for agent in before - after:
+        if outcome.truncated.get(agent):
+            view["truncated"][slot[agent]] = view["alive"][slot[agent]] = True
+            if agent in outcome.obs:
+                cut.append(agent)
+        else:
+            view["terminated"][slot[agent]] = True
+    return cut
+
+
+def _success(infos: Mapping[Agent, Any]) -> float:
+    flags = [
+        float(info["is_success"])
+        for info in infos.values()
+        if isinstance(info, Mapping) and "is_success" in info
+    ]
+    return sum(flags) / len(flags) if flags else math.nan
+
+
+def _stranger(codec: Codec, agent: Agent) -> str:
+    known = ", ".join(map(repr, codec.spec.agents[:8])) + ", …" * (len(codec.slot) > 8)
+    return f"{agent!r}, which is not one of its possible agents ({known})"
+
+
+def _cause(codec: Codec, outcome: Outcome, error: Exception) -> str:
+    if isinstance(error, ValueError):
+        return str(error)
+    for name, part in (("rewards", outcome.reward), ("infos", outcome.info)):
+        if not isinstance(part, Mapping):
+            return f"the {name} are a {type(part).__name__}, and should be a dict by agent"
+    for agent in outcome.acting:
+        if agent not in codec.slot:
+            return f"the next to act is {_stranger(codec, agent)}"
+        if not isinstance(outcome.obs, Mapping) or agent not in outcome.obs:
+            return (
+                f"the observation of {agent} is missing, though it is still among the agents; "
+                "give one that waits an observation too, and ignore its action"
+            )
+    return f"{type(error).__name__}: {error}"
+
+
+def write_state(view: Arrays, state: Any) -> None:
+    values, size = np.ravel(state), len(view["state"])
+    if len(values) != size or values.dtype.kind not in "biuf":
+        raise Misreport.by(
+            "state", f"it has {len(values)} {values.dtype} values, not {size} numbers"
+        )
+    view["state"][:] = values

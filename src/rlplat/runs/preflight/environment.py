@@ -1,0 +1,95 @@
+"""What the environment and the run need of each other: its state, and processes to live in."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Iterator
+from types import CodeType
+
+from rlplat.algorithms.base import Algorithm
+from rlplat.config import Config
+from rlplat.envs.source import EnvSource
+from rlplat.envs.teams import named_teams
+from rlplat.errors import Refusal
+from rlplat.imports import load_class
+from rlplat.modules.base import AgentModule
+from rlplat.runs.preflight.trial import sketch_algorithm
+from rlplat.secrets import scrub
+from rlplat.spec import EnvSpec
+from rlplat.workers.evaluation_envs import envs_a_process
+
+log = logging.getLogger(__name__)
+
+STATE_NAMES = {"state", "state_size", "state_width", "joint_state", "team_state", "TeamState"}
+
+
+def settle_state(cfg: Config, source: EnvSource) -> Algorithm:
+    """Leave `state()` in the spec only for an agent that uses it. Returns that agent's sketch."""
+    if not _names_state(cfg):
+        stateless = source.without_state()
+        sketch = sketch_algorithm(cfg, stateless.spec)
+        if not sketch.uses_state:
+            source.spec = stateless.spec
+            return sketch
+    source.find_state()
+    return sketch_algorithm(cfg, source.spec)
+
+
+def _names_state(cfg: Config) -> bool:
+    """A user's own loss or module may read `batch.state` without setting `uses_state`."""
+    loss = load_class(cfg.agent.loss, Algorithm, "agent.loss")
+    module = load_class(cfg.agent.module, AgentModule, "agent.module")
+    ours = ("rlplat", "torch", "lightning")
+    return any(
+        STATE_NAMES.intersection(_names(inspect.unwrap(method).__code__))
+        for kind in (*loss.__mro__, *module.__mro__)
+        if kind.__module__.partition(".")[0] not in ours
+        for method in filter(inspect.isfunction, vars(kind).values())
+    )
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+def check_portable(cfg: Config, source: EnvSource) -> None:
+    if cfg.hardware.num_workers == 0 or source.portable:
+        return
+    problem = (
+        "The environment was defined in this script, with something that cannot be pickled, so no "
+        "worker can make it."
+    )
+    if cfg.hardware.num_workers != "auto":
+        raise Refusal(
+            f"{problem}\nRegister it in a module, and write env.id=module:Name-v0. "
+            "Or try hardware.num_workers=0."
+        )
+    log.info("%s The run uses none.", problem)
+    cfg.hardware.num_workers = 0
+
+
+def check_sharing(cfg: Config, source: EnvSource, resuming: bool) -> None:
+    """Some simulators exist once in a process, however many environments are made there."""
+    if envs_a_process(cfg) == 1 or not (harm := source.interference()):
+        return
+    fix = f"hardware.num_workers={cfg.agent.num_envs}" + ", or agent.num_envs=1" * (not resuming)
+    message = (
+        f"The run puts {envs_a_process(cfg)} environments in a process, where they share one "
+        f"simulator: {scrub(harm)}.\nGive each a process of its own, with {fix}."
+    )
+    if not resuming:
+        raise Refusal(message)
+    log.warning("%s", message)
+
+
+def announce_teams(spec: EnvSpec) -> None:
+    if teams := named_teams(spec):
+        log.info(
+            "Each of %s has its own score, in eval/teams/NAME/return. best.ckpt is chosen by "
+            "eval/return, the mean over all agents, which says little if they compete.",
+            ", ".join(teams),
+        )
