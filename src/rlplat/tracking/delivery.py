@@ -120,8 +120,9 @@ class Delivery:
         """Halves a batch that is refused, down to the item that is at fault."""
         if not (items := [item for item in items if (kind, item.key) not in self._refused]):
             return
+        batch: dict[str, Any] = {kind: items}
         try:
-            self._client.log_batch(run_id, **{kind: items})  # It ignores rows that it has.
+            self._client.log_batch(run_id, **batch)  # It ignores rows that it has.
         except store.MlflowException as error:
             if not store.is_rejection(error):
                 raise

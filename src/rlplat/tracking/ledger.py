@@ -16,7 +16,7 @@ from rlplat.storage.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_REQUIRED = {
+_REQUIRED: dict[str, Any] = {
     "params": dict,
     "tags": dict,
     "files": list,

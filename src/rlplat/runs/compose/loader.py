@@ -12,6 +12,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from rlplat.config.limits import check_interpolations
 from rlplat.runs.compose.internals import ConfigLoaderImpl
 from rlplat.runs.compose.overrides import OPEN_GROUPS, may_hold_secrets, parse_override, quoted
 from rlplat.runs.compose.source import CONF, NEARBY, YamlSource
@@ -56,10 +57,10 @@ class Loader(ConfigLoaderImpl):
         unseeded = [str(config_name), *(o for o in overrides if not o.startswith("seed="))]
         _store_tuned({})
         if run_mode == RunMode.MULTIRUN:
-            return _without_secrets(super().load_configuration(*arguments))
+            return _without_secrets(_within_limits(super().load_configuration(*arguments)))
         cfg = None
         if self._latest is None or self._latest[0] != unseeded:
-            cfg = super().load_configuration(*arguments)
+            cfg = _within_limits(super().load_configuration(*arguments))
             found = self.compute_defaults_list(config_name, overrides, run_mode)
             self._latest = unseeded, Tuning(cfg, found.defaults, found.config_overrides)
             used = [str(default.config_path) for default in found.defaults]
@@ -108,6 +109,12 @@ class Loader(ConfigLoaderImpl):
                         folder.file(path),
                         path,
                     )
+
+
+def _within_limits(cfg: DictConfig) -> DictConfig:
+    """Before anything resolves an interpolation that loops or multiplies."""
+    check_interpolations(OmegaConf.to_container(cfg))
+    return cfg
 
 
 def _without_secrets(cfg: DictConfig) -> DictConfig:
