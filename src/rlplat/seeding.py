@@ -91,8 +91,8 @@ _GLOBALS = {
         lambda seed: np.random.seed(seed ^ 0x9E3779B9),
         lambda: json.dumps(np.random.get_state(legacy=False), default=np.ndarray.tolist),
         lambda saved: np.random.set_state(json.loads(saved)),
-        np.random.get_bit_generator,
-        np.random.set_bit_generator,
+        np.random.get_bit_generator,  # type: ignore[attr-defined]
+        np.random.set_bit_generator,  # type: ignore[attr-defined]
     ),
     "torch": _Global(
         lambda seed: _torch().default_generator.manual_seed(seed ^ 0x85EBCA6B),
