@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 import torch
 from support.agents import brief, configure, learn, started
+from support.commands import short_run
 
+import rlplat
+from rlplat.cli.main import main
 from rlplat.errors import Refusal
 from rlplat.seeding import global_generators, save_globals, seed_globals
 from rlplat.workers.evaluation import evaluate
@@ -111,3 +114,11 @@ def test_a_callers_generators_are_put_back():
         learn(module, 16)
         assert save_globals() != before
     assert save_globals() == before
+
+
+def test_the_eval_command_lays_out_its_environments_as_the_run_did(mlflow, capsys):
+    named = ["env.id=support.quirks:Singleton-v0", "hardware.num_workers=2", "total_steps=40"]
+    rlplat.train(short_run("ppo", "Cue", *named, strict=False))
+    capsys.readouterr()
+    assert main(["eval", "run"]) == 0
+    assert "return 12 ± 0" in capsys.readouterr().out

@@ -49,10 +49,11 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     if options.video:
         video.check_name(options.video)
     saved = open_saved(options.run)
-    cfg, source = saved.cfg, probe(saved.cfg.env)
+    cfg, source = saved.cfg, probe(saved.cfg.env, ask_state=False)
     source.require_same_as(saved.spec)
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
-    cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
+    if source.stock:  # Any other is laid out among processes as it was in training.
+        cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
     torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
     if options.video:
         frames = video.record_video(saved, source, options.video)

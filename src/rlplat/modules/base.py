@@ -148,9 +148,12 @@ class AgentModule(LightningModule):
                 raise Stopped
 
         result: dict[str, Any] = {"episodes": 0}
+        last = self.out_of_budget or bool(self._trainer and self._trainer.should_stop)
         if self.cfg.eval.episodes:
             with torch.random.fork_rng(devices=[]):
-                result = evaluate(self.cfg, self.source, self.loss, watch, restarts=self.tally)
+                result = evaluate(
+                    self.cfg, self.source, self.loss, watch, restarts=self.tally, last=last
+                )
         self.evaluation, self.evaluated_at = result, self.tally.steps
         self.evaluations += 1
         return result

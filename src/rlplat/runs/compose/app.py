@@ -45,6 +45,8 @@ class App:
         self._folders = {flag: Path(name).absolute() for flag, name in named.items() if name}
         lines = [readable(line, sweep=True) for line in self.flags.overrides]
         self.overrides = [normalise(line, sweep=True) for line in self.flags.overrides]
+        self._composed: tuple[list[str], DictConfig] | None = None
+        """What `multirun` composed to find the mode, which need not be composed again."""
         version.setbase(None)
         folders = search_path(list(self._folders.values()), self.working_folder)
         self.hydra = Hydra("rlplat", Loader(folders))
@@ -57,6 +59,9 @@ class App:
         """Whether `-m` or `hydra.mode` asks for a sweep."""
         if self.flags.multirun:
             return True
+        with contextlib.suppress(Exception):  # `compose` reports it, unless this is a sweep.
+            self._composed = self.overrides, self._compose(self.overrides, RunMode.RUN)
+            return bool(self._composed[1].hydra.mode == RunMode.MULTIRUN)
         mode = self.hydra.get_mode(self.name, self.overrides)
         if mode is None:  # Also the answer for a config that does not compose.
             return "hydra.mode=MULTIRUN" in self.overrides
@@ -70,13 +75,16 @@ class App:
         return [*flags, *(f"{flag}={x}" for flag, x in self._folders.items()), *self.overrides]
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        ready, self._composed = self._composed, None
         with self.plain_errors():
-            cfg = self.hydra.compose_config(
-                self.name, list(overrides), mode, with_log_configuration=False
-            )
+            is_ready = ready and (ready[0], RunMode.RUN) == (overrides, mode)
+            cfg = ready[1] if ready and is_ready else self._compose(overrides, mode)
         cfg.hydra.mode, cfg.hydra.runtime.cwd = mode, str(self.working_folder)
         HydraConfig.instance().set_config(cfg)
         return cfg
+
+    def _compose(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
+        return self.hydra.compose_config(self.name, list(overrides), mode, False)
 
     def compose_run(self) -> tuple[DictConfig, Path]:
         """The config of the one run that the arguments describe, and its folder."""

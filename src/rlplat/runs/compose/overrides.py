@@ -25,6 +25,7 @@ def parse_override(override: str) -> Override:
     return _parser().parse_override(override)
 
 
+@functools.lru_cache(maxsize=1024)
 def _parses(override: str) -> bool:
     try:
         parse_override(override)

@@ -14,6 +14,7 @@ from rlplat.runs import trainer
 from rlplat.runs.compose.continuous import settle
 from rlplat.runs.preflight import environment
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
+from rlplat.runs.preflight.idle import warn_of_idle_settings
 from rlplat.runs.preflight.resources import Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
 from rlplat.workers import machine
@@ -47,6 +48,7 @@ def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = 
     planner = Planner(source, environment.settle_state(cfg, source), folder)
     environment.check_portable(cfg, source)
     resolve_rest(cfg, source, cores, planner.fits)
+    warn_of_idle_settings(cfg, source.spec)
     planner.require(cfg)
     environment.check_sharing(cfg, source, resuming)
     planner.row_bytes = try_update(cfg, source.spec, resuming)

@@ -18,7 +18,7 @@ from rlplat.spec import size_of
 from rlplat.units import MIB, format_size, parse_size
 from rlplat.workers import machine
 from rlplat.workers.arena import arena_size
-from rlplat.workers.evaluation import evaluation_copies
+from rlplat.workers.evaluation import evaluation_copies, evaluation_workers
 
 STEPPING_WORKER, ACTING_WORKER = 80 * MIB, 250 * MIB
 """What a worker takes before its first array: one that acts has imported PyTorch."""
@@ -75,7 +75,8 @@ class Planner:
             "a batch": needs.batch_rows * self.row_bytes,
             "the network": WEIGHT_COPIES * self._weights + WORKING_ROOM,
             "the environments": (agent.num_envs + playing) * self._source.memory,
-            "the workers": workers * worker + min(workers, playing) * STEPPING_WORKER,
+            "the workers": workers * worker
+            + evaluation_workers(cfg, self._source) * STEPPING_WORKER,
         }
 
     def amounts(self, cfg: Config) -> dict[str, int]:
@@ -90,7 +91,8 @@ class Planner:
         return {
             "RAM": sum(self._memory(cfg, needs).values()),
             "shared memory": sum(map(arena_size, arenas)) if workers else 0,
-            "descriptors": SPARE_DESCRIPTORS + 2 * (workers + min(workers, playing)),
+            "descriptors": SPARE_DESCRIPTORS
+            + 2 * (workers + evaluation_workers(cfg, self._source)),
             "disk": 3 * self._weights * (cfg.checkpoint.keep + 4) + saved_replay + MIB,
         }
 
