@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup browser train test lint
+.PHONY: setup browser train test test-cluster lint
 
 setup: .venv/.installed
 
@@ -23,6 +23,13 @@ browser: setup
 
 test: setup browser
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+# Needs root. A real Slurm and a real Ray, in a network namespace that has only loopback.
+test-cluster: setup
+	@which slurmctld slurmd sbatch munged ip > /dev/null || { apt-get update -qq && \
+	  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+	  slurmctld slurmd slurm-client munge iproute2 > /dev/null; }
+	RLPLAT_TEST_CLUSTER=1 unshare --net --uts $(BIN)/python -m pytest tests/cluster $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

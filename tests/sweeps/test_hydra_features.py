@@ -9,9 +9,8 @@ from support.commands import Command, short_run, summary
 
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App, checked
-from rlplat.sweeps import conduct
 from rlplat.sweeps.checks import kind_of
-from rlplat.sweeps.grid import plan_grid
+from rlplat.sweeps.grid import master_of, plan_grid
 
 RECORDER = """
 import json, os
@@ -52,7 +51,7 @@ def write(name, text):
 
 def plan(*arguments):
     app = App(["-m", *arguments])
-    return plan_grid(app, conduct._master(app))
+    return plan_grid(app, master_of(app))
 
 
 def elsewhere(monkeypatch):

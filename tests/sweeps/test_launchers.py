@@ -1,11 +1,13 @@
-"""A real local Ray and submitit, with agents that start workers, logging to a real server."""
+"""submitit on this machine, and a launcher of the user's. Ray and Slurm are in tests/cluster."""
 
+import importlib
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
-from support.commands import gone, has_checkpoint, summary, sweep
+from hydra.core.plugins import Plugins
+from support.commands import has_checkpoint, short_run, summary, sweep
 from support.server import mlflow_server
 
 from rlplat.cli.main import main
@@ -16,21 +18,6 @@ from rlplat.tracking import store
 def server(empty_store, tmp_path_factory):
     with mlflow_server(shutil.copy(empty_store, tmp_path_factory.mktemp("server"))) as uri:
         yield uri
-
-
-def test_jobs_run_on_ray(server):
-    settings = ["seed=0,1", "hardware.num_workers=1", f"tracking.uri={server}"]
-    running = sweep("impala", "cartpole", "hydra/launcher=ray", *settings)
-    running.until(Path("sweep/0/train.log").exists)
-    sockets = [s for p in running.children() if not gone(p) for s in p.net_connections("tcp")]
-    running.wait()
-    listening = {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"}
-    assert listening == {"127.0.0.1"}
-    for job in ("sweep/0", "sweep/1"):
-        run = store.connect(server).get_run(summary(job)["mlflow_run_id"])
-        assert run.info.status == "FINISHED"
-        assert {"mlflow.parentRunId"} <= run.data.tags.keys()
-        assert run.data.metrics["train/updates"] > 0
 
 
 def test_a_submitit_job_that_is_preempted_goes_on_from_its_checkpoint(server):
@@ -52,3 +39,25 @@ def test_the_slurm_config_asks_for_requeues(capsys):
     assert {"max_num_timeout: 20", "signal_delay_s: 180"} <= set(
         capsys.readouterr().out.splitlines()
     )
+
+
+LAUNCHER = """
+from hydra._internal.core_plugins.basic_launcher import BasicLauncher
+
+class Hasty(BasicLauncher):
+    def launch(self, job_overrides, initial_job_idx):
+        super().launch(job_overrides[:1], initial_job_idx)
+        raise ConnectionError("the queue went away")
+"""
+
+
+def test_another_launcher_runs_jobs_and_its_error_is_the_cause(mlflow, monkeypatch):
+    Path("plugins/hydra_plugins").mkdir(parents=True)
+    Path("plugins/hydra_plugins/hasty.py").write_text(LAUNCHER)
+    monkeypatch.syspath_prepend(Path("plugins").absolute())
+    Plugins.instance().register(importlib.import_module("hydra_plugins.hasty").Hasty)
+    settings = ["seed=0,1", "eval.episodes=0", "hydra.launcher._target_=hydra_plugins.hasty.Hasty"]
+    settings += ["hydra.sweep.dir=sweep"]
+    assert main(["train", "-m", *short_run("ppo", "cartpole", *settings)]) == 1
+    assert summary("sweep/0")["status"] == "finished"
+    assert "the queue went away" in summary("sweep/1")["error"]

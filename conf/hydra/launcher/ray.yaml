@@ -5,7 +5,7 @@ ray:
     include_dashboard: false
     log_to_driver: false # each job has its own train.log
     logging_level: error
-    _node_ip_address: 127.0.0.1 # null, to join a cluster
+    _node_ip_address: null # 127.0.0.1 for a Ray of our own; in a cluster, Ray finds it
   remote:
     num_cpus: 1 # for each job
     num_gpus: 0

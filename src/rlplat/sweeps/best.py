@@ -12,9 +12,9 @@ from rlplat.runs.compose.source import SCHEME, SHIPPED
 from rlplat.runs.compose.trees import Tree, differences, merged, without
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.sweeps.composer import TASK_KEYS
 
 GROUPS = ("agent", "env")
-TASK_KEYS = ("id", "game", "map")
 NOT_LEARNING = ("hydra", "tracking", "hardware", "checkpoint", "logger", "if_continuous")
 
 

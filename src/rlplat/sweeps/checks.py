@@ -15,6 +15,7 @@ from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps import forks, job
 from rlplat.sweeps.grid import Planned
+from rlplat.sweeps.steps import Steps
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ def kind_of(cfg: Config) -> dict[str, Any]:
     kind = cfg.to_dict()
     kind.update(seed=None, tracking=None, trainer=sorted(cfg.trainer))
     for group in ("callbacks", "logger"):
-        kind[group] = {part["_target_"] for part in kind[group].values() if part}
+        kind[group] = sorted({part["_target_"] for part in kind[group].values() if part})
     return kind
 
 
@@ -33,8 +34,8 @@ def check_jobs(planned: Sequence[Planned], folder: RunFolder, here: bool) -> int
 
     Returns the most memory that one needs.
     """
-    kinds = [kind_of(each.cfg) for each in planned]
-    examples = [planned[kinds.index(kind)] for kind in kinds]
+    first: dict[str, Planned] = {}
+    examples = [first.setdefault(repr(kind_of(each.cfg)), each) for each in planned]
     result = _ask({each.name: each.cfg for each in examples}, folder, here)
     if "refusal" in result:
         raise Refusal(result["refusal"])
@@ -53,11 +54,15 @@ def _ask(configs: dict[str, Config], folder: RunFolder, here: bool) -> dict[str,
     forks.warm_up()
     import rlplat.tracking.tracker  # noqa: F401  (while the server makes its own imports)
 
+    steps = Steps("Kinds of job checked", len(configs))
     with tempfile.TemporaryDirectory() as work:
-        output, answer = Path(work, "output"), Path(work, "answer")
-        process = forks.start(output, job.check, configs, folder.path, here, answer)
+        output, answer, tally = (Path(work, name) for name in ("output", "answer", "tally"))
+        tally.touch()
+        process = forks.start(output, job.check, configs, folder.path, here, answer, tally)
         try:
-            process.join()
+            while process.is_alive():
+                steps.reach(tally.stat().st_size)
+                process.join(0.1)
         finally:
             process.kill()
         return read_json(answer)

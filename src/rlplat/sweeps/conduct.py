@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rlplat.config import Config
@@ -20,14 +19,17 @@ from rlplat.runs import launch
 from rlplat.runs.closing import ui_command
 from rlplat.runs.compose import App
 from rlplat.runs.compose.internals import Callbacks
-from rlplat.runs.compose.jobs import describe_job, hydra_callbacks
+from rlplat.runs.compose.jobs import hydra_callbacks
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps import forks, local, remote
+from rlplat.sweeps import forks, remote, repair, slurm
 from rlplat.sweeps.checks import check_jobs
 from rlplat.sweeps.display import Display, closing_table, outcome_of
-from rlplat.sweeps.grid import Planned, plan_grid
+from rlplat.sweeps.grid import Planned, master_of, plan_grid
 from rlplat.sweeps.hydra_job import HydraJob, acts_on_jobs
-from rlplat.sweeps.sweep import Schedule, Sweep
+from rlplat.sweeps.local import LocalPool
+from rlplat.sweeps.pool import Pool, run_jobs
+from rlplat.sweeps.steps import counted, so_many_jobs
+from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
 from rlplat.units import MIB
 from rlplat.workers import machine
 
@@ -46,15 +48,6 @@ class _Hydra(NamedTuple):
     callbacks: Callbacks
 
 
-def _master(app: App, folder: RunFolder | None = None) -> DictConfig:
-    """The config of the sweep as a whole, with its folder fixed."""
-    master = app.compose(app.overrides, RunMode.MULTIRUN)
-    with app.plain_errors():
-        folder = folder or RunFolder(str(master.hydra.sweep.dir))
-    describe_job(master, {"sweep.dir": str(folder.path)})
-    return master
-
-
 def _plan(app: App, master: DictConfig) -> tuple[list[Planned], int]:
     """The jobs, or a search's extremes, all checked; and the most memory that one needs."""
     is_remote, ranges = remote.is_remote(master), _ranges(app, master)
@@ -63,21 +56,19 @@ def _plan(app: App, master: DictConfig) -> tuple[list[Planned], int]:
         raise Refusal("A sweep's jobs share one parent run, so they cannot vary tracking settings.")
     folder = RunFolder(master.hydra.sweep.dir)
     launch.require_unused(folder)
-    log.info(
-        "Checking %s.", "the ranges" if ranges else f"{len(planned)} job{'s' * (len(planned) > 1)}"
-    )
+    log.info("Checking %s.", "the ranges" if ranges else so_many_jobs(len(planned)))
     return planned, check_jobs(planned, folder, here=not is_remote)
 
 
 def check(app: App) -> None:
     """Refuses whatever `start` would, and trains nothing."""
-    master = _master(app)
+    master = master_of(app)
     hydra_callbacks(master, app.working_folder)
     _plan(app, master)
 
 
 def start(app: App) -> None:
-    master = _master(app)
+    master = master_of(app)
     callbacks = hydra_callbacks(master, app.working_folder)
     planned, memory = _plan(app, master)
     folder, ranges = RunFolder(master.hydra.sweep.dir), _ranges(app, master)
@@ -94,7 +85,7 @@ def start(app: App) -> None:
             "jobs": [],
         }
         sweep = Sweep(folder, manifest)
-        for each in () if ranges else planned:
+        for each in counted("Folders made", [] if ranges else planned):
             sweep.add(*each)
         sweep.save()
         _conduct(sweep, list(sweep.jobs), _Hydra(app, master, callbacks))
@@ -103,26 +94,23 @@ def start(app: App) -> None:
 def resume(path: Path, overrides: Sequence[str]) -> None:
     folder = RunFolder(path)
     with folder.locked():
-        sweep, hydra = Sweep.open(folder), None
+        sweep, hydra = repair.open_sweep(folder), None
         manifest = sweep.manifest
-        for_hydra = [line for line in overrides if line.startswith("hydra")]
-        for_jobs = [line for line in overrides if line not in for_hydra]
-        configs = [launch.resumed_config(each.folder, for_jobs) for each in sweep.jobs]
-        waiting = []
-        for each, cfg in zip(sweep.jobs, configs, strict=True):
-            with each.folder.locked():
-                each.folder.save_config(cfg)
-            if launch.has_work_left(cfg, each.summary) and each.status != "pruned":
-                waiting.append(each)
-            manifest |= {
-                "tracking": vars(cfg.tracking),
-                "parallel_jobs": cfg.hardware.parallel_jobs,
-            }
-        if manifest["needs_hydra"] or for_hydra:
+        if (queued := slurm.find_queued(sweep)) and overrides:
+            raise Refusal(
+                f"Slurm still has {so_many_jobs(len(queued))} of this sweep, so it cannot change.\n"
+                f"Follow them with: rlplat resume {folder}\n"
+                f"Or first stop them, each with a checkpoint: {slurm.cancel_command(queued)}"
+            )
+        for_jobs = [line for line in overrides if not line.lstrip("+~").startswith("hydra")]
+        if manifest["needs_hydra"] or len(for_jobs) < len(overrides):
             app = App([*manifest["arguments"], *overrides], Path(manifest["working_folder"]))
-            master = _master(app, folder)
+            master = master_of(app, folder)
             hydra = _Hydra(app, master, hydra_callbacks(master, app.working_folder))
-            manifest |= {"arguments": app.arguments, "needs_hydra": True}
+            _ranges(app, master)  # Refused here, before the arguments are kept.
+        waiting = repair.revive_jobs(sweep, for_jobs)
+        if hydra:
+            manifest |= {"arguments": hydra.app.arguments, "needs_hydra": True}
         sweep.save()
         _conduct(sweep, waiting, hydra)
 
@@ -150,44 +138,40 @@ def _parallel_jobs(manifest: dict[str, Any], jobs: int) -> int:
     return int(max(1, min(jobs, by_memory, machine.cores() // manifest["job_cores"])))
 
 
-def _conduct(sweep: Sweep, waiting: list[Any], hydra: _Hydra | None) -> None:
-    manifest, ranges, hydra_job, launcher = sweep.manifest, None, None, None
+def _conduct(sweep: Sweep, waiting: list[Job], hydra: _Hydra | None) -> None:
+    manifest, ranges, hydra_job = sweep.manifest, None, None
     if hydra:
         app, master, callbacks = hydra
         HydraConfig.instance().set_config(master)  # Planning has left a job's there.
         callbacks.on_multirun_start(config=master, config_name=app.name)
         ranges, hydra_job = _ranges(app, master), HydraJob(master, callbacks, app.working_folder)
-        launcher = (master, hydra_job) if remote.is_remote(master) else None
-    if waiting and not launcher:
-        forks.warm_up()
+    total = max(len(sweep.jobs), ranges.cfg.n_trials if ranges else 0)
+    left = len(waiting) + total - len(sweep.jobs)
+    parallel = _parallel_jobs(manifest, left)
+    pool: Pool
+    if left and hydra_job and remote.is_remote(master):
+        log.info("%d of %d jobs to launch, in %s", left, total, sweep.folder)
+        pool = remote.open_pool(master, hydra_job, sweep)  # Ray takes SIGTERM, so before we do.
+        parallel = parallel if ranges or manifest["parallel_jobs"] != "auto" else left
+    else:
+        log.info("%d of %d jobs to run, %d at a time, in %s", left, total, parallel, sweep.folder)
+        pool = LocalPool(hydra_job, max(1, machine.cores() // parallel))
+        if left:
+            forks.warm_up()
     with Interrupts() as interrupts, quiet_libraries():
-        from rlplat.sweeps.record import Record
-        from rlplat.sweeps.search import Search
+        with contextlib.closing(pool):
+            from rlplat.sweeps.record import Record
+            from rlplat.sweeps.search import Search
 
-        schedule = Search(sweep, waiting, ranges) if ranges else Schedule(sweep, waiting)
-        record = Record(sweep)
-        left = len(schedule.waiting) + schedule.total - len(sweep.jobs)
-        parallel = _parallel_jobs(manifest, left)
-        with contextlib.suppress(Abandoned), Display(schedule) as display:
-            if launcher:
-                log.info("%d of %d jobs to launch, in %s", left, schedule.total, sweep.folder)
-                together = parallel if ranges or manifest["parallel_jobs"] != "auto" else None
-                remote.run_jobs(schedule, display, interrupts, *launcher, together)
-            else:
-                log.info(
-                    "%d of %d jobs to run, %d at a time, in %s",
-                    left,
-                    schedule.total,
-                    parallel,
-                    sweep.folder,
-                )
-                cores = max(1, machine.cores() // parallel)
-                local.run_jobs(schedule, display, interrupts, parallel, cores, hydra_job)
+            schedule = Search(sweep, waiting, ranges) if ranges else Schedule(sweep, waiting)
+            record = Record(sweep)
+            with contextlib.suppress(Abandoned), Display(schedule) as display:
+                run_jobs(schedule, display, interrupts, pool, parallel)
         out.print()
         out.print(closing_table(sweep))
         schedule.conclude()
-        failed = [each for each in sweep.jobs if each.status == "failed"]
-        unfinished = any(each.status in ("interrupted", "pending") for each in sweep.jobs)
+        failed = [each for each in sweep.jobs if each.status in ("failed", "skipped")]
+        unfinished = any(each.status in UNFINISHED for each in sweep.jobs)
         unfinished |= len(sweep.jobs) < schedule.total
         record.close(
             "interrupted" if unfinished else "failed" if failed else "finished",

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from rlplat.console import err
 from rlplat.runs.closing import describe_evaluation
-from rlplat.sweeps.sweep import Job, Schedule, Sweep
+from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
 from rlplat.tracking import journal
 from rlplat.units import format_duration, format_score
 
@@ -39,7 +39,7 @@ class _Watched:
 
 class Display:
     def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._running = schedule, dict[int, _Watched]()
+        self._schedule, self._running = schedule, dict[Job, _Watched]()
         self._bars = progress.Progress(
             progress.BarColumn(bar_width=20),
             progress.TextColumn("{task.description}", markup=False),
@@ -66,18 +66,18 @@ class Display:
             self._bars.stop()
 
     def started(self, job: Job) -> None:
-        task = self._bars.add_task("", total=job.folder.read_config()["total_steps"], visible=False)
+        task = self._bars.add_task("", total=job.total_steps, visible=False)
         with self._lock:
-            self._running[id(job)] = _Watched(job, task)
+            self._running[job] = _Watched(job, task)
 
     def ended(self, job: Job) -> None:
         with self._lock:
-            watched = self._running.pop(id(job), None)
+            watched = self._running.pop(job, None)
             if watched is None:
                 return
             self._read(watched)
             self._bars.remove_task(watched.task)
-            self._done += job.status not in ("interrupted", "pending")
+            self._done += job.status not in UNFINISHED
         log.info("[%d/%d] %s: %s", self._done, self._schedule.total, job.name, outcome_of(job))
 
     def _keep_reading(self) -> None:
@@ -86,7 +86,7 @@ class Display:
             with self._lock:
                 for watched in list(self._running.values()):
                     self._read(watched)
-                    if watched.job.summary:
+                    if watched.job.status not in UNFINISHED:  # An interrupted one may be requeued.
                         self.ended(watched.job)
                 overall = f"{self._done}/{self._schedule.total} jobs done"
                 lines = [watched.line() for watched in self._running.values() if watched.step]
@@ -113,7 +113,7 @@ class Display:
 def outcome_of(job: Job) -> str:
     if job.status == "finished":
         return describe_evaluation(job.summary["eval"])
-    lines = job.summary.get("error", "").splitlines()
+    lines = (job.problem or job.summary.get("error", "")).splitlines()
     if not lines:
         return job.status
     raised = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)]

@@ -39,6 +39,7 @@ def _child(
 ) -> None:
     os.setsid()  # Signals come from the parent, not from the terminal.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.update(environment)
     with output.open("ab") as file:

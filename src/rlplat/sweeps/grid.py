@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import logging
+import math
+import re
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from rlplat.config import Config
@@ -16,7 +21,15 @@ from rlplat.errors import Refusal
 from rlplat.runs.compose import App, checked
 from rlplat.runs.compose.jobs import describe_job, job_environment
 from rlplat.runs.compose.overrides import normalise
+from rlplat.storage.folder import RunFolder
+from rlplat.sweeps.composer import Composer
 from rlplat.sweeps.hydra_job import facts_of
+from rlplat.sweeps.steps import counted, so_many_jobs
+
+log = logging.getLogger(__name__)
+
+MAX_JOBS = 10_000
+ONLY_JOB = "the only job"
 
 
 class Planned(NamedTuple):
@@ -25,6 +38,15 @@ class Planned(NamedTuple):
     subfolder: str
     hydra: dict[str, Any]
     """What sets it apart under `hydra`, such as `job.num`."""
+
+
+def master_of(app: App, folder: RunFolder | None = None) -> DictConfig:
+    """The config of the sweep as a whole, with its folder fixed."""
+    master = app.compose(app.overrides, RunMode.MULTIRUN)
+    with app.plain_errors():
+        folder = folder or RunFolder(str(master.hydra.sweep.dir))
+    describe_job(master, {"sweep.dir": str(folder.path)})
+    return master
 
 
 def _params(composed: DictConfig) -> dict[str, Any]:
@@ -49,47 +71,90 @@ def _identity(override: Override) -> str:
     return str(override.input_line) if adds_up else override.get_key_element().lstrip("+")
 
 
-def plan_job(
-    app: App, master: DictConfig, overrides: Sequence[str], name: str, number: int
-) -> Planned:
-    try:
-        composed = app.compose(overrides)
-        if _params(composed) != _params(master):
-            raise Refusal(
-                "one of its files has hydra.sweeper.params, and a sweep cannot hold another.\n"
-                "Run that file as a sweep of its own."
-            )
-        OmegaConf.copy_cache(master, composed)  # so that `${now:…}` is the same in every job
-        facts = {"job.num": number, "job.id": str(number), "sweep.dir": master.hydra.sweep.dir}
-        describe_job(composed, facts | {"mode": master.hydra.mode})
-        with app.plain_errors():
-            subfolder = str(composed.hydra.sweep.subdir)
-        folder = Path(master.hydra.sweep.dir, subfolder)
-        describe_job(composed, {"runtime.output_dir": str(folder)})
-        job_environment(composed)
-        hydra = facts_of(composed) | {"sweep.subdir": subfolder}
-        return Planned(name, checked(composed), subfolder, hydra)
-    except Refusal as refusal:
-        raise Refusal(f"In the job {name}: {refusal}") from None
+class Planner:
+    def __init__(self, app: App, master: DictConfig) -> None:
+        self._app, self._master, self._composer = app, master, Composer(app)
+        self.overrides = swept_overrides(app, master)
+        self.swept = [override for override in self.overrides if override.is_sweep_override()]
+
+    def lines(self, values: Sequence[object]) -> list[str]:
+        """A job's overrides, from its value for each of `swept`."""
+        given = iter(values)
+        return [
+            f"{o.get_key_element()}={next(given)}" if o.is_sweep_override() else str(o.input_line)
+            for o in self.overrides
+        ]
+
+    def name(self, values: Sequence[object]) -> str:
+        """The overrides that set a job apart."""
+        pairs = zip(self.swept, values, strict=True)
+        return " ".join(f"{o.get_key_element().lstrip('+')}={x}" for o, x in pairs) or ONLY_JOB
+
+    def values_in(self, name: str) -> Sequence[str]:
+        pattern = re.escape(self.name(["\0"] * len(self.swept))).replace("\0", "(.*)")
+        if found := re.fullmatch(pattern, name):
+            return found.groups()
+        raise Refusal(f"The sweep's config files no longer give the job {name}.")
+
+    def plan(self, values: Sequence[object], number: int) -> Planned:
+        master, name = self._master, self.name(values)
+        try:
+            composed = self._composer.compose(self.lines(values))
+            if _params(composed) != _params(master):
+                raise Refusal(
+                    "one of its files has hydra.sweeper.params, and a sweep cannot hold another.\n"
+                    "Run that file as a sweep of its own."
+                )
+            OmegaConf.copy_cache(master, composed)  # so that `${now:…}` is the same in every job
+            facts = {"job.num": number, "job.id": str(number), "sweep.dir": master.hydra.sweep.dir}
+            describe_job(composed, facts | {"mode": master.hydra.mode})
+            with self._app.plain_errors():
+                subfolder = str(composed.hydra.sweep.subdir)
+            folder = Path(master.hydra.sweep.dir, subfolder)
+            describe_job(composed, {"runtime.output_dir": str(folder)})
+            job_environment(composed)
+            hydra = facts_of(composed) | {"sweep.subdir": subfolder}
+            return Planned(name, checked(composed), subfolder, hydra)
+        except Refusal as refusal:
+            raise Refusal(f"In the job {name}: {refusal}") from None
 
 
-def _lines(override: Override) -> list[str]:
-    if override.is_interval_sweep():
+def count_values(override: Override) -> int:
+    """How many values a range or a list has. A range is never expanded to find out."""
+    sweep = override.value()
+    if isinstance(sweep, IntervalSweep):
         raise Refusal(f"{override.input_line} is a range to search. Add hydra/sweeper=optuna.")
-    if not override.is_sweep_override():
-        return [str(override.input_line)]
-    return [f"{override.get_key_element()}={x}" for x in override.sweep_string_iterator()]
+    if not isinstance(sweep, RangeSweep):
+        return sum(1 for _ in override.sweep_iterator())
+    try:
+        start, stop, step = (Fraction(str(x)) for x in (sweep.start, sweep.stop, sweep.step))
+        return max(0, math.ceil((stop - start) / step))
+    except (ValueError, ZeroDivisionError):
+        raise Refusal(
+            f"{override.input_line} never ends. Give it finite ends, and a step other than 0."
+        ) from None
+
+
+def require_few(count: int, cause: str, advice: str) -> None:
+    if count > MAX_JOBS:
+        raise Refusal(f"{cause}, and a sweep may have {MAX_JOBS:,} jobs at most.\n{advice}")
 
 
 def plan_grid(app: App, master: DictConfig) -> list[Planned]:
-    overrides = swept_overrides(app, master)
-    varied = [override.is_sweep_override() for override in overrides]
-    jobs = []
-    for number, lines in enumerate(itertools.product(*map(_lines, overrides))):
-        name = " ".join(line.lstrip("+") for line in itertools.compress(lines, varied))
-        jobs.append(plan_job(app, master, lines, name or "the only job", number))
-    if not jobs:
+    planner = Planner(app, master)
+    counts = [count_values(override) for override in planner.swept]
+    count = math.prod(counts)
+    factors = (f"{n:,} of {o.key_or_group}" for n, o in zip(counts, planner.swept, strict=True))
+    require_few(
+        count,
+        f"These values make {count:,} jobs ({' × '.join(factors)})",
+        "Split it into several sweeps, or search the ranges with hydra/sweeper=optuna.",
+    )
+    if not count:
         raise Refusal("The sweep has no jobs: one of its ranges is empty.")
+    log.info("Composing %s.", so_many_jobs(count))
+    grid = list(itertools.product(*(o.sweep_string_iterator() for o in planner.swept)))
+    jobs = [planner.plan(x, number) for number, x in enumerate(counted("Composed", grid))]
     folders = {Path(job.subfolder) for job in jobs}
     if len(folders) < len(jobs) or any(
         f.is_absolute() or ".." in f.parts or not f.parts for f in folders

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlplat.imports import search_also
@@ -58,6 +59,7 @@ class HydraJob:
     def run(self, folder: RunFolder, task: Callable[[], Any], job_id: str | None = None) -> Any:
         """Returns or raises as `task` does. `job_id` is a launcher's, where it has its own."""
         search_also(self._working_folder)
+        setup_globals()
         composed = pickle.loads(self._master)
         with open_dict(composed):
             for key in [key for key in composed if key != "hydra"]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import faulthandler
 import json
+import os
+import re
 import signal
 from pathlib import Path
 from typing import Any
@@ -39,17 +41,30 @@ def run(path: Path, hydra: HydraJob | None = None, job_id: str | None = None) ->
     return 0
 
 
+def run_quietly(path: Path, hydra: HydraJob, job_id: str | None = None) -> int:
+    """For a launcher, whose output nobody watches. The job's messages are in its `train.log`."""
+    before, out.quiet, err.quiet = (out.quiet, err.quiet), True, True
+    try:
+        return run(path, hydra, job_id)
+    finally:
+        out.quiet, err.quiet = before
+
+
 def launched(hydra: HydraJob, _composed: Any) -> int:
     """The task that a Hydra launcher runs. Its settings are in the job's folder."""
-    out.quiet = err.quiet = True
     launcher = HydraConfig.get()
-    return run(Path(launcher.runtime.output_dir), hydra, launcher.job.id)
+    return run_quietly(Path(launcher.runtime.output_dir), hydra, launcher.job.id)
 
 
-def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path) -> None:
+def reported(launcher: str, error: Exception) -> str:
+    cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip()  # without Ray's colours
+    return f"{launcher} reports {type(error).__name__}: {cause}"
+
+
+def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path, tally: Path) -> None:
     """Writes the most memory that a job needs and which act continuously, or the first refusal.
 
-    Resources are checked only for jobs that will run `here`.
+    Resources are checked only for jobs that will run `here`. `tally` gets a byte for each job.
     """
     from rlplat.envs.source import probe
     from rlplat.runs import preflight
@@ -65,6 +80,7 @@ def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path) ->
                 else:
                     check_pair(cfg, spec := probe(cfg.env).spec)
             continuous[name] = any(head.continuous for head in spec.heads.values())
+            os.truncate(tally, len(continuous))
         except Refusal as refusal:
             answer.write_text(json.dumps({"refusal": f"In the job {name}: {refusal}"}))
             return

@@ -2,60 +2,42 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import signal
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
 from rlplat.interrupts import Interrupts
 from rlplat.sweeps import forks, job
-from rlplat.sweeps.display import Display
 from rlplat.sweeps.hydra_job import HydraJob
-from rlplat.sweeps.sweep import Job, Schedule
+from rlplat.sweeps.pool import POLL_SECONDS, Pool
+from rlplat.sweeps.sweep import Job
 
 OUTPUT = "output.log"
 
 
-def run_jobs(
-    schedule: Schedule,
-    display: Display,
-    interrupts: Interrupts,
-    parallel: int,
-    cores: int,
-    hydra: HydraJob | None,
-) -> None:
-    running: dict[BaseProcess, Job] = {}
-    warned = False
-    try:
-        while True:
-            while (
-                len(running) < parallel and not interrupts.received and (new := schedule.next_job())
-            ):
-                schedule.sweep.ready(new, cores)
-                path = new.folder.path
-                running[forks.start(path / OUTPUT, job.run, path, hydra)] = new
-                display.started(new)
-            if not running:
-                return
-            if interrupts.received and not warned:
-                warned = True
-                _signal(running, signal.SIGTERM)
-            wait([process.sentinel for process in running], timeout=0.2)
-            for process in [process for process in running if not process.is_alive()]:
-                ended = running.pop(process)
-                if not ended.summary and not interrupts.received:
-                    ended.folder.save_failure(_cause(process.exitcode or 0))
-                display.ended(ended)
-                schedule.ended(ended)
-    finally:
-        _signal(running, signal.SIGKILL)
+class LocalPool(Pool):
+    def __init__(self, hydra: HydraJob | None, cores: int) -> None:
+        self._hydra, self.cores = hydra, cores
+        self._running: dict[Job, BaseProcess] = {}
 
+    def start(self, jobs: list[Job], interrupts: Interrupts) -> None:
+        for each in jobs:
+            path = each.folder.path
+            self._running[each] = forks.start(path / OUTPUT, job.run, path, self._hydra)
 
-def _signal(running: dict[BaseProcess, Job], number: int) -> None:
-    for process in running:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(int(str(process.pid)), number)
+    def wait(self) -> dict[Job, str]:
+        wait([process.sentinel for process in self._running.values()], POLL_SECONDS)
+        ended = [each for each, process in self._running.items() if not process.is_alive()]
+        return {each: _cause(self._running.pop(each).exitcode or 0) for each in ended}
+
+    def stop(self) -> bool:
+        for process in self._running.values():
+            process.terminate()
+        return True
+
+    def close(self) -> None:
+        for process in self._running.values():
+            process.kill()
 
 
 def _cause(status: int) -> str:

@@ -16,7 +16,7 @@ MODULES = (
 )
 
 # A signal to the whole group must not end the server while its jobs are still saving.
-for number in (signal.SIGINT, signal.SIGTERM):
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
     signal.signal(number, signal.SIG_IGN)
 with collector_paused():
     for name in MODULES:

@@ -1,15 +1,11 @@
-"""Runs jobs through one of Hydra's launchers, such as Ray's or submitit's."""
+"""Runs jobs where `hydra/launcher` says."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
-import itertools
-import logging
-import os
-import re
-import sys
-from collections.abc import Iterator
+import time
 from importlib.util import find_spec
 from typing import Any
 
@@ -22,13 +18,16 @@ from rlplat.interrupts import Interrupts
 from rlplat.runs.compose.internals import Callbacks, result_of
 from rlplat.runs.compose.overrides import parse_override, quoted
 from rlplat.sweeps import job
-from rlplat.sweeps.display import Display
 from rlplat.sweeps.hydra_job import HydraJob
-from rlplat.sweeps.sweep import Job, Schedule
-
-log = logging.getLogger(__name__)
+from rlplat.sweeps.on_ray import RayPool
+from rlplat.sweeps.pool import POLL_SECONDS, Pool
+from rlplat.sweeps.sweep import Job, Sweep
 
 EXTRAS = {"hydra_ray_launcher": "ray", "hydra_submitit_launcher": "slurm"}
+RAY = "hydra_plugins.hydra_ray_launcher.ray_launcher.RayLauncher"
+SUBMITIT = "hydra_plugins.hydra_submitit_launcher.submitit_launcher"
+CORES = ("ray.remote.num_cpus", "cpus_per_task")
+"""Where a launcher's settings may say how many cores a job has."""
 
 
 def is_remote(master: DictConfig) -> bool:
@@ -57,56 +56,57 @@ class _FolderLoader:
         return config
 
 
-def run_jobs(
-    schedule: Schedule,
-    display: Display,
-    interrupts: Interrupts,
-    master: DictConfig,
-    hydra: HydraJob,
-    parallel: int | None,
-) -> None:
-    """Launches `parallel` jobs at a time or, for None, all at once."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if not OmegaConf.select(master, "hydra.launcher.ray.init.address"):
-        # Despite its name, this is what keeps a local Ray on loopback, on Linux too.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    sweep = schedule.sweep
-    master = copy.deepcopy(master)
-    OmegaConf.set_readonly(master.hydra, False)
-    loader: Any = _FolderLoader()
-    context, task = HydraContext(loader, Callbacks()), functools.partial(job.launched, hydra)
-    launcher = Plugins.instance().instantiate_launcher(context, task, master)
-    cores = _cores(master)
-    while batch := list(itertools.islice(_jobs(schedule), parallel)):
-        first = sweep.jobs.index(batch[0])
-        for each in batch:
-            sweep.ready(each, cores)
-            display.started(each)
-        folders = (str(each.folder.path.relative_to(sweep.folder.path)) for each in batch)
+def open_pool(master: DictConfig, hydra: HydraJob, sweep: Sweep) -> Pool:
+    settings: Any = OmegaConf.to_container(master.hydra.launcher, resolve=True)
+    target = settings.pop("_target_")
+    if target == RAY:
+        return RayPool(settings, hydra)
+    if target in (f"{SUBMITIT}.LocalLauncher", f"{SUBMITIT}.SlurmLauncher"):
+        from rlplat.sweeps.on_submitit import SlurmPool, SubmititPool
+
+        if "mode" in master.hydra.sweep:
+            sweep.folder.path.chmod(int(str(master.hydra.sweep.mode), 8))
+        kind = SlurmPool if target.endswith("SlurmLauncher") else SubmititPool
+        return kind(settings, hydra, sweep)
+    return LauncherPool(master, hydra, sweep)
+
+
+class LauncherPool(Pool):
+    """Any other of Hydra's launchers. It is given a batch, and returns when that has ended."""
+
+    def __init__(self, master: DictConfig, hydra: HydraJob, sweep: Sweep) -> None:
+        master = copy.deepcopy(master)
+        OmegaConf.set_readonly(master.hydra, False)
+        loader: Any = _FolderLoader()
+        context, task = HydraContext(loader, Callbacks()), functools.partial(job.launched, hydra)
+        self._launcher = Plugins.instance().instantiate_launcher(context, task, master)
+        asked = [OmegaConf.select(master, f"hydra.launcher.{key}") for key in CORES]
+        self.cores = next((max(1, int(count)) for count in asked if count), None)
+        self._sweep, self._launched = sweep, dict[Job, str]()
+
+    def start(self, jobs: list[Job], interrupts: Interrupts) -> None:
+        folders = (str(each.folder.path.relative_to(self._sweep.folder.path)) for each in jobs)
         lines = [[f"hydra.sweep.subdir={quoted(name)}"] for name in folders]
-        problem = "Its process ended without a word."
+        cause = "Its process ended without a word."
         try:
             with interrupts.at_once():
-                for ended in launcher.launch(lines, first):
+                for ended in self._launcher.launch(lines, self._sweep.jobs.index(jobs[0])):
                     result_of(ended)
         except Exception as error:
-            cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip()  # without Ray's colours
-            problem = f"The launcher reports {type(error).__name__}: {cause}"
-        for each in batch:
-            if not each.summary:
-                each.folder.save_failure(problem)
-            display.ended(each)
-            schedule.ended(each)
-    if ray := sys.modules.get("ray"):
-        ray.shutdown()
+            cause = job.reported("The launcher", error)
+        self._launched |= dict.fromkeys(jobs, cause)
 
+    def wait(self) -> dict[Job, str]:
+        """A launcher may raise when one job dies, while others still hold their folders."""
+        time.sleep(POLL_SECONDS)
+        ended = {}
+        for each in list(self._launched):
+            with contextlib.suppress(Refusal), each.folder.locked():
+                ended[each] = self._launched.pop(each)
+        return ended
 
-def _jobs(schedule: Schedule) -> Iterator[Job]:
-    while new := schedule.next_job():
-        yield new
+    def stop(self) -> bool:
+        return False
 
-
-def _cores(master: DictConfig) -> Any:
-    """Ray does not confine a task to the cores that it asked for, so the job is told of them."""
-    asked = OmegaConf.select(master, "hydra.launcher.ray.remote.num_cpus")
-    return max(1, int(asked)) if asked else OmegaConf.select(master, "hydra.launcher.cpus_per_task")
+    def close(self) -> None:
+        """Hydra's launchers have nothing to close."""

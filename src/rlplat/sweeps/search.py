@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import logging
 import math
+import tempfile
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import optuna
@@ -14,7 +17,7 @@ import yaml
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import DictConfig, OmegaConf
 from optuna import distributions
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from rlplat.config.types import Count, PositiveCount, Settings
 from rlplat.config.validation import check_settings
@@ -22,10 +25,11 @@ from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App
 from rlplat.seeding import derive
-from rlplat.storage.atomic import write_text
+from rlplat.storage.atomic import copy, write_text
 from rlplat.sweeps.best import as_config
-from rlplat.sweeps.grid import Planned, plan_job, swept_overrides
-from rlplat.sweeps.sweep import Job, Schedule, Sweep
+from rlplat.sweeps.grid import MAX_JOBS, Planned, Planner, count_values, require_few
+from rlplat.sweeps.steps import counted
+from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
 from rlplat.tracking import journal
 from rlplat.units import format_score
 
@@ -33,6 +37,12 @@ log = logging.getLogger(__name__)
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 Space = dict[str, distributions.BaseDistribution]
+STUDY = "search"
+_READ: dict[type, Any] = {
+    distributions.FloatDistribution: float,
+    distributions.IntDistribution: int,
+    distributions.CategoricalDistribution: str,
+}
 
 
 @dataclass(kw_only=True)
@@ -52,13 +62,17 @@ def _distribution(override: Override) -> distributions.BaseDistribution:
             whole = isinstance(value.start, int) and isinstance(value.end, int)
             kind: Any = distributions.IntDistribution if whole else distributions.FloatDistribution
             return kind(value.start, value.end, log="log" in value.tags)
-        if isinstance(value, RangeSweep) and all(
-            isinstance(x, int) for x in (value.start, value.step)
-        ):
-            options: list[Any] = list(override.sweep_iterator())
-            return distributions.IntDistribution(
-                min(options), max(options), step=abs(int(value.step))
-            )
+        count = count_values(override)
+        if isinstance(value, RangeSweep) and type(value.start) is type(value.step) is int:
+            if not count:
+                raise ValueError("it is empty.")
+            ends = value.start, value.start + (count - 1) * value.step
+            return distributions.IntDistribution(min(ends), max(ends), step=abs(value.step))
+        require_few(
+            count,
+            f"{override.key_or_group} has {count:,} choices, each checked as a job",
+            "Search between its ends with interval(LOW,HIGH).",
+        )
         return distributions.CategoricalDistribution(list(override.sweep_string_iterator()))
     except ValueError as error:
         raise Refusal(f"{override.input_line} cannot be searched: {error}") from None
@@ -70,28 +84,30 @@ class Ranges:
     def __init__(self, app: App, master: DictConfig) -> None:
         settings: Any = OmegaConf.to_container(master.hydra.sweeper, resolve=True)
         settings = {key: x for key, x in settings.items() if key not in ("_target_", "params")}
-        self.cfg, self._app = check_settings(SearchConfig, settings, "hydra.sweeper."), app
-        self.master = master
-        overrides = swept_overrides(app, master)
-        self.space: Space = {
-            o.get_key_element(): _distribution(o) for o in overrides if o.is_sweep_override()
-        }
-        self.fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
+        self.cfg, self.master = check_settings(SearchConfig, settings, "hydra.sweeper."), master
+        require_few(
+            self.cfg.n_trials,
+            f"hydra.sweeper.n_trials is {self.cfg.n_trials:,}",
+            f"Try hydra.sweeper.n_trials={MAX_JOBS} or less.",
+        )
+        self._planner = Planner(app, master)
+        self.space: Space = {o.get_key_element(): _distribution(o) for o in self._planner.swept}
         if not self.space:
             raise Refusal(
                 "There is nothing to search. Give a range: 'agent.lr=tag(log,interval(1e-4,1e-2))'"
             )
 
-    def lines(self, values: Mapping[str, Any]) -> list[str]:
-        """Four figures are more than a search can tell apart, and make a name readable."""
-        return [
-            f"{key}={float(f'{x:.4g}') if isinstance(x, float) else x}" for key, x in values.items()
-        ]
-
     def plan(self, values: Mapping[str, Any], number: int) -> Planned:
-        lines = self.lines(values)
-        name = " ".join(line.lstrip("+") for line in lines)
-        return plan_job(self._app, self.master, [*self.fixed, *lines], name, number)
+        return self._planner.plan([values[key] for key in self.space], number)
+
+    def trial_of(self, job: Job) -> FrozenTrial:
+        """The open trial that a job's name stands for. One outside the ranges has no values."""
+        try:
+            values = zip(self.space.items(), self._planner.values_in(job.name), strict=True)
+            params = {key: _READ[type(kind)](text) for (key, kind), text in values}
+            return create_trial(state=TrialState.RUNNING, params=params, distributions=self.space)
+        except (Refusal, ValueError):
+            return create_trial(state=TrialState.RUNNING)
 
     def extremes(self) -> list[Planned]:
         """Jobs that between them take both ends of every range, and every choice."""
@@ -100,7 +116,10 @@ class Ranges:
             for key, d in self.space.items()
         }
         count = max(map(len, ends.values()))
-        jobs = [self.plan({key: x[i % len(x)] for key, x in ends.items()}, i) for i in range(count)]
+        jobs = [
+            self.plan({key: x[i % len(x)] for key, x in ends.items()}, i)
+            for i in counted("Composed", range(count))
+        ]
         if self.cfg.metric.startswith("eval/") and not all(job.cfg.eval.episodes for job in jobs):
             raise Refusal(
                 f"The search compares {self.cfg.metric}, so it needs eval.episodes above 0."
@@ -109,15 +128,16 @@ class Ranges:
 
 
 class Search(Schedule):
+    """The study is built from the jobs' folders, so there is no other record to lose."""
+
     def __init__(self, sweep: Sweep, waiting: list[Job], ranges: Ranges) -> None:
         super().__init__(sweep, waiting)
         self._ranges, self._cfg, self._lock = ranges, ranges.cfg, threading.RLock()
-        cfg = ranges.cfg
+        cfg, self._storage = ranges.cfg, optuna.storages.InMemoryStorage()
         self._study = optuna.create_study(
-            storage=f"sqlite:///{sweep.folder.path / 'study.db'}",
-            study_name="search",
+            storage=self._storage,
+            study_name=STUDY,
             direction=cfg.direction,
-            load_if_exists=True,
             sampler=optuna.samplers.TPESampler(
                 n_startup_trials=cfg.startup_trials,
                 seed=derive(cfg.seed, len(sweep.jobs)),  # A resume must not repeat its draws.
@@ -127,21 +147,16 @@ class Search(Schedule):
             if cfg.pruner == "median"
             else optuna.pruners.NopPruner(),
         )
-        numbers = {
-            id(job): entry["trial"]
-            for job, entry in zip(sweep.jobs, sweep.manifest["jobs"], strict=True)
-        }
-        self._numbers: dict[int, int] = numbers
-        self._open: dict[int, optuna.Trial] = {}
-        for trial in self._study.get_trials(states=[TrialState.RUNNING]):
-            self._open[trial.number] = optuna.Trial(self._study, trial._trial_id)
-        self.waiting = [job for job in waiting if numbers[id(job)] in self._open]
-        for number in self._open.keys() - set(numbers.values()):  # asked for just before a kill
-            self._study.tell(self._open.pop(number), state=TrialState.FAIL)
-        for job in sweep.jobs:
-            if job not in waiting:
-                self.ended(job)
-        self._evaluations: dict[int, int] = {}
+        self._study.add_trials(map(ranges.trial_of, sweep.jobs))
+        self._open = {job: optuna.Trial(self._study, n) for n, job in enumerate(sweep.jobs)}
+        self._jobs = dict(enumerate(sweep.jobs))
+        """By trial number, which a refused draw also takes."""
+        self._evaluations = collections.Counter[Job]()
+        unfinished = set(waiting)
+        for job in counted("Trials read", [job for job in sweep.jobs if job not in unfinished]):
+            for score in self._scores(job):
+                self._report(job, score)
+            self.ended(job)
 
     @property
     def total(self) -> int:
@@ -160,36 +175,33 @@ class Search(Schedule):
                     if (refusals := refusals + 1) > self._cfg.n_trials:
                         raise
                     continue
-                self.sweep.manifest["jobs"][-1]["trial"] = self._numbers[id(job)] = trial.number
-                self._open[trial.number] = trial
+                self._open[job], self._jobs[trial.number] = trial, job
                 self.sweep.save()
                 return job
         return super().next_job()
 
-    def watch(self, job: Job, step: int, metrics: dict[str, float]) -> None:
+    def _scores(self, job: Job) -> list[float]:
+        entries, metric = journal.read(job.folder.metrics)[0], self._cfg.metric
+        return [entry["metrics"][metric] for entry in entries if metric in entry["metrics"]]
+
+    def _report(self, job: Job, score: float) -> None:
         """Trials are compared by their first evaluation, their second, and so on."""
+        self._evaluations[job] += 1
+        self._open[job].report(score, self._evaluations[job])
+
+    def watch(self, job: Job, step: int, metrics: dict[str, float]) -> None:
         with self._lock:
-            trial = self._open.get(self._numbers[id(job)])
-            if trial is None or self._cfg.metric not in metrics:
+            if job not in self._open or self._cfg.metric not in metrics:
                 return
-            count = self._evaluations[trial.number] = self._evaluations.get(trial.number, 0) + 1
-            trial.report(metrics[self._cfg.metric], count)
-            if (
-                trial.should_prune()
-                and step < job.folder.read_config()["total_steps"]
-                and not job.summary
-            ):
+            self._report(job, metrics[self._cfg.metric])
+            if self._open[job].should_prune() and step < (job.total_steps or 0) and not job.summary:
                 job.folder.pruned.touch()
 
     def ended(self, job: Job) -> None:
-        if job.status in ("interrupted", "pending"):
+        if job.status in UNFINISHED:
             return
         with self._lock:
-            trial = self._open.pop(self._numbers[id(job)], None)
-            if trial is None:
-                return
-            entries, metric = journal.read(job.folder.metrics)[0], self._cfg.metric
-            scores = [entry["metrics"][metric] for entry in entries if metric in entry["metrics"]]
+            trial, scores = self._open.pop(job), self._scores(job)
             if job.status == "finished" and scores and math.isfinite(scores[-1]):
                 self._study.tell(trial, scores[-1])
             else:
@@ -197,7 +209,17 @@ class Search(Schedule):
                     trial, state=TrialState.PRUNED if job.status == "pruned" else TrialState.FAIL
                 )
 
+    def _export(self) -> None:
+        """`study.db` is for Optuna's own tools. It is never read here."""
+        with tempfile.TemporaryDirectory() as work:
+            file = Path(work, "study.db")
+            optuna.copy_study(
+                from_study_name=STUDY, from_storage=self._storage, to_storage=f"sqlite:///{file}"
+            )
+            copy(file, self.sweep.folder.path / file.name)
+
     def conclude(self) -> None:
+        self._export()
         if not self._study.get_trials(states=[TrialState.COMPLETE]):
             log.warning(
                 "No trial has finished with a value of %s, so there is no best yet.",
@@ -206,7 +228,7 @@ class Search(Schedule):
             return
         best = self._study.best_trial
         score = format_score(best.values[0])
-        job = next(job for job in self.sweep.jobs if self._numbers[id(job)] == best.number)
+        job = self._jobs[best.number]
         text = yaml.safe_dump(
             as_config(self._ranges.master, job.folder), sort_keys=False, allow_unicode=True
         )

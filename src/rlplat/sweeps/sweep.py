@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +12,31 @@ from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder
 
+log = logging.getLogger(__name__)
 
-@dataclass
+SPARE = "sweep.spare.json"
+UNFINISHED = ("interrupted", "pending")
+RUN_NAME_LENGTH = 250
+"""The most that MLflow's database takes."""
+
+
+@dataclass(eq=False)
 class Job:
     name: str
     """The overrides that set it apart."""
     folder: RunFolder
+    slurm_id: str | None = None
+    """While Slurm has it, waiting or running."""
+    problem: str | None = None
+    """Why it is left as it is."""
+
+    @property
+    def total_steps(self) -> int | None:
+        """None if its settings cannot be read."""
+        try:
+            return self.folder.read_config().get("total_steps")
+        except Refusal:
+            return None
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -24,7 +44,9 @@ class Job:
 
     @property
     def status(self) -> str:
-        """`finished`, `failed`, `pruned`, `interrupted`, or `pending` for one with no summary."""
+        """`finished`, `failed`, `pruned`, `interrupted`, `skipped`, or else `pending`."""
+        if self.problem:
+            return "skipped"
         status = str(self.summary.get("status", "pending"))
         return "pruned" if self.folder.pruned.exists() and status != "finished" else status
 
@@ -33,39 +55,50 @@ class Sweep:
     def __init__(self, folder: RunFolder, manifest: dict[str, Any]) -> None:
         self.folder, self.manifest = folder, manifest
         self.jobs = [
-            Job(job["name"], RunFolder(folder.path / job["folder"])) for job in manifest["jobs"]
+            Job(job["name"], RunFolder(folder.path / job["folder"]), job.get("slurm_id"))
+            for job in manifest["jobs"]
         ]
         self.parent_run_id: str | None = None
-
-    @classmethod
-    def open(cls, folder: RunFolder) -> Sweep:
-        try:
-            return cls(folder, read_json(folder.sweep))
-        except (ValueError, KeyError):
-            raise Refusal(f"{folder}/sweep.json is damaged. Resume its jobs one by one.") from None
 
     def add(self, name: str, cfg: Config, subfolder: str, hydra: dict[str, Any]) -> Job:
         """Makes the job's folder. It belongs to the sweep once `save` has been called."""
         job = Job(name, RunFolder(self.folder.path / subfolder))
         shutil.rmtree(job.folder.inputs, ignore_errors=True)
-        cfg.tracking.uri = self.manifest["tracking"]["uri"]  # A search may go on from elsewhere.
-        job.folder.create(
-            cfg, name=name, hydra=hydra, working_folder=self.manifest["working_folder"]
-        )
+        self.create(job, cfg, hydra)
         self.jobs.append(job)
         self.manifest["jobs"].append({"name": name, "folder": subfolder})
         return job
 
+    def create(self, job: Job, cfg: Config, hydra: dict[str, Any]) -> None:
+        cfg.tracking.uri = self.manifest["tracking"]["uri"]  # A search may go on from elsewhere.
+        origin = {"name": job.name, "hydra": hydra, "config": cfg.to_dict()}
+        job.folder.create(cfg, working_folder=self.manifest["working_folder"], **origin)
+
     def save(self) -> None:
-        write_json(self.folder.sweep, self.manifest)
+        for job, entry in zip(self.jobs, self.manifest["jobs"], strict=True):
+            entry["slurm_id"] = job.slurm_id
+        for file in (self.folder.sweep, self.folder.path / SPARE):
+            write_json(file, self.manifest)
 
     def ready(self, job: Job, cores: int | None) -> None:
         """Tell a job its share of the cores and its parent run, just before it starts."""
-        tags = {"mlflow.runName": job.name}
+        if job.slurm_id:
+            return
+        tags = {"mlflow.runName": job.name[:RUN_NAME_LENGTH]}
         if self.parent_run_id:
             tags["mlflow.parentRunId"] = self.parent_run_id
-        write_json(job.folder.origin, read_json(job.folder.origin) | {"cores": cores, "tags": tags})
-        job.folder.summary.unlink(missing_ok=True)
+        origin = read_json(job.folder.origin)
+        if "hydra" not in origin:
+            if "name" not in origin:
+                log.warning("%s/origin.json is rebuilt from the sweep's records.", job.folder)
+            number = self.jobs.index(job)
+            origin |= {"name": job.name, "hydra": {"job.num": number, "job.id": str(number)}}
+            origin["working_folder"] = self.manifest["working_folder"]
+        try:
+            write_json(job.folder.origin, origin | {"cores": cores, "tags": tags})
+            job.folder.summary.unlink(missing_ok=True)
+        except OSError as error:
+            job.problem = f"Cannot write to {job.folder}: {error.strerror}."
 
 
 class Schedule:

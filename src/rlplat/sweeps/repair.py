@@ -1,0 +1,131 @@
+"""Opens a sweep to resume it, whatever has become of its files. One bad job blocks no other."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlplat.config import Config
+from rlplat.errors import Refusal
+from rlplat.imports import search_also
+from rlplat.runs import launch
+from rlplat.runs.compose import App
+from rlplat.storage.atomic import read_json
+from rlplat.storage.folder import RunFolder
+from rlplat.sweeps.grid import Planner, master_of
+from rlplat.sweeps.steps import counted
+from rlplat.sweeps.sweep import SPARE, Job, Sweep
+from rlplat.workers import machine
+
+log = logging.getLogger(__name__)
+
+
+def open_sweep(folder: RunFolder) -> Sweep:
+    with contextlib.suppress(KeyError, TypeError):
+        return Sweep(folder, read_json(folder.sweep))
+    with contextlib.suppress(KeyError, TypeError):
+        sweep = Sweep(folder, read_json(folder.path / SPARE))
+        log.warning("%s/sweep.json cannot be read, so it is rebuilt from its spare copy.", folder)
+        return sweep
+    sweep = Sweep(folder, _manifest_from_jobs(folder))
+    log.warning(
+        "%s/sweep.json cannot be read, so it is rebuilt from the %d job folders that are there.\n"
+        "Its command is lost: the jobs run on this machine, one at a time, and none is added.\n"
+        "To change that, add hydra/launcher=NAME or hardware.parallel_jobs=N.",
+        *(folder, len(sweep.jobs)),
+    )
+    return sweep
+
+
+def _manifest_from_jobs(folder: RunFolder) -> dict[str, Any]:
+    marks = (*folder.path.rglob(folder.origin.name), *folder.path.rglob(folder.checkpoints.name))
+    origins = {
+        str(mark.parent.relative_to(folder.path)): read_json(RunFolder(mark.parent).origin)
+        for mark in marks
+        if mark.parent != folder.path
+    }
+    if not origins:
+        raise Refusal(f"{folder}/sweep.json is damaged, and the sweep has no job to go on with.")
+    started_in = [x["working_folder"] for x in origins.values() if "working_folder" in x]
+    return {
+        "arguments": [],
+        "started_with": [],
+        "working_folder": next(iter(started_in), str(Path.cwd())),
+        "needs_hydra": False,
+        "job_memory": 0,
+        "job_cores": machine.cores(),
+        "jobs": [
+            {"name": origins[name].get("name", name), "folder": name}
+            for name in sorted(origins, key=lambda name: (len(name), name))
+        ],
+    }
+
+
+def revive_jobs(sweep: Sweep, overrides: Sequence[str]) -> list[Job]:
+    """Saves each job's settings with `overrides`, and returns the jobs that have work left.
+
+    A job that cannot go on gets a `problem`. Overrides that a sound job cannot take are refused.
+    """
+    manifest, reviver = sweep.manifest, _Reviver(sweep)
+    manifest.setdefault("started_with", manifest["arguments"])
+    search_also(Path(manifest["working_folder"]))
+    configs: dict[Job, Config] = {}
+    for job in counted("Reading jobs", sweep.jobs):
+        if job.slurm_id:
+            continue
+        try:
+            with job.folder.locked():
+                configs[job] = reviver.config_of(job)
+        except (Refusal, OSError) as error:
+            job.problem = str(error)
+            continue
+        if overrides:
+            configs[job] = launch.resumed_config(job.folder, overrides)
+    skipped = [job for job in sweep.jobs if job.problem]
+    if skipped and len(skipped) == len(sweep.jobs):
+        raise Refusal(str(skipped[0].problem))
+    for job in skipped:
+        log.warning("The job %s is skipped: %s", job.name, job.problem)
+    for job, cfg in configs.items():
+        job.folder.save_config(cfg)
+        manifest |= {"tracking": vars(cfg.tracking), "parallel_jobs": cfg.hardware.parallel_jobs}
+    if overrides:
+        manifest["changes"] = [*manifest.get("changes", []), *App(overrides).arguments]
+    unfinished = {
+        job for job, cfg in configs.items() if launch.has_work_left(cfg, job.summary, job.folder)
+    }
+    return [
+        job for job in sweep.jobs if job.slurm_id or (job in unfinished and job.status != "pruned")
+    ]
+
+
+class _Reviver:
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+
+    def config_of(self, job: Job) -> Config:
+        try:
+            return launch.resumed_config(job.folder, [])
+        except Refusal:
+            if job.total_steps is not None or not self._sweep.manifest["started_with"]:
+                raise
+        planner = self._planner
+        planned = planner.plan(planner.values_in(job.name), self._sweep.jobs.index(job))
+        self._sweep.create(job, planned.cfg, planned.hydra)
+        log.warning(
+            "The job %s has lost its settings, so they are composed again from your config files.",
+            job.name,
+        )
+        cfg = launch.resumed_config(job.folder, self._sweep.manifest.get("changes", []))
+        job.folder.save_config(cfg)
+        return cfg
+
+    @functools.cached_property
+    def _planner(self) -> Planner:
+        manifest = self._sweep.manifest
+        app = App(manifest["started_with"], Path(manifest["working_folder"]))
+        return Planner(app, master_of(app, self._sweep.folder))

@@ -1,0 +1,53 @@
+import os
+import shutil
+import signal
+
+import pytest
+from support.commands import gone, saved, summary, sweep
+from support.held_sweeps import held_sweep, pid_of, release, statuses
+from support.server import mlflow_server
+
+from rlplat.tracking import store
+
+OWN_RAY = ["hydra/launcher=ray", "+hydra.launcher.ray.init.num_cpus=3"]
+OWN_RAY += ["hydra.launcher.ray.remote.max_retries=0"]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "cause", "number"),
+    [
+        (OWN_RAY, "WorkerCrashedError", signal.SIGHUP),
+        (["hydra/launcher=submitit_local"], "killed", signal.SIGINT),
+    ],
+    ids=["ray", "submitit_local"],
+)
+def test_a_killed_job_fails_alone_and_a_signal_saves_the_rest(launcher, cause, number, mlflow):
+    running = held_sweep(3, *launcher)
+    sockets = [s for p in running.children() if not gone(p) for s in p.net_connections("tcp")]
+    listening = {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"}
+    assert listening == ({"127.0.0.1"} if launcher is OWN_RAY else set())
+
+    os.kill(pid_of(0), signal.SIGKILL)
+    running.until(lambda: statuses(3) == ["failed", None, None])
+    assert cause in summary("sweep/0")["error"]
+    release(1)
+    running.until(lambda: statuses(3) == ["failed", "finished", None])
+
+    os.killpg(running.process.pid, number)  # as a terminal does
+    running.wait(128 + number)
+    stopped = summary("sweep/2")
+    assert stopped["status"] == "interrupted"
+    assert saved("sweep/2")["counts"]["steps"] == stopped["steps"] > 0
+    assert mlflow.get_run(stopped["mlflow_run_id"]).info.status == "KILLED"
+
+
+def test_jobs_with_workers_join_a_running_ray_and_log_to_a_server(ray_address, empty_store):
+    with mlflow_server(shutil.copy(empty_store, "server.db")) as server:
+        settings = ["seed=0,1", "hardware.num_workers=1", f"tracking.uri={server}"]
+        settings += ["hydra/launcher=ray", f"hydra.launcher.ray.init.address={ray_address}"]
+        sweep("impala", "cartpole", *settings).wait()
+        for job in ("sweep/0", "sweep/1"):
+            run = store.connect(server).get_run(summary(job)["mlflow_run_id"])
+            assert run.info.status == "FINISHED"
+            assert {"mlflow.parentRunId"} <= run.data.tags.keys()
+            assert run.data.metrics["train/updates"] > 0
