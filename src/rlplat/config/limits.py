@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,8 +57,9 @@ def _problem_in(text: str) -> str | None:
     anchors: dict[str | None, Size | None] = {}
     unfinished: list[tuple[str | None, Size]] = [(None, Size(0))]
     total = Size(0)
+    events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
     with contextlib.suppress(yaml.YAMLError):
-        for event in yaml.parse(text, yaml.CSafeLoader):
+        for event in events:
             where, anchor = f"line {event.start_mark.line + 1}", getattr(event, "anchor", None)
             size: Size | None = Size(characters=len(getattr(event, "value", "")))
             if isinstance(event, yaml.AliasEvent):
