@@ -137,5 +137,6 @@ class SlurmPool(SubmititPool):
 def _last_words(output: Path) -> str:
     if not output.exists():
         return ""
-    last = output.read_text(errors="replace").strip().splitlines()[-1:]
-    return f" Its output is in {typed(output)}" + (f", and ends: {last[0]}" if last else ".")
+    # The last line may be only srun's own farewell.
+    last = " | ".join(output.read_text(errors="replace").strip().splitlines()[-2:])
+    return f" Its output is in {typed(output)}" + (f", and ends: {last}" if last else ".")
