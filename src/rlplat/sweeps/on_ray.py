@@ -27,7 +27,7 @@ OWN_RAY = {"address": "local", "_node_ip_address": "127.0.0.1", "object_store_me
 class RayPool(Pool):
     def __init__(self, settings: dict[str, Any], hydra: HydraJob) -> None:
         init = {key: x for key, x in (settings["ray"]["init"] or {}).items() if x is not None}
-        options = {"num_returns": 1} | (settings["ray"]["remote"] or {})
+        options: dict[str, Any] = {"num_returns": 1} | (settings["ray"]["remote"] or {})
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         if not (init.get("address") or os.environ.get("RAY_ADDRESS")):
             init = OWN_RAY | init
