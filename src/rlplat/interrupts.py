@@ -17,6 +17,7 @@ IF_FATAL = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signa
 """Taken unless they are ignored, as under `nohup`, or the program has its own use for them."""
 
 _listening: list[Interrupts] = []
+_forking = threading.local()
 
 
 class Abandoned(BaseException):
@@ -77,10 +78,21 @@ class Interrupts:
             raise Abandoned
 
 
-def _leave_child_alone() -> None:
-    """A process that an environment forks must answer to signals as if rlplat were not there."""
+def _before_fork() -> None:
+    """Or a signal to the child, before it has its own handlers, would be taken for ours."""
+    ours = {number for interrupts in _listening for number in interrupts._before}
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, ours)
+
+
+def _after_fork() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _in_child() -> None:
+    """A process that an environment forks answers to signals as if rlplat were not there."""
     for interrupts in _listening[::-1]:
         interrupts._give_back()
+    _after_fork()
 
 
-os.register_at_fork(after_in_child=_leave_child_alone)
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -23,13 +23,14 @@ PLACEHOLDER = re.compile(r"\*\*\*(env|number):(\w+)\*\*\*")
 TYPED = "RLPLAT_SECRET_"
 """How the variables start that carry a secret which was typed, or written in a file."""
 _VARIABLE = re.compile(r"\$\{\s*oc\.env:\s*['\"]?(\w+)['\"]?\s*(?:,[^{}]*)?\}")
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!\d+[/?#])(\S+)(?=@)")
-_URL_ARGUMENT = re.compile(r"([?&]([\w-]+)=)([^&#\s]+)")
+_URL_PASSWORD = re.compile(r"(://[^/:\s]*:)(?!\d+[/?#])(\S+)(?=@)")
+_ARGUMENT = re.compile(r"((?<![^?&;\s])([\w-]+)=)([^&#;\s]+)")
+"""Of a URL, a connection string or a command line."""
 _SECRET_WORD = re.compile(r"\w*(key|token|secrets?|passw(or)?ds?|passphrase)|authorization")
 _OTHER_WORD = re.compile(r"(mon|don|tur|hoc|joc|hot|whis|door|turn|low)key")
 _PLAIN_BEFORE = re.compile(
     "obs|observation|state|action|reward|info|mask|image|pixels?|goal|done|input|output|in|out"
-    "|value|feature|metric|monitor|score|success|label|sort|group|dict|cache|index|lookup|agent"
+    "|value|feature|metric|monitor|score|success|label|sort|group|dict|cache|index|lookup|agent|target"
     "|team|weight|time|step|door|has|pad|eos|bos|unk|sep|cls|start|stop|end"
 )
 _PLAIN_AFTER = re.compile(
@@ -66,7 +67,6 @@ def conceal(value: Any, setting: str = "", named: bool = False) -> Any:
     name = setting.rpartition(".")[2]
     named = named or says_secret(name)
     if isinstance(value, dict):
-        named = name in ("secrets", "passwords")
         return {k: conceal(x, f"{setting}.{k}".lstrip("."), named) for k, x in value.items()}
     if isinstance(value, list):
         return [conceal(x, setting, named) for x in value]
@@ -87,10 +87,8 @@ def _conceal_text(text: str, setting: str, named: bool) -> str:
 
 
 def _in_urls(text: str, change: Callable[[str], str]) -> str:
-    if "://" not in text:
-        return text
     text = _URL_PASSWORD.sub(lambda m: m[1] + change(m[2]), text)
-    return _URL_ARGUMENT.sub(
+    return _ARGUMENT.sub(
         lambda m: m[1] + change(m[3]) if m[2] == "pwd" or says_secret(m[2]) else m[0], text
     )
 
@@ -194,7 +192,9 @@ def supply(saved: Any, given: Any) -> bool:
     found = re.fullmatch("(.+)".join(map(re.escape, parts[::3])), str(given), re.DOTALL)
     if found:
         os.environ.update(zip(parts[2::3], found.groups(), strict=True))
-    return bool(found and found.groups())
+    if supplied := bool(found and found.groups()):
+        log.info("A secret is not saved, so this value is taken to be the one that the run had.")
+    return supplied
 
 
 def variables_of(settings: Any) -> dict[str, str]:

@@ -60,6 +60,13 @@ class Watchdog(Interrupts):
         signal.set_wakeup_fd(self._wakeup_before)
         super()._give_back()
 
+    def keep_listening(self) -> None:
+        """Takes the signals back, should an environment have put its own handlers in place."""
+        for number in self._before:
+            signal.signal(number, self._handle)
+        if self._before:
+            signal.set_wakeup_fd(self._told, warn_on_full_buffer=False)
+
     @contextlib.contextmanager
     def shield(self) -> Iterator[None]:
         """For saving: it takes the time that it needs, unless Ctrl-C is pressed again."""

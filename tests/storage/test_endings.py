@@ -106,3 +106,30 @@ def test_output_never_fails_a_run(workers):
     process.join(120)
     assert (process.exitcode, summary()["status"]) == (0, "finished")
     assert summary()["worker_restarts"] == 0
+
+
+def test_an_exhausted_iterator_is_not_taken_for_the_end_of_an_epoch():
+    Path("once").touch()
+    with pytest.raises(RunFailed, match="has run out"):
+        rlplat.train(faulty("ppo", fault="exhausted"))
+    assert saved()["counts"]["steps"] >= 100
+
+
+def test_neither_a_forked_simulator_nor_a_state_that_raises_ends_a_run():
+    settings = [
+        "env.id=support.faulty:Forking-v0",
+        "callbacks.x._target_=support.callbacks.Unsavable",
+    ]
+    output = Command("train", *short_run("ppo", "Faulty", *settings)).wait()
+    assert "Unsavable.state_dict raised ZeroDivisionError" in output
+    assert saved()["counts"]["steps"] >= 200
+
+
+def test_a_signal_that_the_environment_reset_is_taken_back():
+    Path("once").touch()
+    run = Command("train", *faulty("ppo", "total_steps=1e9", fault="handler"))
+    run.until(lambda: not Path("once").exists())
+    time.sleep(1)
+    run.signal(signal.SIGTERM)
+    run.wait(143)
+    assert saved()["counts"]["steps"] >= 150

@@ -147,3 +147,16 @@ def test_a_run_played_from_elsewhere_says_where_its_code_was(monkeypatch, tmp_pa
     shutil.rmtree("run")
     monkeypatch.chdir(tmp_path)
     assert f"trained from {tmp_path / 'project'}" in Command("eval", run_id).wait(2)
+
+
+def test_stale_files_give_way_to_the_newest_checkpoint_and_new_arguments_to_a_state():
+    stopping = ["callbacks=early_stopping", "callbacks.early_stopping.patience=9", "eval.every=100"]
+    rlplat.train(short_run("ppo", "cartpole", *stopping))
+    old = {x: Path("run", x).read_bytes() for x in ("checkpoints/last.ckpt", "summary.json")}
+    steps = rlplat.resume("run", ["total_steps=300", "callbacks.early_stopping.patience=50"])[
+        "steps"
+    ]
+    assert [state["patience"] for state in saved()["callbacks"].values()] == [50]
+    for name, contents in old.items():
+        Path("run", name).write_bytes(contents)
+    assert rlplat.resume("run")["resumed_from_step"] == steps

@@ -35,3 +35,13 @@ class StopAt(Callback):
 
     def on_train_batch_end(self, trainer, module, *_):
         trainer.should_stop |= module.tally.steps >= self.step
+
+
+class Unsavable(Callback):
+    started = False
+
+    def on_train_start(self, trainer, module):
+        self.started = True
+
+    def state_dict(self):
+        return {"mean": 1 / (not self.started)}

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -33,6 +34,10 @@ class Faulty(Counter):
                 return obs, np.inf, *rest
             case "raise":
                 raise ZeroDivisionError("the simulator broke")
+            case "exhausted":
+                next(iter(()))
+            case "handler":
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
             case "segfault":
                 ctypes.string_at(0)
             case "kill":
@@ -54,3 +59,19 @@ class Faulty(Counter):
             return self.once is None or Path(self.once).unlink() is None
         except FileNotFoundError:
             return False
+
+
+@registered
+class Forking(Counter):
+    """Has a simulator in a child process, which it ends at once if it is closed at once."""
+
+    def __init__(self):
+        super().__init__()
+        if not (child := os.fork()):
+            time.sleep(60)
+            os._exit(0)
+        self.child = child
+
+    def close(self):
+        os.kill(self.child, signal.SIGTERM)
+        os.waitpid(self.child, 0)

@@ -105,3 +105,18 @@ def test_a_run_that_was_stored_with_a_plain_secret_keeps_its_settings():
     settings = {"env": {"kwargs": {"api_key": SECRET}}}
     assert apply_overrides(settings, [f"env.kwargs.api_key={SECRET}"]) == settings
     assert secrets.reveal(settings) is settings
+
+
+@pytest.mark.parametrize(
+    "kwargs",
+    [
+        {"api_keys": {"service": "hunter2"}},
+        {"database": "postgres://me@corp:hunter2@localhost/d"},
+        {"database": "Server=localhost;Password=hunter2"},
+        {"arguments": ["--token=hunter2"]},
+    ],
+)
+def test_a_secret_within_a_value_is_hidden_too(kwargs):
+    hidden = secrets.conceal(kwargs, "env.kwargs")
+    assert "hunter2" not in str(hidden)
+    assert secrets.reveal(hidden) == kwargs

@@ -36,6 +36,7 @@ class Run:
     def stop_requested(self) -> bool:
         if time.monotonic() - self._looked > LOOK_SECONDS:
             self._looked, self._pruned = time.monotonic(), self.folder.pruned.exists()
+            self.interrupts.keep_listening()
         return self.interrupts.received is not None or self._pruned
 
 

@@ -68,7 +68,7 @@ class Checkpoints(RunCallback, Checkpoint):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._restart_schedule()
         if not self._resumed:
-            self._snapshots.take(trainer)
+            self._snapshots.take_if_affordable(trainer)
 
     def after_step(self, trainer: Trainer) -> None:
         module = self.run.module
@@ -178,5 +178,7 @@ class Checkpoints(RunCallback, Checkpoint):
         for name, weights in self.run.module.named_parameters():
             if not frozen.get(name, weights).isfinite().all():
                 raise RunFailed(f"The weights {name} have overflowed. Try a smaller agent.lr.")
-        extra = extra | {"origin": self.run.origin}
+        module = self.run.module
+        known = {"config": module.saved_settings, "spec": module.spec.to_dict()}
+        extra = known | module.standing() | extra | {"origin": self.run.origin}
         trainer.save_checkpoint(path, weights_only="progress" not in extra, storage_options=extra)

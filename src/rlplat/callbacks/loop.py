@@ -7,12 +7,18 @@ from __future__ import annotations
 
 import functools
 import math
+import traceback
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import lightning
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from rlplat.callbacks.base import Every, Run, RunCallback
+
+LIGHTNING = Path(lightning.__file__).parent
 
 
 def checkpoint_periods(callback: ModelCheckpoint) -> tuple[int, Any]:
@@ -22,6 +28,16 @@ def checkpoint_periods(callback: ModelCheckpoint) -> tuple[int, Any]:
 
 def _unmoved(metric: Any, *_: Any, **__: Any) -> Any:
     return metric
+
+
+def _unswallowed(step: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Lightning takes a `StopIteration` from anyone's code for the end of its data."""
+    try:
+        return step(*arguments, **options)
+    except StopIteration as error:
+        if Path(traceback.extract_tb(error.__traceback__)[-1].filename).is_relative_to(LIGHTNING):
+            raise
+        raise RuntimeError("next() was called on an iterator that has run out") from error
 
 
 class Loop(RunCallback):
@@ -36,6 +52,14 @@ class Loop(RunCallback):
         done = self.run.module.evaluations
         epochs.ready = epochs.started = epochs.processed = epochs.completed = done
         self._count(trainer)
+        training = trainer.fit_loop.epoch_loop
+        for loop, name in (
+            (training, "advance"),
+            (training.manual_optimization, "advance"),
+            (training, "on_advance_end"),
+            (training.val_loop, "_evaluation_step"),
+        ):
+            setattr(loop, name, functools.partial(_unswallowed, getattr(loop, name)))
         for callback in trainer.checkpoint_callbacks:
             if isinstance(callback, ModelCheckpoint) and callback._every_n_train_steps:
                 self._by_steps[callback] = Every(callback._every_n_train_steps, self.tally.steps)

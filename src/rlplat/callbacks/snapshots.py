@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,10 @@ from lightning.pytorch import Trainer
 
 from rlplat.callbacks.base import Run
 from rlplat.callbacks.state import encode_each
+from rlplat.errors import RlplatError
 from rlplat.storage.checkpoints import Checkpoint, detached
+
+log = logging.getLogger(__name__)
 
 ALLOWANCE_SECONDS, SHARE = 0.05, 0.005
 """Snapshots that nothing calls for may take this long in all, and this share of training."""
@@ -36,7 +40,12 @@ class Snapshots:
     def take_if_affordable(self, trainer: Trainer) -> None:
         if self._spent < ALLOWANCE_SECONDS + SHARE * (self._run.module.train_seconds - self._began):
             began = time.thread_time()
-            self.take(trainer)
+            try:
+                self.take(trainer)
+            except RlplatError:
+                raise
+            except Exception as error:  # A module may have nothing to save before its first cycle.
+                log.debug("No snapshot: %r", error)
             self._spent += time.thread_time() - began
 
     def take(self, trainer: Trainer) -> Snapshot:

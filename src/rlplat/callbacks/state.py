@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import collections
+import functools
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 
 from rlplat.callbacks.base import RunCallback
 
@@ -89,6 +91,27 @@ def encode_each(parts: dict[str, Any], quietly: bool = False) -> dict[str, Any]:
     return encoded
 
 
+def guard_saving(owner: Callback | LightningModule) -> None:
+    """A hook that raises while a checkpoint is gathered costs its own part, and not the weights."""
+    is_callback, told = isinstance(owner, Callback), set()
+
+    def guarded(hook: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return hook(*arguments)
+        except Exception as error:
+            if hook not in told:
+                told.add(hook)
+                log.warning(
+                    "%s raised %s: %s\nA checkpoint is saved without its part while it does.",
+                    *(hook.__qualname__, type(error).__name__, error),
+                )
+            return {}
+
+    for name in ("on_save_checkpoint", "state_dict")[: 1 + is_callback]:
+        hook = getattr(owner, name)
+        setattr(owner, name, functools.wraps(hook)(functools.partial(guarded, hook)))
+
+
 class Restoring(RunCallback):
     """Does for hooks and callbacks what Lightning does when it is given a checkpoint."""
 
@@ -103,10 +126,21 @@ class Restoring(RunCallback):
         saved = decode(self.run.saved)
         trainer.callback_metrics.update(saved.get("callback_metrics", {}))
         module.on_load_checkpoint(saved)
+        before = saved["config"]["callbacks"]
+        changed = {
+            key
+            for name, settings in self.cfg.callbacks.items()
+            for key, value in (settings or {}).items()
+            if (before.get(name) or {}).get(key) != value
+        }
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             callback.on_load_checkpoint(trainer, module, saved)
             if state := saved.get("callbacks", {}).get(callback.state_key):
-                callback.load_state_dict(state)
+                # A state may repeat an argument, as EarlyStopping's does with its patience.
+                given = {
+                    key: vars(callback)[key] for key in changed & state.keys() & {*vars(callback)}
+                }
+                callback.load_state_dict(state | given)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.run.saved = None  # It may be large.

@@ -164,6 +164,9 @@ class Collector:
     def _agrees(self, then: Arrays, copy: int) -> bool:
         """Whether the replayed episode has come to where the saved one was."""
         frame, acting = self.envs.frame, then["valid"][copy]
+        paid = acting & ~then["first"][copy]
+        if not np.array_equal(frame["reward"][copy][paid], then["reward"][copy][paid]):
+            return False
         return np.array_equal(frame["valid"][copy], acting) and all(
             np.array_equal(frame[name][copy][acting], then[name][copy][acting])
             for name in self._view

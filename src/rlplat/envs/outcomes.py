@@ -87,7 +87,7 @@ def _success(infos: Mapping[Agent, Any]) -> float:
     flags = [
         float(info["is_success"])
         for info in infos.values()
-        if isinstance(info, Mapping) and "is_success" in info
+        if isinstance(info, Mapping) and info.get("is_success") is not None
     ]
     return sum(flags) / len(flags) if flags else math.nan
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ from rlplat.seeding import (
     seed_globals,
 )
 from rlplat.spec import Agent, Arrays, EnvSpec
+
+log = logging.getLogger(__name__)
 
 MAX_HISTORY = 100_000
 """Steps. A longer episode is not replayed on resume, so its actions are no longer kept."""
@@ -170,7 +173,10 @@ class SyncVectorEnv(VectorEnv):
         """Close the games, and keep `histories`. Another step would start new ones."""
         self.companions.close()
         while self.games:
-            self.games.pop(0).close()
+            try:
+                self.games.pop(0).close()
+            except Exception as error:
+                log.warning("The environment's close() raised %s: %s", type(error).__name__, error)
 
     def close(self) -> None:
         self.release()

@@ -23,7 +23,7 @@ from rlplat.callbacks.notices import Notices
 from rlplat.callbacks.optimizers import Optimizers
 from rlplat.callbacks.profiling import Profiling
 from rlplat.callbacks.progress import Progress
-from rlplat.callbacks.state import Restoring
+from rlplat.callbacks.state import Restoring, guard_saving
 from rlplat.callbacks.stopping import Stopping
 from rlplat.config import Config
 from rlplat.config.run import flatten
@@ -61,8 +61,11 @@ def run(cfg: Config, folder: RunFolder, interrupts: Watchdog) -> dict[str, Any]:
     origin, before = atomic.read_json(folder.origin), atomic.read_json(folder.summary)
     origin.pop("config", None)
     saved = checkpoints.newest(folder, with_replay=True)
-    if saved is None and before.get("steps"):
-        log.warning("%s has no checkpoint left, so it starts again from step 0.", folder)
+    if (kept := saved["counts"]["steps"] if saved else 0) < before.get("steps", 0):
+        log.warning(
+            "The run had taken %s steps. Its newest checkpoint is gone, so it goes on from %s.",
+            *(f"{before['steps']:,}", f"{kept:,}"),
+        )
     with _own_torch_settings(), contextlib.ExitStack() as opened:
         plan = preflight.check(cfg, folder.path, origin.get("cores"), resuming=saved is not None)
         if saved is not None:
@@ -96,6 +99,9 @@ def run(cfg: Config, folder: RunFolder, interrupts: Watchdog) -> dict[str, Any]:
             problem = str(error)
         except (Exception, SystemExit):
             problem = f"The run raised an exception.\n{traceback.format_exc().rstrip()}"
+    if problem and interrupts.received:  # The signal may have reached its simulator as well.
+        log.warning("While it was stopping: %s", problem)
+        problem = None
     return fit.conclude(result, problem)
 
 
@@ -114,6 +120,8 @@ class _Fit:
         ours += [self._progress] * bool(cfg.trainer.get("enable_progress_bar", True))
         ours += [Profiling(run)] * bool(cfg.trainer.get("profiler"))
         mlflow = MlflowLogger(run.tracker, lambda: (module.tally.steps, module.train_seconds))
+        for owner in (*theirs, module):
+            guard_saving(owner)
         self._trainer = build_trainer(
             cfg, run.folder, module.place, [*ours, *theirs, self._saver], [mlflow, *loggers]
         )

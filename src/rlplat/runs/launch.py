@@ -125,7 +125,7 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
 def has_work_left(cfg: Config, summary: Summary, folder: RunFolder | None = None) -> bool:
     """With the run's `folder`, an evaluation by changed settings counts as work too."""
     return _has_training_left(cfg, summary) or (
-        folder is not None and recovery.evaluated_otherwise(cfg, recovery.record_of(folder))
+        folder is not None and recovery.score_is_stale(cfg, summary, recovery.record_of(folder))
     )
 
 

@@ -29,7 +29,9 @@ def record_of(folder: RunFolder) -> Record:
 
         with contextlib.suppress(Refusal):
             if saved := checkpoints.newest(folder, quietly=True):
-                return {key: saved.get(key) for key in ("config", "origin", "format_version")}
+                return {
+                    key: saved.get(key) for key in ("config", "origin", "format_version", "counts")
+                }
     began = read_json(folder.origin).get("config")
     return {"config": upgrade(began)} if began else {}
 
@@ -75,9 +77,11 @@ def require_unedited(cfg: Config, folder: RunFolder, record: Record) -> None:
             )
 
 
-def evaluated_otherwise(cfg: Config, record: Record) -> bool:
-    """Whether the run's score was measured with other settings than it now has."""
+def score_is_stale(cfg: Config, summary: dict[str, Any], record: Record) -> bool:
+    """Whether the run's score was measured by other settings, or at an earlier checkpoint."""
     if not record:
         return False
+    if record.get("counts", {}).get("steps", 0) > summary["steps"]:
+        return True
     then, now = record["config"]["eval"], vars(cfg.eval)
     return any(then.get(key, value) != value for key, value in now.items() if key != "every")

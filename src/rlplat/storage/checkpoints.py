@@ -69,6 +69,10 @@ def newest(
     latest = next(whole, None)
     if latest is None:
         return _weights_alone(folder, bool(full), level)
+    newer = [path for path in full if path > numbered_path(folder, _steps(latest))]
+    if found := next(_whole(newer, logging.DEBUG), None):
+        log.log(level, "last.ckpt is older than step %s, which is taken.", f"{_steps(found):,}")
+        latest, whole = found, _whole(folder.numbered(), logging.DEBUG)
     if with_replay and (lost := _lost_files(folder, latest)):
         earlier = whole if (folder.replay / lost[0]).exists() else ()
         before = next((x for x in earlier if _steps(x) < _steps(latest)), None)

@@ -52,6 +52,13 @@ class Ledger:
             self._state["given"] = saved["tags"] if saved.get("settled") else None
             self._state["fingerprint"] = self.fingerprint(saved["delivered"])
         if self["experiment"] != experiment:
+            if self["run_id"]:
+                log.warning(
+                    "MLflow cannot move a run, so %s gets a new one in the experiment %s. Its tag "
+                    "copied_from names the first.",
+                    *(folder, experiment),
+                )
+                self._state["tags"] = self["tags"] | {"copied_from": self["run_id"]}
             self._state |= self._unsent() | {"experiment": experiment, "lost": False}
         home = self["tags"].get("folder")
         if home and self.is_also_in(home, self["run_id"]):
