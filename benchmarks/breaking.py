@@ -41,13 +41,15 @@ def require(holds: object, what: str) -> None:
 
 
 def finish(process: BaseProcess, *statuses: int) -> None:
-    process.join(600)
+    process.join(120)
     process.kill()
     require(process.exitcode in (statuses or (0,)), f"status {process.exitcode} is in {statuses}")
 
 
 def wait_for(process: BaseProcess, condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 120
     while not condition():
+        require(time.monotonic() < deadline, "the fault strikes within two minutes")
         require(process.is_alive() or condition(), "the run lasts until the fault has struck")
         time.sleep(0.01)
 
@@ -129,6 +131,14 @@ def ended_by(fault: str, victim: Victim) -> None:
     victim.says("ZeroDivisionError")
 
 
+def raises_in_evaluation(victim: Victim) -> None:
+    """Evaluation has a worker of its own, which is replaced."""
+    victim.train()
+    victim.cue("raises in evaluation")
+    victim.says("broken on cue")
+    victim.stop()
+
+
 def stuck(fault: str, workers: int, victim: Victim) -> None:
     victim.train(f"hardware.num_workers={workers}")
     victim.cue(fault)
@@ -188,7 +198,7 @@ FAULTS: dict[str, Callable[[Victim], None]] = {
     },
     **{f"{n.name} in {m}": partial(signalled_in, m, n) for m in MOMENTS for n in (KILL, TERM)},
     "environment raises": partial(ended_by, "raises"),
-    "environment raises in evaluation": partial(ended_by, "raises in evaluation"),
+    "environment raises in evaluation": raises_in_evaluation,
     **{x: partial(ended_by, x) for x in ("callback raises", "callback stops", "loss raises")},
     "environment hangs; SIGTERM": partial(stuck, "hangs", 0),
     "environment hangs in a worker; SIGTERM": partial(stuck, "hangs", 1),
