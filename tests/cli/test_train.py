@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_a_run_prints_plain_lines_and_what_to_type_next_and_nothing_else(mlflow):
-    output = Command("train", *short_run("vdn", "two_step")).wait()
+    output = Command("train", *short_run("vdn", "two_step", "agent.replay=sequences")).wait()
     expected = [
         "vdn on two_step, in run",
         r" +needed +available *",
@@ -57,7 +57,7 @@ def test_reaching_max_time_is_a_normal_finish(mlflow):
 
 def test_an_exception_in_the_environment_fails_the_run_with_its_traceback(mlflow):
     output = Command("train", *short_run("ppo", "Faulty", fault="raise", after=40)).wait(1)
-    assert "faults.py" in output
+    assert "faulty.py" in output
     assert summary()["status"] == "failed"
     assert 70 < summary()["steps"] <= 80
 

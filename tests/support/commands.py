@@ -4,8 +4,10 @@ import contextlib
 import itertools
 import os
 import resource
+import signal
 import sys
 import time
+from multiprocessing import forkserver
 from pathlib import Path
 
 import psutil
@@ -20,7 +22,11 @@ from support.agents import brief, task
 _numbers = itertools.count()
 
 
-def _limited(arguments, limits):
+def _limited(arguments, limits, server):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests themselves may be under `nohup`.
+    if server:  # A sweep's jobs come from the tests' fork server too, which saves its imports.
+        forkserver._forkserver._forkserver_address = server
+        forkserver._forkserver.ensure_running = forkserver.ensure_running = lambda: None
     for name, limit in limits.items():
         resource.setrlimit(
             getattr(resource, name),
@@ -39,10 +45,12 @@ def into_a_closed_pipe(arguments):
 
 
 class Command:
-    def __init__(self, *arguments, **limits):
+    def __init__(self, *arguments, own_server=False, **limits):
         self.file = Path(f"output{next(_numbers)}.txt").absolute()
         self.file.touch()
-        self.process = forks.start(self.file, _limited, list(map(str, arguments)), limits)
+        forks.warm_up()
+        server = not own_server and forkserver._forkserver._forkserver_address
+        self.process = forks.start(self.file, _limited, list(map(str, arguments)), limits, server)
 
     @property
     def output(self):
@@ -103,6 +111,6 @@ def same_weights(one, other):
     return all(torch.equal(first[name], second[name]) for name in first)
 
 
-def sweep(agent, name, *overrides, **kwargs):
+def sweep(agent, name, *overrides, own_server=False, **kwargs):
     settings = short_run(agent, name, *overrides, **kwargs)
-    return Command("train", "-m", *settings, "hydra.sweep.dir=sweep")
+    return Command("train", "-m", *settings, "hydra.sweep.dir=sweep", own_server=own_server)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import uuid
 import zipfile
 from pathlib import Path
@@ -111,10 +112,11 @@ class Replay:
     def write(self, plan: Plan, folder: Path) -> None:
         for start, end, name in sorted(set(plan.chunks) - set(self._chunks)):
             place = slice(start % self.capacity, start % self.capacity + end - start)
-            rows: dict[str, Any] = {key: x[place].copy() for key, x in self.arrays.items()}
-            for number, row in list(plan.overwritten.items()):
-                for key in row if start <= number < end else ():
-                    rows[key][number - start] = row[key]
+            rows: dict[str, Any] = {key: x[place] for key, x in self.arrays.items()}
+            if replaced := [number for number in list(plan.overwritten) if start <= number < end]:
+                rows = {key: x.copy() for key, x in rows.items()}
+                for number, key in itertools.product(replaced, rows):
+                    rows[key][number - start] = plan.overwritten[number][key]
             with replacing(folder / name) as file:
                 np.savez(file, **rows)
         self._chunks = plan.chunks

@@ -81,6 +81,10 @@ def experiment(client: MlflowClient, uri: str, name: str) -> Experiment:
     return found
 
 
+def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
+    return str(experiment(client, uri, name).experiment_id)
+
+
 def restore_experiment(client: MlflowClient, experiment_id: str) -> None:
     try:
         client.restore_experiment(experiment_id)
