@@ -116,6 +116,7 @@ def signalled(number: int, victim: Victim) -> None:
 
 
 def signalled_in(moment: str, number: int, victim: Victim) -> None:
+    victim.notice = ""  # It may be ended before it can give one.
     victim.resume(trap=(moment, number, victim.rng.randrange(2**30)))
     # Before a run has begun to listen, a signal simply ends its process.
     finish(victim.run, -number, 128 + number)

@@ -59,7 +59,7 @@ def test_an_exception_in_the_environment_fails_the_run_with_its_traceback(mlflow
     output = Command("train", *short_run("ppo", "Faulty", fault="raise", after=40)).wait(1)
     assert "faulty.py" in output
     assert summary()["status"] == "failed"
-    assert 70 < summary()["steps"] <= 80
+    assert 50 < summary()["steps"] == saved()["counts"]["steps"] <= 80
 
 
 def test_eval_repeats_the_runs_own_from_a_folder_a_file_or_an_id(mlflow, capsys):

@@ -133,3 +133,12 @@ def test_a_signal_that_the_environment_reset_is_taken_back():
     run.signal(signal.SIGTERM)
     run.wait(143)
     assert saved()["counts"]["steps"] >= 150
+
+
+def test_a_callback_that_raises_in_the_first_step_of_a_resume_loses_nothing():
+    steps = rlplat.train(short_run("ppo", "cartpole", "total_steps=60"))["steps"]
+    Path("once").touch()
+    raising = "callbacks.x={_target_:support.callbacks.Raising,hook:on_train_batch_end,after:0}"
+    with pytest.raises(RunFailed, match="the callback broke"):
+        rlplat.resume("run", ["total_steps=9000", raising])
+    assert saved()["counts"]["steps"] > steps

@@ -56,7 +56,7 @@ class Checkpoints(RunCallback, Checkpoint):
         self._every = Every(run.cfg.checkpoint.every, self.tally.steps)
         self._writing = threading.RLock()
         self._written: Snapshot | None = None
-        self._resumed = run.saved is not None
+        self._resumed, self._started = run.saved is not None, False
         self.best: dict[str, Any] = {}
         """The evaluation of `best.ckpt`, with its `step`."""
         self.on_hold = False
@@ -66,6 +66,7 @@ class Checkpoints(RunCallback, Checkpoint):
             self.best = best["eval"] | {"step": best["counts"]["steps"]}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._started = True
         self._restart_schedule()
         if not self._resumed:
             self._snapshots.take_if_affordable(trainer)
@@ -127,7 +128,7 @@ class Checkpoints(RunCallback, Checkpoint):
         Unless the module is `settled`, between cycles, that is its last snapshot. Any thread may
         call this.
         """
-        if settled and self._snapshots.latest and not self.on_hold and not self._saved_now:
+        if settled and self._started and not self.on_hold and not self._saved_now:
             with contextlib.suppress(Exception):  # Whatever cut the run off may strike again.
                 self._snapshots.take(trainer)
         with self._writing:
