@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import Command, same_weights, short_run, summary
+from support.commands import Command, same_weights, saved, short_run, summary
 
 import rlplat
 from rlplat.cli.main import main
