@@ -21,6 +21,8 @@ eval:
   every: 25_000 # steps; 0 evaluates only at the end
   greedy: true # take the best action instead of sampling
   max_steps: 30_000 # an episode that is still going is cut here
+  metric: return # ranks checkpoints, trials and methods; or team_return, length, success_rate, win_rate, info/KEY
+  env: {} # laid over env for evaluation only: eval.env.kwargs.NAME=VALUE
 
 checkpoint:
   every: 25_000 # steps; 0 turns this off. Any ending saves too
@@ -30,6 +32,8 @@ checkpoint:
 tracking:
   uri: null # MLFLOW_TRACKING_URI, else sqlite:///mlflow.db in the working folder
   experiment: rlplat
+  name: null # of the MLflow run
+  tags: {} # tracking.tags.NAME=VALUE
 
 health:
   max_nan_streak: 25 # non-finite steps or updates in a row that stop the run

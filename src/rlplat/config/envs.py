@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from rlplat.config.types import Count, Fraction, PositiveCount, Settings
+from rlplat.config.types import Count, Fraction, Named, PositiveCount, Settings, Target
 from rlplat.errors import Refusal
 
 
@@ -16,6 +16,14 @@ class EnvConfig(Settings):
     adapter: str
     schema: str = "rlplat.config.EnvConfig"
     clip_rewards: bool = False
+    wrappers: list[Target] = field(default_factory=list)
+    log_info: dict[str, Literal["last", "sum", "mean", "max"]] = field(default_factory=dict)
+    schedules: Named = field(default_factory=dict)
+
+    def common(self, name: str) -> Any:
+        """One of the three settings above, or None where a schema has its own by that name."""
+        is_ours = self.__dataclass_fields__[name] is EnvConfig.__dataclass_fields__[name]
+        return getattr(self, name) if is_ours else None
 
 
 @dataclass(kw_only=True)

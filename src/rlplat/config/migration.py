@@ -27,7 +27,14 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "schedules": ({}, "lr"),
     },
     "checkpoint": {"every_seconds": (600.0, "keep")},
-    "env": {"columns": (None, "directed")},
+    "env": {
+        "columns": (None, "directed"),
+        "log_info": ({}, "adapter"),
+        "schedules": ({}, "adapter"),
+        "wrappers": ([], "adapter"),
+    },
+    "eval": {"env": ({}, "episodes"), "metric": ("return", "episodes")},
+    "tracking": {"name": (None, "experiment"), "tags": ({}, "experiment")},
 }
 """By group: each key that format 1 may lack, its value then, and a key that it stands beside."""
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, SkipValidation
 from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
+from rlplat.config.scoring import check_metric
 from rlplat.config.types import (
     Auto,
     Count,
@@ -53,6 +54,9 @@ class EvalConfig(Settings):
     every: Count | None
     greedy: bool
     max_steps: PositiveCount
+    metric: Annotated[str, AfterValidator(check_metric)] = "return"
+    env: dict[str, Any] = field(default_factory=dict)
+    """Laid over `env`, for evaluation only."""
 
 
 @dataclass(kw_only=True)
@@ -66,6 +70,8 @@ class CheckpointConfig(Settings):
 class TrackingConfig(Settings):
     uri: str | None
     experiment: str
+    name: str | None = None
+    tags: Named = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

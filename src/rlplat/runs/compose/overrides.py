@@ -17,6 +17,8 @@ from rlplat.tracking.uri import hide_password, redact
 OPEN_GROUPS = ("callbacks", "logger", "trainer")
 """Config groups that start empty, and take any key."""
 _OPEN_SETTINGS = ("agent.schedules", "agent.optimizer", "agent.mixer", "agent.network.encoder")
+_OPEN_KEYS = ("env.wrappers", "env.log_info", "env.schedules", "eval.env", "tracking.tags")
+"""These are open too, and a config need not list them."""
 
 _parser = functools.cache(OverridesParser.create)
 
@@ -40,7 +42,9 @@ def quoted(text: str) -> str:
 
 def is_open(key: str) -> bool:
     """Whether the user names the keys at or under `key`, so that no default can list them."""
-    return any(f"{key}.".startswith(f"{name}.") for name in (*OPEN_GROUPS, *_OPEN_SETTINGS))
+    return any(
+        f"{key}.".startswith(f"{name}.") for name in (*OPEN_GROUPS, *_OPEN_SETTINGS, *_OPEN_KEYS)
+    )
 
 
 def normalise(override: str, sweep: bool = False) -> str:

@@ -1,0 +1,30 @@
+"""`eval.metric`: the one number by which checkpoints, trials and methods are ranked."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rlplat.errors import suggest
+
+SUMMARY_KEYS = {
+    "return": "return_mean",
+    "team_return": "team_return_mean",
+    "length": "length_mean",
+    "success_rate": "success_rate",
+    "win_rate": "win_rate",
+}
+"""Each metric's key in a summary's `eval`. It is logged as `eval/METRIC`."""
+INFO = "info/"
+
+
+def check_metric(metric: str) -> str:
+    if metric not in SUMMARY_KEYS and not (metric.startswith(INFO) and metric != INFO):
+        raise ValueError(f"should be a metric. {suggest(metric, [*SUMMARY_KEYS, 'info/KEY'])[:-1]}")
+    return metric
+
+
+def score_of(result: dict[str, Any], metric: str) -> float | None:
+    """From a summary's `eval`. Higher is better. None if the evaluation has no such number."""
+    if metric.startswith(INFO):
+        return result.get("info", {}).get(metric.removeprefix(INFO))
+    return result.get(SUMMARY_KEYS[metric])
