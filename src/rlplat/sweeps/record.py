@@ -24,7 +24,8 @@ def _left(deadline: float | None) -> float | None:
 
 class Record:
     def __init__(self, sweep: Sweep) -> None:
-        self._sweep, self._where = sweep, sweep.manifest["tracking"]
+        self._sweep = sweep
+        self._where = {key: sweep.manifest["tracking"][key] for key in ("uri", "experiment")}
         self._tracker = Tracker(sweep.folder, **self._where, last_known=_parent_of(sweep))
         name = f"sweep {sweep.folder.path.name}"
         arguments = {"arguments": " ".join(sweep.manifest["arguments"])}
