@@ -68,15 +68,21 @@ class Delivery:
         self._send(run, "params", [Param(k, x) for k, x in params.items() if k not in there])
 
     def _tags(self, run: Any) -> None:
-        """One that the user has edited or removed stays as they left it."""
+        """One that the user has edited or removed stays so, until they change its setting."""
         wanted, given, there = self._ledger["tags"], self._ledger["given"] or {}, run.data.tags
+        chosen = (self._ledger["chosen"] or []) if given else []
+        changed = {key for key in chosen if wanted.get(key) != given.get(key)}
         due = [
             RunTag(key, names.as_value(text))
             for key, text in wanted.items()
             if there.get(key) != names.as_value(text)
-            and (there.get(key) == given.get(key) or key.startswith(_NOT_THE_USERS))
+            and (
+                there.get(key) == given.get(key) or key in changed or key.startswith(_NOT_THE_USERS)
+            )
         ]
         self._send(run, "tags", due)
+        for key in (given.keys() - wanted.keys()) & there.keys():
+            self._client.delete_tag(run.info.run_id, key)
         if given != wanted:
             self._ledger.update(given=wanted)
 

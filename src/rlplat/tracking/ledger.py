@@ -36,6 +36,7 @@ class Ledger:
     `token`, which marks the run, so that one made just before a kill is found and not made twice;
     `leases`, of which the run bears one unless another copy of the folder has taken it over;
     `given`, the tags as last delivered, which tells a user's edits from ours;
+    `chosen`, the names of those tags that come from `tracking.name` and `tracking.tags`;
     `delivered`, an offset into the metrics file, with the `fingerprint` of what lies before it;
     `lost`, until the run is found again after this file was lost.
     """

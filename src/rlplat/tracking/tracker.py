@@ -17,7 +17,7 @@ from rlplat.storage.folder import RunFolder
 from rlplat.tracking import journal, names, store
 from rlplat.tracking.delivery import Delivery
 from rlplat.tracking.ledger import Ledger
-from rlplat.tracking.tags import tuning_tag
+from rlplat.tracking.tags import chosen_tags, tuning_tag
 from rlplat.tracking.uri import HIDDEN, reveal
 
 log = logging.getLogger(__name__)
@@ -59,12 +59,17 @@ class Tracker:
     def owes_something(self, tags: dict[str, str] | None = None) -> bool:
         """Whether a run that has started is not yet wholly in MLflow, with these `tags` too."""
         ledger = self._ledger
-        tagged = (tags or {}).items() <= ledger["tags"].items()
+        wanted = self._with_chosen(chosen_tags(self._folder)).get("tags", ledger["tags"])
+        tagged = wanted | (tags or {}) == ledger["tags"]
         return bool(ledger["params"] or ledger["lost"]) and not (ledger["settled"] and tagged)
 
-    def start(self, params: dict[str, Any], tags: dict[str, str]) -> None:
+    def start(
+        self, params: dict[str, Any], tags: dict[str, str], chosen: dict[str, str] | None = None
+    ) -> None:
+        """`chosen` is the user's name and tags: by default, those of the folder's settings."""
         self.add_params(params)
         self.tag(tags | tuning_tag(self._folder))
+        self._choose(chosen or chosen_tags(self._folder))
         self._ledger.update(status="running", settled=False)
         self._revive = True
         self._ensure_thread()
@@ -89,10 +94,22 @@ class Tracker:
         self._journal.append(step, seconds, metrics)
 
     def tag(self, tags: dict[str, str]) -> None:
-        tags = {names.acceptable(str(key)): names.as_value(x) for key, x in tags.items()}
+        tags = _acceptable(tags)
         with self._ledger.lock:
             if not tags.items() <= self._ledger["tags"].items():
                 self._ledger.update(tags=self._ledger["tags"] | tags)
+
+    def _choose(self, chosen: dict[str, str] | None) -> None:
+        with self._ledger.lock:
+            self._ledger.update(**self._with_chosen(chosen))
+
+    def _with_chosen(self, chosen: dict[str, str] | None) -> dict[str, Any]:
+        """The ledger's entries, with `chosen` in the place of what was chosen before."""
+        if chosen is None:
+            return {}
+        chosen, before = _acceptable(chosen), self._ledger["chosen"] or []
+        others = {key: x for key, x in self._ledger["tags"].items() if key not in before}
+        return {"tags": others | chosen, "chosen": list(chosen)}
 
     def upload(self, file: Path) -> None:
         """Keep a file of the run folder as an artifact, under the same relative path."""
@@ -105,6 +122,7 @@ class Tracker:
         self._folder.save_summary(summary)
         if not self._ledger["params"]:
             self._describe_from_files()
+        self._choose(chosen_tags(self._folder))
         self.upload(self._folder.summary)
         self.close(summary["status"], patience)
         if summary.get("mlflow_run_id", "") != self.run_id:
@@ -132,11 +150,8 @@ class Tracker:
     def _describe_from_files(self) -> None:
         """For a run that lost its ledger, and has no training left that would fill it again."""
         with contextlib.suppress(Refusal, KeyError):
-            settings = flatten(self._folder.read_config())
-            self.add_params(settings)
-            name = f"{settings['agent.name']} {settings['env.name']} seed={settings['seed']}"
-            tags = {"mlflow.runName": name} | read_json(self._folder.origin).get("tags", {})
-            self.tag(tags | tuning_tag(self._folder))
+            self.add_params(flatten(self._folder.read_config()))
+            self.tag(read_json(self._folder.origin).get("tags", {}) | tuning_tag(self._folder))
 
     def _ensure_thread(self) -> threading.Thread:
         with self._ledger.lock:
@@ -183,3 +198,7 @@ class Tracker:
                 *(self.uri, cause),
             )
         self.failing = True
+
+
+def _acceptable(tags: dict[str, str]) -> dict[str, str]:
+    return {names.acceptable(str(key)): names.as_value(x) for key, x in tags.items()}
