@@ -1,6 +1,7 @@
-"""A saved policy acts as it did before saving, in Python and in onnxruntime."""
+"""A saved policy acts as it did before saving, in Python, in onnxruntime and in MLflow."""
 
 import json
+import os
 from pathlib import Path
 
 import gymnasium
@@ -8,9 +9,10 @@ import imageio.v3 as iio
 import numpy as np
 import onnxruntime
 import pytest
+from mlflow import pyfunc
 from support import crowd
 from support.agents import brief, configure, learn, started
-from support.commands import short_run
+from support.commands import short_run, summary
 
 import rlplat
 from rlplat.cli.main import main
@@ -23,8 +25,15 @@ from rlplat.workers.evaluation import evaluation_seed
 RECURRENT = "agent.recurrent=true"
 
 
+def registered(name):
+    """As a user loads it, but without leaving a store's address in MLflow's globals."""
+    os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{Path('mlflow.db').absolute()}"
+    return pyfunc.load_model(name)
+
+
 def exported():
-    assert main(["export", "run", "--out", "policy.onnx"]) == 0
+    assert main(["export", "run", "--out", "policy.onnx", "--register", "policy"]) == 0
+    model = registered("models:/policy/1")
     session = onnxruntime.InferenceSession("policy.onnx")
     ports = json.loads(session.get_modelmeta().custom_metadata_map["rlplat"])
     assert list(ports["inputs"]) == [port.name for port in session.get_inputs()]
@@ -40,6 +49,7 @@ def exported():
         answer = {
             name: x[0] for name, x in zip(ports["outputs"], session.run(None, feed), strict=True)
         }
+        np.testing.assert_equal({name: x[0] for name, x in model.predict(feed).items()}, answer)
         return answer, answer.pop("next_state", None)
 
     return run
@@ -63,7 +73,7 @@ def named(prefix, value, default):
         ("a3c", "beacon", []),
     ],
 )
-def test_onnxruntime_gives_the_actions_of_load_policy(agent, kind, settings, mlflow):
+def test_onnxruntime_and_mlflow_give_the_actions_of_load_policy(agent, kind, settings, mlflow):
     if kind == "beacon":
         env, settings = Beacon(), short_run(agent, "beacon")
     else:
@@ -98,6 +108,30 @@ def test_a_team_acts_in_dicts_by_agent_and_each_has_its_own_memory(mlflow):
             np.testing.assert_allclose(states[agent], policy._actor.hidden[0, slot], atol=1e-5)
         obs, *_ = env.step(actions)
     assert len(states) == 3
+
+
+def test_each_registration_is_a_version_in_the_runs_own_store(mlflow, monkeypatch, capsys):
+    run_id, home = rlplat.train(short_run("dqn", "cartpole"))["mlflow_run_id"], Path.cwd()
+    uri, obs = f"sqlite:///{home}/mlflow.db", np.zeros(4, np.float32)
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    for bad in ([], ["--register", "a/b"], ["--register", "pole", "--uri", "sqlite:///typo.db"]):
+        assert main(["export", "../run", *bad]) == 2
+    assert main(["export", "../run", "--register", "pole"]) == 0
+    assert main(["export", run_id, "--register", "pole", "--uri", uri]) == 0
+    assert "models serve -m models:/pole/2" in capsys.readouterr().out
+    assert not list(Path().iterdir())
+    values = rlplat.load_policy(run_id, uri=uri).values(obs)
+
+    monkeypatch.chdir(home)
+    versions = mlflow.search_model_versions("name = 'pole'")
+    assert sorted((int(x.version), x.run_id) for x in versions) == [(1, run_id), (2, run_id)]
+    steps = [output.step for output in mlflow.get_run(run_id).outputs.model_outputs]
+    assert steps == [summary()["steps"]] * 2
+    model = registered("models:/pole/2")
+    assert model.metadata.get_input_schema().input_names() == ["obs/obs"]
+    assert model.predict(model.input_example)["action/action"] == [values.argmax()]
+    assert model.predict(obs[None])["action/action"] == [values.argmax()]
 
 
 def test_a_reloaded_policy_repeats_the_evaluation_made_before_saving(mlflow):

@@ -1,24 +1,87 @@
-"""Write a policy as one ONNX file, which runs without rlplat."""
+"""Write a policy as one ONNX file, which runs without rlplat, or register it as an MLflow model."""
 
 import argparse
+import json
+import shlex
 from pathlib import Path
+from typing import Any
 
 from rlplat.console import out, quiet_libraries
+from rlplat.errors import Refusal
+
+HOST, PORT = "127.0.0.1", 5001
+LONGEST_REQUEST = 2000
+"""Characters. A longer example is left in the model's own file."""
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("rlplat export", description=__doc__)
     parser.add_argument("run", metavar="RUN", help="a run folder, a checkpoint or an MLflow run id")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="such as policy.onnx")
+    parser.add_argument("--register", metavar="NAME", help="add a version to this MLflow model")
     parser.add_argument(
-        "--out", type=Path, metavar="FILE", required=True, help="such as policy.onnx"
+        "--uri", help="the MLflow store in which to find a run id, and to register the model"
     )
     options = parser.parse_args(arguments)
+    if options.out is None and options.register is None:
+        raise Refusal("Say where the policy goes: --out policy.onnx, --register NAME, or both.")
     with quiet_libraries():
-        from rlplat.results.export import export
-        from rlplat.results.policy import open_saved
+        _export(options)
 
-        interface = export(open_saved(options.run), options.out)
-    out.print(f"Wrote {options.out}. Its metadata, under the key `rlplat`, repeats this:")
+
+def _export(options: argparse.Namespace) -> None:
+    from rlplat.results.export import to_onnx, write_onnx
+    from rlplat.results.policy import open_saved
+    from rlplat.tracking.uri import resolve
+
+    saved, registry = open_saved(options.run, options.uri), None
+    if options.register is not None:
+        from rlplat.tracking.registry import Registry
+
+        registry = Registry(resolve(options.uri or saved.uri), options.register)
+    model, interface = to_onnx(saved)
+    if options.out:
+        write_onnx(model, options.out)
+        out.print(f"Wrote {options.out}. Its metadata, under the key `rlplat`, repeats this:")
+        _print_ports(interface)
+    if registry:
+        experiment = saved.cfg.tracking.experiment
+        version = registry.add(model, interface, saved.run_id, experiment, saved.step)
+        out.print(f"Registered version {version} of {registry.name}, from step {saved.step:,}.")
+        if not options.out:
+            _print_ports(interface)
+        _print_usage(registry.uri, f"models:/{registry.name}/{version}", interface)
+
+
+def _print_ports(interface: dict[str, Any]) -> None:
     for side in ("inputs", "outputs"):
         for name, port in interface[side].items():
             out.print(f"  {side[:-1]:<7}{name}  {port['dtype']} {port['shape']}: {port['meaning']}")
+
+
+def _print_usage(uri: str, model: str, interface: dict[str, Any]) -> None:
+    from rlplat.tracking.registry import example
+    from rlplat.tracking.store import address
+    from rlplat.tracking.uri import redact
+
+    store, inputs = redact(address(uri)), example(interface["inputs"])
+    out.print("Load it:")
+    out.print(f"  import mlflow; mlflow.set_tracking_uri({store!r})")
+    out.print(f"  model = mlflow.pyfunc.load_model({model!r})")
+    out.print("  model.predict(model.input_example)")
+    out.print("Serve it:")
+    command = f"MLFLOW_TRACKING_URI={shlex.quote(store)} mlflow"
+    out.print(
+        f"  {command} models serve -m {shlex.quote(model)} --env-manager local "
+        f"--host {HOST} --port {PORT}"
+    )
+    out.print("Ask it:")
+    request = json.dumps({"inputs": {name: x.tolist() for name, x in inputs.items()}})
+    if len(request) > LONGEST_REQUEST:
+        file = "serving_input_example.json"
+        out.print(f"  {command} artifacts download -u {shlex.quote(f'{model}/{file}')} -d .")
+        request = f"@{file}"
+    out.print(
+        f"  curl http://{HOST}:{PORT}/invocations -H 'Content-Type: application/json' "
+        f"-d {shlex.quote(request)}"
+    )

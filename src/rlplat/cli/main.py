@@ -13,7 +13,7 @@ COMMANDS = {
     "doctor": "make the checks that come before a run, and train nothing",
     "eval": "play a checkpoint",
     "compare": "statistics and figures across runs",
-    "export": "write a policy as one ONNX file",
+    "export": "write a policy as one ONNX file, or register it in MLflow",
     "ui": "open MLflow's UI on the runs",
     "install": "build the Neural MMO simulator ahead of time",
 }

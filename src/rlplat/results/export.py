@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from onnx import ModelProto
 from torch import Tensor, nn
 
 from rlplat.envs.space_codec import box_scale
@@ -89,6 +90,13 @@ def _ports(spec: EnvSpec, parts: dict[str, Any], state_size: int) -> tuple[Ports
 
 def export(saved: Saved, file: Path) -> dict[str, Any]:
     """Returns the description that the file's metadata holds."""
+    model, interface = to_onnx(saved)
+    write_onnx(model, file)
+    return interface
+
+
+def to_onnx(saved: Saved) -> tuple[ModelProto, dict[str, Any]]:
+    """The graph, and the description of its inputs and outputs that its metadata holds."""
     for name in ("torch.onnx", "torch._logging", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     graph = _Graph(saved).eval()
@@ -121,9 +129,12 @@ def export(saved: Saved, file: Path) -> dict[str, Any]:
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with this machine's paths in them
     model.metadata_props.add(key="rlplat", value=json.dumps(interface))
+    return model, interface
+
+
+def write_onnx(model: ModelProto, file: Path) -> None:
     try:
         with replacing(file) as target:
             target.write(model.SerializeToString())
     except OSError as error:
         raise Refusal(f"Cannot write {file}: {error.strerror}. Choose another --out.") from None
-    return interface

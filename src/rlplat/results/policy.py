@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
 from rlplat.algorithms.diagnosis import replay_update
@@ -16,12 +18,17 @@ from rlplat.data.actor import trained_actor
 from rlplat.envs.game import codec_for
 from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
+from rlplat.maths.actions import ByHead
+from rlplat.results import estimates
+from rlplat.results.native import heads_of
 from rlplat.runs.locate import locate
 from rlplat.seeding import Stream, generator
-from rlplat.spec import Agent, EnvSpec, Trajectory
+from rlplat.spec import Agent, Arrays, EnvSpec, Trajectory, allocate
 from rlplat.storage import checkpoints
+from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.storage.weights import ALGORITHM, load_weights
+from rlplat.tracking.uri import resolve
 
 
 @dataclass
@@ -29,11 +36,25 @@ class Saved:
     cfg: Config
     spec: EnvSpec
     loss: Algorithm
+    step: int = 0
+    """The environment steps that it had trained for."""
+    run_id: str | None = None
+    """Its MLflow run, if it reached MLflow."""
+    uri: str | None = None
+    """The store that holds that run."""
 
 
-def open_saved(run: Path | str) -> Saved:
-    """`run` is a run folder, a checkpoint file or an MLflow run id."""
-    return _rebuild(*locate(run))
+def open_saved(run: Path | str, uri: str | None = None) -> Saved:
+    """`run` is a run folder, a checkpoint file, or the id of a run in the MLflow store `uri`."""
+    contents, folder = locate(run, uri)
+    saved = _rebuild(contents, folder)
+    saved.step = int(contents.get("counts", {}).get("steps", 0))
+    if not Path(run).expanduser().exists():
+        saved.run_id, saved.uri = str(run), resolve(uri)
+    else:  # The folder knows of a delivery to MLflow that came after the checkpoint.
+        known = read_json(folder.tracking) or contents.get("tracking", {})
+        saved.run_id, saved.uri = known.get("run_id"), saved.cfg.tracking.uri
+    return saved
 
 
 def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder, prefix: str = ALGORITHM) -> Saved:
@@ -49,6 +70,7 @@ class Policy:
     def __init__(self, saved: Saved, greedy: bool | None = None) -> None:
         cfg, self.spec = saved.cfg, saved.spec
         greedy = cfg.eval.greedy if greedy is None else greedy
+        self._algorithm, self._greedy = saved.loss, greedy
         self._actor = trained_actor(saved.loss, generator(cfg.seed, Stream.ACTIONS), greedy, 1)
         self._codec = codec_for(self.spec)
         self._view = {name: array[0, ...] for name, array in self._actor.row.items()}
@@ -59,29 +81,74 @@ class Policy:
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """`mask` is for an environment that gives it in `info`, not in the observation."""
-        if self.spec.multi_agent:
-            return self._act(_by_agent(obs), {} if mask is None else _by_agent(mask))
-        (agent,) = self.spec.agents
-        return self._act({agent: obs}, {agent: mask})[agent]
-
-    def _act(self, obs: Mapping[Agent, Any], masks: Mapping[Agent, Any]) -> dict[Agent, Any]:
-        agents, view = [agent for agent in self.spec.agents if agent in obs], self._view
-        if obs and not agents:
-            raise ValueError(f"obs should be a dict by agent, such as {self.spec.agents[0]!r}")
-        view["first"][:] = ~view["valid"]  # An agent that was away starts with no memory.
-        view["valid"][:] = [agent in obs for agent in self.spec.agents]
-        self._codec.encode(agents, obs, {agent: {MASK: masks.get(agent)} for agent in agents}, view)
+        agents = self._observe(obs, mask, self._view)
         self._actor.act()
-        return self._codec.decode(agents, view)
+        return self._answer(self._codec.decode(agents, self._view))
+
+    def probabilities(self, obs: Any, mask: Any = None) -> Any:
+        """Of each option: one array, or for an action of several parts a dict of them.
+
+        It is called as `act` is, and leaves the policy's memory where it was.
+        """
+        estimate = functools.partial(estimates.probabilities, greedy=self._greedy)
+        return self._estimate(estimate, obs, mask)
+
+    def values(self, obs: Any, mask: Any = None) -> Any:
+        """A Q agent's value of each option, laid out as `probabilities`; another's of the state.
+
+        It is called as `act` is, and leaves the policy's memory where it was.
+        """
+        return self._estimate(estimates.values, obs, mask)
+
+    def _observe(self, obs: Any, mask: Any, view: Arrays) -> list[Agent]:
+        """Writes the observations into `view`, and returns whose they are."""
+        everyone = self.spec.agents
+        if self.spec.multi_agent:
+            obs, masks = _by_agent(obs), {} if mask is None else _by_agent(mask)
+        else:
+            obs, masks = {everyone[0]: obs}, {everyone[0]: mask}
+        agents = [agent for agent in everyone if agent in obs]
+        if obs and not agents:
+            raise ValueError(f"obs should be a dict by agent, such as {everyone[0]!r}")
+        view["first"][:] = ~self._view["valid"]  # An agent that was away starts with no memory.
+        view["valid"][:] = view["alive"][:] = [agent in obs for agent in everyone]
+        self._codec.encode(agents, obs, {agent: {MASK: masks.get(agent)} for agent in agents}, view)
+        return agents
+
+    def _estimate(
+        self, estimate: Callable[[Algorithm, Trajectory], ByHead | Tensor], obs: Any, mask: Any
+    ) -> Any:
+        view, algorithm = allocate(self.spec.view_layout()), self._algorithm
+        if not (agents := self._observe(obs, mask, view)):
+            return {}
+        row = estimates.one_row(view, self._actor.hidden[0] * ~view["first"][:, None])
+        training = algorithm.training
+        try:
+            with torch.no_grad():
+                found = estimate(algorithm.eval(), row)
+        finally:
+            algorithm.train(training)
+        return self._answer({agent: self._own(found, self._codec.slot[agent]) for agent in agents})
+
+    def _own(self, found: ByHead | Tensor, slot: int) -> Any:
+        """One agent's part of an estimate."""
+        if isinstance(found, Tensor):
+            return float(found[slot])
+        heads = heads_of(self.spec, slot)
+        own = {name: found[name][slot].numpy() for name in heads if name in found}
+        return own.get(heads[0], own) if len(heads) == 1 else own
+
+    def _answer(self, by_agent: dict[Agent, Any]) -> Any:
+        return by_agent if self.spec.multi_agent else by_agent[self.spec.agents[0]]
 
 
 def _by_agent(given: Any) -> Mapping[Agent, Any]:
     return given if isinstance(given, Mapping) else dict(enumerate(given))
 
 
-def load_policy(run: Path | str, greedy: bool | None = None) -> Policy:
-    """`greedy` defaults to the run's `eval.greedy`."""
-    return Policy(open_saved(run), greedy)
+def load_policy(run: Path | str, greedy: bool | None = None, uri: str | None = None) -> Policy:
+    """`greedy` defaults to the run's `eval.greedy`. `uri` is the MLflow store of a run id."""
+    return Policy(open_saved(run, uri), greedy)
 
 
 @dataclass

@@ -1,0 +1,74 @@
+"""Stored arrays `[rows, …]`, back in the shapes and units of the environment's own spaces.
+
+What no Gymnasium space describes stays as its codec has it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from rlplat.envs.space_codec import box_scale
+from rlplat.spec import Arrays, EnvSpec, leaves_of
+
+
+def heads_of(spec: EnvSpec, slot: int) -> list[str]:
+    """Where agents have different action spaces, each has only some of the heads."""
+    if "action_of" not in spec.native:
+        return list(spec.heads)
+    own = {"action": [spec.native["action"][spec.native["action_of"][slot]]]}
+    leaves = leaves_of(dataclasses.replace(spec, native=own))
+    return [name for leaf in leaves for name in leaf["heads"]]
+
+
+def observations(spec: EnvSpec, stored: Arrays) -> Arrays:
+    """By key, without the agent's id that rlplat adds."""
+    parts = {part["key"]: part for parts in spec.native.get("obs", ()) for part in parts}
+    return {
+        key: _observation(parts[key], values) if key in parts else values
+        for key, values in stored.items()
+        if key != spec.native.get("id_key")
+    }
+
+
+def _observation(part: dict[str, Any], values: np.ndarray) -> np.ndarray:
+    if part.get("channels_last"):
+        *stack, height, width, depth = part["shape"]
+        return np.moveaxis(values.reshape(len(values), *stack, depth, height, width), -3, -1)
+    values = values.reshape(len(values), *part["shape"])
+    return values + np.asarray(part["start"], np.int64) if "start" in part else values
+
+
+def actions(spec: EnvSpec, stored: Arrays) -> Arrays:
+    """From arrays by head, to one for each simple space in the action."""
+    return {_name(leaf): _action(leaf, stored) for leaf in leaves_of(spec)} or stored
+
+
+def _action(leaf: dict[str, Any], stored: Arrays) -> np.ndarray:
+    parts = [stored[name] for name in leaf["heads"]]
+    if leaf["kind"] == "discrete":
+        return parts[0] + int(leaf["start"])
+    shape, dtype = (len(parts[0]), *leaf["shape"]), np.dtype(leaf["dtype"])
+    if leaf["kind"] == "choices":
+        return np.asarray(np.stack(parts, -1).reshape(shape) + leaf["start"], dtype)
+    centre, reach, low, high = box_scale(leaf)
+    action = (centre + reach * parts[0].reshape(shape)).clip(low, high)
+    return np.asarray(action if dtype.kind == "f" else action.round(), dtype)
+
+
+def masks(spec: EnvSpec, stored: Arrays) -> Arrays:
+    """Named as `actions` are. The options of a `MultiDiscrete` lie end to end."""
+    if not (leaves := leaves_of(spec)):
+        return stored
+    return {
+        _name(leaf): np.concatenate([stored[name] for name in leaf["heads"]], -1)
+        for leaf in leaves
+        if leaf["kind"] != "box" and leaf["heads"][0] in stored
+    }
+
+
+def _name(leaf: dict[str, Any]) -> str:
+    first: str = leaf["heads"][0]
+    return first.rpartition(".")[0] if leaf["kind"] == "choices" else first
