@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 from rlplat import _moved
 
 if TYPE_CHECKING:
+    from rlplat.results.frame import load_runs
     from rlplat.results.policy import load_policy, replay_nan
     from rlplat.runs.launch import resume, train
 
-__all__ = ["load_policy", "replay_nan", "resume", "train"]
+__all__ = ["load_policy", "load_runs", "replay_nan", "resume", "train"]
 
 _HOMES = dict.fromkeys(("train", "resume"), "runs.launch")
 _HOMES |= dict.fromkeys(("load_policy", "replay_nan"), "results.policy")
+_HOMES["load_runs"] = "results.frame"
 
 sys.meta_path.insert(0, _moved.Importer())
 

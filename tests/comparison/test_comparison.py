@@ -116,7 +116,8 @@ def test_damaged_files_in_some_runs_do_not_stop_a_comparison():
         write_run(seed, f"seed={seed}")
     Path("runs/0/summary.json").write_text('{"status": "finished"}')
     Path("runs/1/config.yaml").write_text("agent:\n  name: ppo\n")
-    checkpoints.write({"config": RunFolder("runs/2").read_config()}, RunFolder("runs/2").last)
+    saved = {"config": RunFolder("runs/2").read_config(), "counts": {"steps": 1000}}
+    checkpoints.write(saved, RunFolder("runs/2").last)
     Path("runs/2/config.yaml").write_text("{")
     with Path("runs/3/metrics.jsonl").open("a") as file:
         file.write('[]\n{"step": "x", "metrics": 1}\n')

@@ -22,6 +22,18 @@ def main(arguments: list[str]) -> None:
         metavar="DIR",
         help="for the files; default: a sweep's report/, else comparison/",
     )
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="such as success_rate, info/KEY or any logged name; default: the runs' eval.metric",
+    )
+    parser.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="renames a method or a task, or words of one; may be repeated",
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = parser.parse_intermixed_args(arguments)
     if bool(options.folders) == bool(options.experiment):
@@ -33,9 +45,10 @@ def main(arguments: list[str]) -> None:
         from rlplat.results import comparison
 
         if options.experiment:
-            result = comparison.compare(comparison.read_experiment(options.experiment, options.uri))
+            runs = comparison.read_experiment(options.experiment, options.uri, options.metric)
         else:
-            result = comparison.compare(comparison.read_folders(options.folders))
+            runs = comparison.read_folders(options.folders)
+        result = comparison.compare(runs, options.metric, options.label)
         if options.json:
             out.print(json.dumps(result.to_dict()))
         else:
@@ -46,4 +59,6 @@ def main(arguments: list[str]) -> None:
             raise Refusal(
                 f"Cannot write to {folder}: {error.strerror}. Choose another --out."
             ) from None
-    logging.getLogger("rlplat").info("Wrote %s, with CSV, PNG and PDF files beside it.", page)
+    logging.getLogger("rlplat").info(
+        "Wrote %s, with CSV, LaTeX, PNG and PDF files beside it.", page
+    )

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlplat import secrets
-from rlplat.results.comparison.grouping import by_method, by_task
-from rlplat.results.comparison.runs import Run
+from rlplat.results.comparison.grouping import by_method, by_task, titles
+from rlplat.results.comparison.labels import Labels
+from rlplat.results.comparison.metrics import find_metric, in_words, short
+from rlplat.results.comparison.runs import RETURN, Run
 from rlplat.results.comparison.statistics import (
     Estimate,
     interquartile_mean,
@@ -30,6 +33,18 @@ class Group:
     method: str
     runs: list[Run]
     iqm: Estimate | None = None
+    title: str = ""
+    """The task, as a reader would know it."""
+    metric: str = RETURN
+    samples: list[np.ndarray] = field(default_factory=list)
+    """What `iqm` is of: an array of scores for each task."""
+
+    def __post_init__(self) -> None:
+        self.title = self.title or self.task
+
+    @property
+    def heading(self) -> str:
+        return self.title if self.task == ALL_TASKS else f"{self.title}: {in_words(self.metric)}"
 
     @property
     def scored(self) -> list[Run]:
@@ -82,7 +97,7 @@ class Comparison:
         groups = [
             {"task": g.task, "method": g.method, "runs": len(g.runs), "scored": len(g.scored)}
             | {"left_out": g.left_out, "steps": g.steps, **figures("iqm", g.iqm)}
-            | {"tuning": g.tuning}
+            | {"tuning": g.tuning, "title": g.title, "metric": short(g.metric)}
             | {"scores": None if g.task == ALL_TASKS else g.scores.tolist()}
             for g in self.groups
         ]
@@ -92,22 +107,70 @@ class Comparison:
         return {"groups": groups, "improvements": improvements, "notes": self.notes}
 
 
-def compare(runs: list[Run]) -> Comparison:
+def compare(runs: list[Run], metric: str | None = None, labels: Sequence[str] = ()) -> Comparison:
+    """`metric` is by default each task's `eval.metric`. Each of `labels` is `OLD=NEW`."""
     result = Comparison(
         notes=[f"{run.place} cannot be read, and is left out." for run in runs if not run.settings]
     )
     result.notes += [f"{run.place} {note}." for run in runs for note in run.notes]
-    for task, on_task in by_task([run for run in runs if run.settings]).items():
-        groups = [Group(task, method, its_runs) for method, its_runs in by_method(on_task).items()]
+    chosen = metric and find_metric(metric, runs)
+    for groups in _grouped(result, [run for run in runs if run.settings], labels):
+        title, its_metric = groups[0].title, chosen or _own_metric(result, groups)
+        for group in groups:
+            group.metric = its_metric
+            if its_metric != RETURN:
+                group.runs = [replace(run, score=run.finals.get(its_metric)) for run in group.runs]
         _rank(result, groups, {g.method: [g.scores] for g in groups if g.scored})
-        result.notes += _caveats(task, groups)
+        result.notes += _caveats(title, groups)
     _across_tasks(result)
     return result
 
 
+def _grouped(result: Comparison, runs: list[Run], given: Sequence[str]) -> list[list[Group]]:
+    """For each task, its methods. Those that are given one label become one."""
+    tasks = by_task(runs)
+    title_of = titles(tasks)
+    of_tasks = [*title_of.values(), *tasks]
+    # Methods are named within a task, so those that labels join are found first.
+    on_tasks = Labels([label for label in given if Labels.matches(label, of_tasks)], of_tasks)
+    joined: dict[str, list[Run]] = {}
+    for task, title in list(title_of.items()):
+        renamed = (new for old in (title, task) if (new := on_tasks.rename(old)) != old)
+        name = next(renamed, task)
+        title_of.setdefault(name, name)
+        joined.setdefault(name, []).extend(tasks[task])
+    methods = {task: by_method(its_runs) for task, its_runs in joined.items()}
+    labels = Labels(given, [*(name for named in methods.values() for name in named), *of_tasks])
+    grouped = []
+    for task, named in methods.items():
+        title, olds = title_of[task], dict[str, list[str]]()
+        for method in named:
+            olds.setdefault(labels.rename(method), []).append(method)
+        result.notes += [
+            f"{title}: {new} pools {len(old)} methods, as labelled."
+            for new, old in olds.items()
+            if len(old) > 1
+        ]
+        pools = {new: [run for name in old for run in named[name]] for new, old in olds.items()}
+        grouped.append([Group(task, new, pool, title=title) for new, pool in pools.items()])
+    return grouped
+
+
+def _own_metric(result: Comparison, groups: list[Group]) -> str:
+    named = {run.settings.get("eval.metric", "return") for group in groups for run in group.runs}
+    if len(named) == 1:
+        return f"eval/{named.pop()}"
+    result.notes.append(
+        f"{groups[0].title}: Runs differ in eval.metric ({', '.join(sorted(named))}), so they are "
+        "ranked by return. Choose with --metric."
+    )
+    return RETURN
+
+
 def _rank(result: Comparison, groups: list[Group], scores: dict[str, list[np.ndarray]]) -> None:
     for group in groups:
-        group.iqm = interquartile_mean(scores[group.method]) if group.method in scores else None
+        group.samples = scores.get(group.method, [])
+        group.iqm = interquartile_mean(group.samples) if group.samples else None
     groups.sort(key=lambda group: -group.iqm.value if group.iqm else np.inf)
     result.groups += groups
     ranked = [group.method for group in groups if group.iqm]
@@ -133,8 +196,11 @@ def _across_tasks(result: Comparison) -> None:
         every = np.concatenate([task[method].scores for method in everywhere])
         for method in everywhere:
             scores[method].append((task[method].scores - every.min()) / (np.ptp(every) or 1))
+    metrics = {task[everywhere[0]].metric for task in tasks}
+    metric = metrics.pop() if len(metrics) == 1 else "score"
     groups = [
-        Group(ALL_TASKS, m, [run for task in tasks for run in task[m].runs]) for m in everywhere
+        Group(ALL_TASKS, m, [run for task in tasks for run in task[m].runs], metric=metric)
+        for m in everywhere
     ]
     _rank(result, groups, scores)
     result.notes.append(
@@ -149,7 +215,9 @@ def _caveats(task: str, groups: list[Group]) -> list[str]:
     for group in groups:
         for run in group.runs:
             if run.score is None and run.status != "pruned":
-                what = "was not evaluated" if run.status == "finished" else f"is {run.status}"
+                lack = f"has no {short(group.metric)}"
+                lack = "was not evaluated" if group.metric == RETURN else lack
+                what = lack if run.status == "finished" else f"is {run.status}"
                 seed = run.settings.get("seed")
                 notes.append(
                     f"{group.method}, seed {seed}, {what} at step {run.steps:,}, "

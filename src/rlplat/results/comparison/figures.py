@@ -5,13 +5,19 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rlplat.results.comparison.analysis import ALL_TASKS, Comparison, Group
-from rlplat.results.comparison.runs import CURVES
-from rlplat.results.comparison.statistics import interquartile_mean
+from rlplat.results.comparison.curves import (
+    SECONDS,
+    STEPS,
+    Line,
+    curve_metric,
+    learning_curve,
+    profiles,
+)
+from rlplat.results.comparison.metrics import in_words
 
 STYLE: Any = {
     "font.size": 9,
@@ -28,20 +34,19 @@ STYLE: Any = {
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's, which stay distinct to colour-blind readers."""
 WIDTH = 7.0
-POINTS = 80
-BAND_RESAMPLES = 300
-FEWEST_EVALUATIONS = 4
+MARKED_UP_TO = 12
+"""Points. A curve of so few shows where they are."""
 
 
 def _shown(groups: list[Group]) -> list[Group]:
-    return [group for group in groups if group.iqm][: len(COLOURS)]
+    """The best. With no score at all, there may still be curves."""
+    return ([group for group in groups if group.iqm] or groups)[: len(COLOURS)]
 
 
-def _title(task: str, groups: list[Group]) -> str:
+def _title(groups: list[Group], width: int = 80) -> str:
     scored = sum(group.iqm is not None for group in groups)
-    return textwrap.fill(
-        task + (f" (the best {len(COLOURS)} of {scored})" if scored > len(COLOURS) else ""), 80
-    )
+    best = f" (the best {len(COLOURS)} of {scored})" if scored > len(COLOURS) else ""
+    return textwrap.fill(groups[0].title + best, width)
 
 
 def _colours(comparison: Comparison) -> dict[str, str]:
@@ -50,12 +55,13 @@ def _colours(comparison: Comparison) -> dict[str, str]:
 
 
 def _label(group: Group) -> str:
-    count = f"{len(group.scored)}" + (f" of {len(group.runs)}" if group.left_out else "")
+    partly = group.left_out and group.scored
+    count = f"{len(group.scored)} of " * bool(partly) + f"{len(group.runs)}"
     return textwrap.fill(f"{group.method} (n={count})", 38)
 
 
 def scores_figure(comparison: Comparison) -> Figure | None:
-    tasks = {task: groups for task, groups in comparison.tasks().items() if _shown(groups)}
+    tasks = {task: groups for task, groups in comparison.tasks().items() if groups[0].iqm}
     if not tasks:
         return None
     heights = [0.9 + 0.32 * len(_shown(groups)) for groups in tasks.values()]
@@ -73,9 +79,10 @@ def scores_figure(comparison: Comparison) -> Figure | None:
             axes.vlines(value, row - 0.3, row + 0.3, "black")
         axes.use_sticky_edges = False
         axes.set_yticks(range(len(shown)), list(map(_label, shown)))
-        axes.set(ylim=(len(shown) - 0.4, -0.6), title=_title(task, groups))
+        axes.set(ylim=(len(shown) - 0.4, -0.6), title=_title(groups, 60))
         axes.set_xlabel(
-            "Final return: interquartile mean, 95% interval" + ", runs" * (task != ALL_TASKS)
+            f"Final {in_words(shown[0].metric)}: interquartile mean, 95% interval"
+            + ", runs" * (task != ALL_TASKS)
         )
         axes.grid(axis="y", visible=False)
     return figure
@@ -83,50 +90,70 @@ def scores_figure(comparison: Comparison) -> Figure | None:
 
 def curves_figure(comparison: Comparison) -> Figure | None:
     """For each task, against steps and against time."""
-    tasks = {
-        t: groups for t, groups in comparison.tasks().items() if t != ALL_TASKS and _shown(groups)
-    }
-    if not tasks:
+    tasks = [groups for task, groups in comparison.tasks().items() if task != ALL_TASKS]
+    drawn = []
+    for groups in tasks:
+        metric = curve_metric(groups)
+        lines = [
+            (group, axis, line)
+            for group in _shown(groups)
+            for axis in (STEPS, SECONDS)
+            if (line := learning_curve(group, metric, axis))
+        ]
+        drawn += [(groups, metric, lines)] if lines else []
+    if not drawn:
         return None
-    figure, colours = Figure((WIDTH, 3.0 * len(tasks)), layout="constrained"), _colours(comparison)
-    rows = figure.subfigures(len(tasks), squeeze=False)[:, 0]
-    for row, (task, groups) in zip(rows, tasks.items(), strict=True):
-        shown = _shown(groups)
-        evaluations = min(len(run.curves[CURVES[0]]) for group in shown for run in group.scored)
-        metric = CURVES[0] if evaluations >= FEWEST_EVALUATIONS else CURVES[1]
+    figure, colours = Figure((WIDTH, 3.0 * len(drawn)), layout="constrained"), _colours(comparison)
+    rows = figure.subfigures(len(drawn), squeeze=False)[:, 0]
+    for row, (groups, metric, lines) in zip(rows, drawn, strict=True):
         panels = row.subplots(1, 2, sharey=True)
-        for column, (axes, name) in enumerate(
-            zip(panels, ("Steps", "Seconds of training"), strict=True)
-        ):
-            for group in shown:
-                _draw_curve(axes, group, metric, column, colours[group.method])
+        for group, axis, line in lines:
+            marker = "." if len(line.x) <= MARKED_UP_TO else None
+            _draw(panels[axis], line, colours[group.method], _label(group), marker=marker)
+        for axes, name in zip(panels, ("Steps", "Seconds of training"), strict=True):
             axes.set(xlabel=name, xlim=(0, None))
         panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-        panels[0].set_ylabel("Evaluation return" if metric == CURVES[0] else "Training return")
-        row.suptitle(_title(task, groups), fontsize=10)
-        if panels[0].lines:
-            columns = 4 if max(len(group.method) for group in shown) < 12 else 2
-            row.legend(
-                panels[0].lines,
-                [line.get_label() for line in panels[0].lines],
-                loc="outside lower center",
-                ncols=columns,
-            )
+        panels[0].set_ylabel(_axis_name(metric))
+        row.suptitle(_title(groups), fontsize=10)
+        columns = 4 if max(len(group.method) for group, _, _ in lines) < 12 else 2
+        _legend(row, panels[0], loc="outside lower center", ncols=columns)
     return figure
 
 
-def _draw_curve(axes: Any, group: Group, metric: str, column: int, colour: str) -> None:
-    """Only over the span that every run covers, so that no point rests on fewer seeds."""
-    curves = [run.curves[metric] for run in group.scored if len(run.curves[metric])]
-    if not curves:
-        return
-    start, end = (
-        max(curve[0, column] for curve in curves),
-        min(curve[-1, column] for curve in curves),
-    )
-    grid = np.linspace(min(start, end), end, POINTS)
-    values = np.stack([np.interp(grid, curve[:, column], curve[:, 2]) for curve in curves], axis=-1)
-    middle, low, high = interquartile_mean([values], BAND_RESAMPLES)
-    axes.plot(grid, middle, color=colour, label=_label(group), marker="." if start >= end else None)
+def profiles_figure(comparison: Comparison) -> Figure | None:
+    """For each task, and for all together: the fraction of runs that score above each value."""
+    tasks = [groups for groups in comparison.tasks().values() if groups[0].iqm]
+    if not tasks:
+        return None
+    figure, colours = Figure((WIDTH, 2.6 * len(tasks)), layout="constrained"), _colours(comparison)
+    panels = figure.subplots(len(tasks), squeeze=False)[:, 0]
+    for axes, groups in zip(panels, tasks, strict=True):
+        shown = _shown(groups)
+        for group, line in zip(shown, profiles(shown).values(), strict=True):
+            _draw(axes, line, colours[group.method], _label(group), step="post")
+        axes.set(title=_title(groups, 60), ylim=(-0.03, 1.03), xmargin=0)
+        axes.set_xlabel(f"Final {in_words(shown[0].metric)}, τ")
+        axes.set_ylabel("Fraction of runs above τ")
+        _legend(axes, axes, loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def _axis_name(metric: str) -> str:
+    kind, _, name = metric.partition("/")
+    words = {"eval": "Evaluation", "train": "Training"}
+    return f"{words[kind]} {in_words(name)}" if kind in words else metric
+
+
+def _draw(
+    axes: Any, line: Line, colour: str, label: str, marker: str | None = None, step: Any = None
+) -> None:
+    middle, low, high = line.y
+    style = f"steps-{step}" if step else "default"
+    axes.plot(line.x, middle, color=colour, label=label, marker=marker, drawstyle=style)
     if low is not None:
-        axes.fill_between(grid, low, high, color=colour, alpha=0.18, linewidth=0)
+        axes.fill_between(line.x, low, high, color=colour, alpha=0.18, linewidth=0, step=step)
+
+
+def _legend(owner: Any, axes: Any, **place: Any) -> None:
+    """By itself, matplotlib would leave out a label that starts with `_`."""
+    owner.legend(axes.lines, [line.get_label() for line in axes.lines], **place)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from rlplat.results.comparison.runs import Run
 
@@ -16,9 +20,12 @@ BOOKKEEPING = (
     "trainer.enable_",
     "eval.every",
     "eval.episodes",
+    "eval.metric",
     "env.auto_install",
+    "env.log_info.",
 )
 """Settings that do not change what is learnt or how it is scored."""
+TASK_KEYS = ("env.id", "env.game", "env.map")
 
 
 def _partition(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
@@ -34,16 +41,22 @@ def _named(runs: list[Run], group: str, counts: Callable[[str], bool]) -> dict[s
     for name, alike in _partition(runs, lambda run: run.settings[f"{group}.name"]).items():
         keys = dict.fromkeys(key for run in alike for key in run.settings)
         swept = [key for run in alike for key in run.swept if key in keys]
-        first = [key for key in ("env.id", "env.game", "total_steps") if key in keys]
+        first = [key for key in (*TASK_KEYS, "total_steps") if key in keys]
         shown: list[str] = []
-        for key in filter(counts, dict.fromkeys([*swept, *first, *keys])):
+        # A warm start may differ in every run, which would hide whatever else differs.
+        ordered = sorted(dict.fromkeys([*swept, *first, *keys]), key=lambda key: key == "init_from")
+        for key in filter(counts, ordered):
             varies = _kinds(alike, [key]) > 1
             if (varies and key in swept) or _kinds(alike, [*shown, key]) > _kinds(alike, shown):
                 shown.append(key)
         if group == "env" and name in ("gym", "pettingzoo", "atari", "minatar"):
             shown = list(dict.fromkeys([*first[:1], *shown]))
+        texts = {key: _texts(key, alike) for key in shown}
         for run in alike:
-            words = [f"{key.removeprefix(group + '.')}={run.settings.get(key)}" for key in shown]
+            words = [
+                f"{key.removeprefix(group + '.')}={texts[key][str(run.settings.get(key))]}"
+                for key in shown
+            ]
             named.setdefault(" ".join([name, *words]), []).append(run)
     return named
 
@@ -52,19 +65,76 @@ def _kinds(runs: list[Run], keys: list[str]) -> int:
     return len({tuple(run.settings.get(key) for key in keys) for run in runs})
 
 
+def _texts(key: str, runs: list[Run]) -> dict[str, str]:
+    """How each value is written: wrappers by their classes, where those tell them apart."""
+    values = {str(run.settings.get(key)) for run in runs}
+    if key == "env.wrappers":
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, KeyError, AttributeError):
+            texts = {x: "+".join(map(_wrapper, ast.literal_eval(x))) or "none" for x in values}
+            if len(set(texts.values())) == len(values):
+                return texts
+    return {x: x for x in values}
+
+
+def _wrapper(settings: dict[str, object]) -> str:
+    name = str(settings.pop("_target_")).rpartition(".")[2]
+    arguments = ",".join(f"{key}={x}" for key, x in settings.items())
+    return f"{name}({arguments})" if arguments else name
+
+
+def _scored_on(run: Run) -> dict[str, str]:
+    """`env.*` as evaluation has it. A curriculum is a way to train, and no part of that."""
+    trained = {
+        key: x
+        for key, x in run.settings.items()
+        if key.startswith("env.") and not key.startswith("env.schedules.")
+    }
+    return trained | {
+        key.removeprefix("eval."): x
+        for key, x in run.settings.items()
+        if key.startswith("eval.env.")
+    }
+
+
 def by_task(runs: list[Run]) -> dict[str, list[Run]]:
-    return _named(
-        runs, "env", lambda key: key.startswith("env.") and not key.startswith(BOOKKEEPING)
-    )
+    """By the environment in which they are scored."""
+    views = [
+        replace(
+            run, settings=_scored_on(run), swept=tuple(x.removeprefix("eval.") for x in run.swept)
+        )
+        for run in runs
+    ]
+    run_of = dict(zip(map(id, views), runs, strict=True))
+    tasks = _named(views, "env", lambda key: not key.startswith(BOOKKEEPING))
+    return {task: [run_of[id(view)] for view in its_views] for task, its_views in tasks.items()}
+
+
+def titles(tasks: dict[str, list[Run]]) -> dict[str, str]:
+    """Each task by its id, such as `CartPole-v1`, and by what else sets it apart."""
+    found, names = {}, {}
+    for task, runs in tasks.items():
+        settings = _scored_on(runs[0])
+        name = names[task] = settings["env.name"]
+        title, rest = name, task.removeprefix(name)
+        for key in reversed([key for key in TASK_KEYS if settings.get(key, "None") != "None"]):
+            if not settings[key].startswith("rlplat."):  # A built-in task has a name already.
+                title = settings[key] if key == "env.id" else f"{name} {settings[key]}"
+                rest = task.removeprefix(name).replace(f" {key[4:]}={settings[key]}", "", 1)
+        found[task] = title + rest
+    counts = Counter(found.values())
+    return {task: x if counts[x] == 1 else f"{x} ({names[task]})" for task, x in found.items()}
 
 
 def by_method(runs: list[Run]) -> dict[str, list[Run]]:
-    """Hardware settings make a method only where a sweep varied them: `auto` varies them too."""
+    """Of runs on one task. Their `env.*` may still differ: in how they were trained for it.
+
+    Hardware settings make a method only where a sweep varied them: `auto` varies them too.
+    """
     swept = {key for run in runs for key in run.swept}
 
     def counts(key: str) -> bool:
         if key.startswith("hardware."):
             return key in swept or "hardware" in swept
-        return not key.startswith(("env.", *BOOKKEEPING))
+        return not key.startswith(("eval.env.", *BOOKKEEPING))
 
     return _named(runs, "agent", counts)

@@ -1,4 +1,4 @@
-"""A comparison as a terminal table, as CSV, as figures, and as one self-contained page."""
+"""A comparison as a terminal table, as CSV, LaTeX and figures, and as one self-contained page."""
 
 from __future__ import annotations
 
@@ -12,7 +12,11 @@ from typing import Any
 from rich.table import Table
 
 from rlplat.console import out
+from rlplat.results.comparison import curves
 from rlplat.results.comparison.analysis import ALL_TASKS, Comparison
+from rlplat.results.comparison.latex import scores_table
+from rlplat.results.comparison.metrics import short
+from rlplat.results.comparison.runs import RETURN
 from rlplat.results.comparison.statistics import Estimate
 from rlplat.units import format_score
 
@@ -27,7 +31,7 @@ ul {{ background: #fff7e0; padding: .8rem 2rem; overflow-wrap: anywhere }}
 img {{ max-width: 100%; margin-top: 1rem }}
 </style>
 <h1>Comparison of runs</h1>
-<p>A run's score is the mean return of its final evaluation. IQM is the mean of the middle half of
+<p>A run's score is the metric's final value. IQM is the mean of the middle half of
 the runs. Intervals and bands are 95% bootstraps over seeds.</p>
 {body}
 </html>
@@ -61,8 +65,8 @@ def _tables(comparison: Comparison, task: str) -> list[list[list[str]]]:
 
 
 def print_comparison(comparison: Comparison) -> None:
-    for task in comparison.tasks():
-        out.print(task, style="bold")
+    for task, groups in comparison.tasks().items():
+        out.print(groups[0].heading, style="bold")
         for headings, *rows in _tables(comparison, task):
             table = Table(*headings, box=None, pad_edge=False)
             for column in table.columns:
@@ -89,7 +93,11 @@ def write_report(comparison: Comparison, folder: Path) -> list[Path]:
             "seed": int(run.settings["seed"]),
             "status": run.status,
         }
-        | {"steps": run.steps, "return": run.score, "run": run.place}
+        | {
+            "steps": run.steps,
+            "return": run.finals.get(RETURN, run.score if g.metric == RETURN else None),
+        }
+        | {"run": run.place, "metric": short(g.metric), "score": run.score}
         for g in comparison.groups
         for run in (g.runs if g.task != ALL_TASKS else ())
     ]
@@ -98,9 +106,17 @@ def write_report(comparison: Comparison, folder: Path) -> list[Path]:
         for row in data["groups"]
     ]
     tables = {"scores.csv": scores, "improvement.csv": data["improvements"], "runs.csv": runs}
+    tables |= {"curves.csv": _curve_rows(comparison), "profiles.csv": _profile_rows(comparison)}
     files = [_write_csv(folder / name, rows) for name, rows in tables.items() if rows]
+    files.append(folder / "scores.tex")
+    files[-1].write_text(scores_table(comparison), encoding="utf-8")
+    drawings = {
+        "scores": figures.scores_figure,
+        "curves": figures.curves_figure,
+        "profiles": figures.profiles_figure,
+    }
     with matplotlib.rc_context(figures.STYLE):
-        for name, draw in (("scores", figures.scores_figure), ("curves", figures.curves_figure)):
+        for name, draw in drawings.items():
             if figure := draw(comparison):
                 pictures.append(folder / f"{name}.png")
                 files += [pictures[-1], folder / f"{name}.pdf"]
@@ -109,6 +125,30 @@ def write_report(comparison: Comparison, folder: Path) -> list[Path]:
     page = folder / "report.html"
     page.write_text(PAGE.format(body="\n".join(_body(comparison, pictures))), encoding="utf-8")
     return [*files, page]
+
+
+def _curve_rows(comparison: Comparison) -> list[dict[str, Any]]:
+    rows = []
+    for task, groups in comparison.tasks().items():
+        metric = curves.curve_metric(groups)
+        for group in groups if task != ALL_TASKS else ():
+            if line := curves.learning_curve(group, metric, curves.STEPS):
+                rows += [
+                    {"task": task, "method": group.method, "metric": metric, "step": int(step or 0)}
+                    | {"iqm": iqm, "low": low, "high": high, "runs": line.runs}
+                    for step, iqm, low, high in line.points()
+                ]
+    return rows
+
+
+def _profile_rows(comparison: Comparison) -> list[dict[str, Any]]:
+    return [
+        {"task": task, "method": method}
+        | dict(zip(("threshold", "fraction", "low", "high"), point, strict=True))
+        for task, groups in comparison.tasks().items()
+        for method, line in curves.profiles(groups).items()
+        for point in line.points()
+    ]
 
 
 def _write_csv(path: Path, rows: list[dict[str, Any]]) -> Path:
@@ -127,8 +167,8 @@ def _inert(value: Any) -> Any:
 def _body(comparison: Comparison, pictures: list[Path]) -> Iterable[str]:
     if comparison.notes:
         yield f"<ul>{_tagged('li', comparison.notes)}</ul>"
-    for task in comparison.tasks():
-        yield _tagged("h2", [task])
+    for task, groups in comparison.tasks().items():
+        yield _tagged("h2", [groups[0].heading])
         for headings, *rows in _tables(comparison, task):
             yield f"<table><tr>{_tagged('th', headings)}</tr>"
             yield from (f"<tr>{_tagged('td', row)}</tr>" for row in rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,14 +13,16 @@ import numpy as np
 
 from rlplat.config.migration import upgrade_flat
 from rlplat.config.run import flatten
+from rlplat.config.scoring import INFO, SUMMARY_KEYS, score_of
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking import curves, journal
-from rlplat.tracking.tags import TUNED_FILES, tuning_tag
+from rlplat.tracking.tags import JOB, TUNED_FILES, tuning_tag
 from rlplat.tracking.uri import resolve
 
-CURVES = ("eval/return", "train/return")
+RETURN = "eval/return"
+CURVES = (RETURN, "train/return")
 _ALWAYS_THERE = ("agent.name", "env.name", "seed", "total_steps")
 _STATUS = {"FINISHED": "finished", "FAILED": "failed", "KILLED": "interrupted"}
 
@@ -32,7 +35,7 @@ class Run:
     status: str
     steps: int = 0
     score: float | None = None
-    """The final evaluation's mean return, for a finished run that has one."""
+    """For a finished run: its final evaluation's mean return or, in a `Group`, its metric."""
     swept: tuple[str, ...] = ()
     """The keys that its sweep varied."""
     curves: dict[str, np.ndarray] = field(default_factory=dict)
@@ -41,6 +44,10 @@ class Run:
     """Their names with spaces between, or `none`. None for a run that has no record of them."""
     notes: list[str] = field(default_factory=list)
     """What was wrong with its files."""
+    finals: dict[str, float] = field(default_factory=dict)
+    """For a finished run, the last value of each metric. Under `eval/`, the final evaluation's."""
+    logged: tuple[str, ...] = ()
+    """The names of all its metrics."""
 
     @property
     def tuning(self) -> str:
@@ -102,21 +109,48 @@ def _read_folder(folder: RunFolder) -> Run:
             "has a damaged summary.json. Mend it with `rlplat resume`"
         ] * folder.summary.exists()
         status, steps, result = "unfinished", 0, {}
-    score = result.get("return_mean")
+    rows: dict[str, list[tuple[float, float, float]]] = {name: [] for name in CURVES}
+    for point in points:
+        rows.setdefault(point.name, []).append((point.step, point.seconds, point.value))
+    lines = {name: _curve(its_rows) for name, its_rows in rows.items()}
+    finals = _finals(lines, result, steps) if status == "finished" else {}
     return Run(
         place=str(folder),
-        settings=settings,
+        settings=settings | _input_files(folder, settings),
         status="pruned" if folder.pruned.exists() and status != "finished" else status,
         steps=steps or max((point.step for point in points), default=0),
-        score=score if status == "finished" and curves.is_number(score) else None,
+        score=finals.get(RETURN),
         swept=_swept(str(read_json(folder.origin).get("name", ""))),
-        curves={
-            name: _curve((p.step, p.seconds, p.value) for p in points if p.name == name)
-            for name in CURVES
-        },
+        curves=lines,
         tuned_files=tuning_tag(folder).get(TUNED_FILES),
         notes=notes,
+        finals=finals,
+        logged=tuple(name for name in rows if rows[name]),
     )
+
+
+def _finals(lines: dict[str, np.ndarray], result: dict[str, Any], steps: Any) -> dict[str, float]:
+    """`result` is the summary's evaluation, which counts before what was logged of it."""
+    last = {name: line[-1] for name, line in lines.items() if len(line)}
+    finals = {name: float(row[2]) for name, row in last.items() if not name.startswith("eval/")}
+    if not curves.is_number(result.get("return_mean")):
+        return finals
+    finals |= {name: float(row[2]) for name, row in last.items() if row[0] == steps}
+    info = result["info"] if isinstance(result.get("info"), dict) else {}
+    for metric in (*SUMMARY_KEYS, *(INFO + key for key in info)):
+        if (score := score_of(result, metric)) is not None and curves.is_number(score):
+            finals[f"eval/{metric}"] = score
+    return finals
+
+
+def _input_files(folder: RunFolder, settings: dict[str, str]) -> dict[str, str]:
+    """Each run names its own copy of a file, so those are told apart by their contents."""
+    kept = {file.name: file for file in folder.inputs.glob("*") if file.is_file()}
+    return {
+        key: f"{file.name}#{hashlib.sha256(file.read_bytes()).hexdigest()[:6]}"
+        for key, x in settings.items()
+        if key.startswith("env.") and "/" in x and (file := kept.get(x.rpartition("/")[2]))
+    }
 
 
 def _settings_of(folder: RunFolder, notes: list[str]) -> dict[str, str]:
@@ -152,38 +186,51 @@ def _curve(rows: Iterable[tuple[float, float, float]]) -> np.ndarray:
     return np.array(sorted({row[0]: row for row in rows}.values()), float).reshape(-1, 3)
 
 
-def read_experiment(name: str, uri: str | None = None) -> list[Run]:
+def read_experiment(name: str, uri: str | None = None, metric: str | None = None) -> list[Run]:
+    """Curves are fetched for the return, for the runs' `eval.metric`, and for `metric`."""
     from rlplat.tracking import store
 
     with store.reading(resolve(uri)) as client:
         found = [run for run in store.runs_of(client, name) if "agent.name" in run.data.params]
         if not found:
             raise Refusal(f"The experiment {name} has no rlplat runs.")
-        return [_read_tracked(client, run) for run in reversed(found)]
+        chosen = {_params(run).get("eval.metric", "return") for run in found}
+        names = {metric} if metric else chosen
+        wanted = {p + x.removeprefix("eval/") for x in names for p in ("", "eval/", "train/")}
+        return [_read_tracked(client, run, wanted) for run in reversed(found)]
 
 
-def _read_tracked(client: Any, run: Any) -> Run:
+def _params(run: Any) -> dict[str, str]:
+    """As the last resume left them."""
+    tags = run.data.tags.items()
+    resumed = {key.removeprefix("resumed."): x for key, x in tags if key.startswith("resumed.")}
+    return dict(run.data.params) | resumed
+
+
+def _read_tracked(client: Any, run: Any, wanted: set[str]) -> Run:
     def history(metric: str) -> dict[int, float]:
         logged = client.get_metric_history(run.info.run_id, metric)
         return {m.step: m.value for m in sorted(logged, key=lambda m: m.timestamp)}
 
     tags, clock = run.data.tags, history("perf/train_seconds")
-    resumed = {
-        key.removeprefix("resumed."): x for key, x in tags.items() if key.startswith("resumed.")
-    }
     status = _STATUS.get(run.info.status, "unfinished")
     lines = {
-        name: _curve((s, clock.get(s, 0.0), x) for s, x in history(name).items()) for name in CURVES
+        name: _curve((s, clock.get(s, 0.0), x) for s, x in history(name).items())
+        for name in {*CURVES, *(wanted & run.data.metrics.keys())}
     }
-    steps, evaluations = max(clock, default=0), lines["eval/return"]
-    evaluated = status == "finished" and len(evaluations) and evaluations[-1, 0] == steps
+    steps, evaluations = max(clock, default=0), lines[RETURN]
+    evaluated = len(evaluations) and evaluations[-1, 0] == steps
+    result = {"return_mean": float(evaluations[-1, 2])} if evaluated else {}
+    finals = _finals(lines, result, steps) if status == "finished" else {}
     return Run(
         place=run.info.run_id,
-        settings=_comparable(run.data.params | resumed),
+        settings=_comparable(_params(run)),
         status=status,
         steps=steps,
-        score=float(evaluations[-1, 2]) if evaluated else None,
-        swept=_swept(run.info.run_name) if "mlflow.parentRunId" in tags else (),
+        score=finals.get(RETURN),
+        swept=_swept(tags.get(JOB, run.info.run_name)) if "mlflow.parentRunId" in tags else (),
         curves=lines,
         tuned_files=tags.get(TUNED_FILES),
+        finals=finals,
+        logged=tuple(run.data.metrics),
     )

@@ -60,3 +60,14 @@ def probability_of_improvement(
         return (1 + np.mean(signs, axis=0)) / 2
 
     return _estimate(chance, [*first, *second], RESAMPLES)
+
+
+def performance_profile(
+    tasks: Sequence[np.ndarray], thresholds: np.ndarray, resamples: int = RESAMPLES
+) -> Estimate:
+    """For each threshold, the fraction of runs that score above it. Every task weighs the same."""
+
+    def fraction(*above: np.ndarray, axis: int) -> Any:
+        return np.mean([task.mean(axis) for task in above], axis=0)
+
+    return _estimate(fraction, [1.0 * (task > thresholds[:, None]) for task in tasks], resamples)

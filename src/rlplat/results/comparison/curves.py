@@ -1,0 +1,67 @@
+"""The lines that figures draw and CSV files list: learning curves, and performance profiles."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlplat.results.comparison.analysis import Group
+from rlplat.results.comparison.metrics import short
+from rlplat.results.comparison.statistics import Estimate, interquartile_mean, performance_profile
+
+STEPS, SECONDS = 0, 1
+POINTS = 80
+BAND_RESAMPLES = 300
+
+
+class Line(NamedTuple):
+    x: np.ndarray
+    y: Estimate
+    runs: int
+
+    def points(self) -> list[tuple[float | None, ...]]:
+        """Each is x, the estimate, and the ends of its interval."""
+        columns = [[None] * len(self.x) if y is None else y.tolist() for y in self.y]
+        return list(zip(self.x.tolist(), *columns, strict=True))
+
+
+def _curves(group: Group, metric: str) -> list[np.ndarray]:
+    curves = (run.curves.get(metric, ()) for run in group.scored or group.runs)
+    return [np.asarray(curve) for curve in curves if len(curve)]
+
+
+def curve_metric(groups: list[Group]) -> str:
+    """The task's own metric, or training's where no run was evaluated before its end."""
+    metric = groups[0].metric
+    trained = f"train/{short(metric)}"
+    if any(len(curve) > 1 for group in groups for curve in _curves(group, metric)):
+        return metric
+    return trained if any(_curves(group, trained) for group in groups) else metric
+
+
+def learning_curve(group: Group, metric: str, axis: int) -> Line | None:
+    """Only over the span that every run covers, so that no point rests on fewer seeds."""
+    if not (curves := _curves(group, metric)):
+        return None
+    start, end = max(x[0, axis] for x in curves), min(x[-1, axis] for x in curves)
+    grid = np.unique(max(curves, key=len)[:, axis].clip(min(start, end), end))
+    if len(grid) > POINTS:
+        grid = np.linspace(grid[0], end, POINTS).round(0 if axis == STEPS else 3)
+    values = np.stack([np.interp(grid, curve[:, axis], curve[:, 2]) for curve in curves], axis=-1)
+    return Line(grid, interquartile_mean([values], BAND_RESAMPLES), len(curves))
+
+
+def profiles(groups: list[Group]) -> dict[str, Line]:
+    """By method, for one task. A line is level from each of its thresholds to the next."""
+    if not (scored := [group for group in groups if group.samples]):
+        return {}
+    every = np.concatenate([sample for group in scored for sample in group.samples])
+    margin = 0.05 * (np.ptp(every) or abs(every[0]) or 1)
+    lines = {}
+    for group in scored:
+        own = np.unique(np.concatenate(group.samples))
+        grid = np.array([every.min() - margin, *own, every.max() + margin])
+        estimate = performance_profile(group.samples, grid, BAND_RESAMPLES)
+        lines[group.method] = Line(grid, estimate, len(group.scored))
+    return lines
