@@ -30,7 +30,7 @@ def test_sixteen_jobs_at_once_on_a_new_store_lose_nothing_and_match_lone_runs():
     assert all(
         run.info.status == "FINISHED" and "eval/return" in run.data.metrics for run in children
     )
-    assert "agent.lr=0.01 seed=7" in {run.info.run_name for run in children}
+    assert "lr=0.01 seed=7" in {run.info.run_name for run in children}
     assert len({run.data.tags["group"] for run in children}) == 2
     assert "report/report.html" in [
         f.path for f in client.list_artifacts(parent.info.run_id, "report")

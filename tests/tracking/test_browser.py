@@ -32,13 +32,13 @@ def test_runs_charts_the_nan_filter_and_a_checkpoint_download(mlflow):
 def look_around(page, link):
     page.goto(link)
     page.get_by_role("gridcell", name="sweep sweep").get_by_role("button").first.click()
-    expect(page.get_by_role("link", name="env.kwargs.every=9999")).to_be_visible()
+    expect(page.get_by_role("link", name="every=9999")).to_be_visible()
 
     search = page.get_by_placeholder("metrics.rmse")
     search.fill("tags.nan_events = 'true'")
     search.press("Enter")
-    expect(page.get_by_role("link", name="env.kwargs.every=50")).to_be_visible()
-    expect(page.get_by_role("link", name="env.kwargs.every=9999")).to_have_count(0)
+    expect(page.get_by_role("link", name="every=50")).to_be_visible()
+    expect(page.get_by_role("link", name="every=9999")).to_have_count(0)
 
     page.goto(f"{link}&compareRunsMode=CHART")
     expect(page.get_by_text("eval/return").first).to_be_visible()

@@ -2,7 +2,7 @@
 _target_: rlplat.sweeps.search.Search
 params: null
 n_trials: 20
-metric: eval/return # a trial's value is the last one that it logs
+metric: null # eval.metric; or any logged name, such as train/return. A trial's last value counts
 direction: maximize
 pruner: median # stops a trial whose best is below the others' median at that point; or none
 startup_trials: 5 # drawn at random, and never pruned against

@@ -1,4 +1,4 @@
-"""Continue a run, or every unfinished job of a sweep."""
+"""Continue a run, or every unfinished job of a sweep. seed=1,2,3 adds those that a sweep lacks."""
 
 import argparse
 from pathlib import Path

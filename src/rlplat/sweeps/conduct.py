@@ -28,6 +28,7 @@ from rlplat.sweeps.grid import Planned, master_of, plan_grid
 from rlplat.sweeps.hydra_job import HydraJob, acts_on_jobs
 from rlplat.sweeps.local import LocalPool
 from rlplat.sweeps.pool import Pool, run_jobs
+from rlplat.sweeps.seeds import add_seeds, split_seeds
 from rlplat.sweeps.steps import counted, so_many_jobs
 from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
 from rlplat.units import MIB
@@ -53,7 +54,10 @@ def _plan(app: App, master: DictConfig) -> tuple[list[Planned], int]:
     is_remote, ranges = remote.is_remote(master), _ranges(app, master)
     planned = ranges.extremes() if ranges else plan_grid(app, master)
     if len({(each.cfg.tracking.uri, each.cfg.tracking.experiment) for each in planned}) > 1:
-        raise Refusal("A sweep's jobs share one parent run, so they cannot vary tracking settings.")
+        raise Refusal(
+            "A sweep's jobs share one parent run, so they cannot vary tracking settings, "
+            "apart from tracking.name and tracking.tags."
+        )
     folder = RunFolder(master.hydra.sweep.dir)
     launch.require_unused(folder)
     log.info("Checking %s.", "the ranges" if ranges else so_many_jobs(len(planned)))
@@ -77,7 +81,6 @@ def start(app: App) -> None:
         manifest = {
             "arguments": app.arguments,
             "working_folder": str(app.working_folder),
-            "tracking": vars(planned[0].cfg.tracking),
             "needs_hydra": remote.is_remote(master) or ranges is not None or acts_on_jobs(master),
             "parallel_jobs": planned[0].cfg.hardware.parallel_jobs,
             "job_memory": memory,
@@ -85,6 +88,7 @@ def start(app: App) -> None:
             "jobs": [],
         }
         sweep = Sweep(folder, manifest)
+        sweep.share_tracking([vars(each.cfg.tracking) for each in planned])
         for each in counted("Folders made", [] if ranges else planned):
             sweep.add(*each)
         sweep.save()
@@ -102,16 +106,29 @@ def resume(path: Path, overrides: Sequence[str]) -> None:
                 f"Follow them with: rlplat resume {folder}\n"
                 f"Or first stop them, each with a checkpoint: {slurm.cancel_command(queued)}"
             )
+        seeds, overrides = split_seeds(overrides)
+        is_search = (folder.path / "study.db").exists()
         for_jobs = [line for line in overrides if not line.lstrip("+~").startswith("hydra")]
         if manifest["needs_hydra"] or len(for_jobs) < len(overrides):
             app = App([*manifest["arguments"], *overrides], Path(manifest["working_folder"]))
             master = master_of(app, folder)
             hydra = _Hydra(app, master, hydra_callbacks(master, app.working_folder))
-            _ranges(app, master)  # Refused here, before the arguments are kept.
+            is_search = bool(_ranges(app, master))  # Refused here, before the arguments are kept.
+        if seeds and is_search:
+            raise Refusal(
+                f"{folder} is a search, whose trials take no more seeds.\n"
+                f"For more trials: rlplat resume {folder} hydra.sweeper.n_trials=N\n"
+                "For seeds of the best one: "
+                f"rlplat train -m --config-dir {folder} --config-name best "
+                f"seed={','.join(map(str, seeds))}"
+            )
         waiting = repair.revive_jobs(sweep, for_jobs)
         if hydra:
             manifest |= {"arguments": hydra.app.arguments, "needs_hydra": True}
         sweep.save()
+        if seeds:
+            waiting += add_seeds(sweep, seeds, here=not (hydra and remote.is_remote(hydra.master)))
+            sweep.save()
         _conduct(sweep, waiting, hydra)
 
 

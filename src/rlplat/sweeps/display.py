@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import re
 import threading
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from rich import progress
 from rich.table import Table
 
+from rlplat.config.scoring import check_metric, score_of
 from rlplat.console import err
 from rlplat.runs.closing import describe_evaluation
 from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
@@ -120,20 +122,30 @@ def outcome_of(job: Job) -> str:
     return f"{job.status}: {raised[-1] if raised else lines[0]}"
 
 
+def _metrics_of(sweep: Sweep) -> list[str]:
+    """The return, and whatever else a job's `eval.metric` names."""
+    metrics = {"return": None}
+    for job in sweep.jobs:
+        with contextlib.suppress(KeyError, TypeError, ValueError):  # Its settings are damaged.
+            metrics[check_metric(str(job.settings["eval"]["metric"]))] = None
+    return list(metrics)
+
+
 def closing_table(sweep: Sweep) -> Table:
+    metrics = _metrics_of(sweep)
     table = Table("folder", "job", "status", box=None, pad_edge=False)
     table.columns[1].overflow = "fold"
-    for heading in ("steps", "time", "return"):
+    for heading in ("steps", "time", *metrics):
         table.add_column(heading, justify="right")
     for job in sweep.jobs:
         summary = job.summary
-        score = summary.get("eval", {}).get("return_mean")
+        scores = [score_of(summary.get("eval", {}), metric) for metric in metrics]
         table.add_row(
             str(job.folder.path.relative_to(sweep.folder.path)),
             job.name,
             job.status,
             f"{summary['steps']:,}" if summary else "",
             format_duration(summary["train_seconds"]) if summary else "",
-            "" if score is None else format_score(score),
+            *("" if score is None else format_score(score) for score in scores),
         )
     return table

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import logging
 import math
-import re
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -24,6 +23,7 @@ from rlplat.runs.compose.overrides import normalise
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.composer import Composer
 from rlplat.sweeps.hydra_job import facts_of
+from rlplat.sweeps.names import name_of, settings_in
 from rlplat.sweeps.steps import counted, so_many_jobs
 
 log = logging.getLogger(__name__)
@@ -76,6 +76,7 @@ class Planner:
         self._app, self._master, self._composer = app, master, Composer(app)
         self.overrides = swept_overrides(app, master)
         self.swept = [override for override in self.overrides if override.is_sweep_override()]
+        self._keys = [override.get_key_element().lstrip("+") for override in self.swept]
 
     def lines(self, values: Sequence[object]) -> list[str]:
         """A job's overrides, from its value for each of `swept`."""
@@ -87,13 +88,11 @@ class Planner:
 
     def name(self, values: Sequence[object]) -> str:
         """The overrides that set a job apart."""
-        pairs = zip(self.swept, values, strict=True)
-        return " ".join(f"{o.get_key_element().lstrip('+')}={x}" for o, x in pairs) or ONLY_JOB
+        return name_of(dict(zip(self._keys, map(str, values), strict=True))) or ONLY_JOB
 
     def values_in(self, name: str) -> Sequence[str]:
-        pattern = re.escape(self.name(["\0"] * len(self.swept))).replace("\0", "(.*)")
-        if found := re.fullmatch(pattern, name):
-            return found.groups()
+        if (found := settings_in(name)).keys() == set(self._keys):
+            return [found[key] for key in self._keys]
         raise Refusal(f"The sweep's config files no longer give the job {name}.")
 
     def plan(self, values: Sequence[object], number: int) -> Planned:

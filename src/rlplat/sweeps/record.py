@@ -11,6 +11,7 @@ from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import typed
 from rlplat.sweeps.sweep import Job, Sweep
 from rlplat.tracking.binding import PARENT
+from rlplat.tracking.tags import named
 from rlplat.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -24,13 +25,14 @@ def _left(deadline: float | None) -> float | None:
 
 class Record:
     def __init__(self, sweep: Sweep) -> None:
-        self._sweep = sweep
-        self._where = {key: sweep.manifest["tracking"][key] for key in ("uri", "experiment")}
+        self._sweep, tracking = sweep, sweep.manifest["tracking"]
+        self._where = {key: tracking[key] for key in ("uri", "experiment")}
         self._tracker = Tracker(sweep.folder, **self._where, last_known=_parent_of(sweep))
-        name = f"sweep {sweep.folder.path.name}"
-        arguments = {"arguments": " ".join(sweep.manifest["arguments"])}
+        name = tracking.get("name") or f"sweep {sweep.folder.path.name}"
         self._tracker.start(
-            arguments, {"mlflow.runName": name, "sweep": "true", "folder": str(sweep.folder.path)}
+            {"arguments": " ".join(sweep.manifest["arguments"])},
+            {"sweep": "true", "folder": str(sweep.folder.path)},
+            named(name, tracking.get("tags", {})),
         )
         sweep.parent_run_id = self._tracker.run_id
 
@@ -51,10 +53,13 @@ class Record:
             return True
         tracker, parent = Tracker(job.folder, **self._where), self._tracker.run_id
         tags = {PARENT: parent} if parent else {}
-        if tracker.owes_something(tags):
+        origin = read_json(job.folder.origin)
+        wanted = origin if job.problem else self._sweep.named(job, origin)
+        wanted = wanted | {"tags": wanted.get("tags", {}) | tags}
+        if wanted != origin:
             with contextlib.suppress(OSError):  # for when the job is resumed by itself
-                origin = read_json(job.folder.origin)
-                write_json(job.folder.origin, origin | {"tags": origin.get("tags", {}) | tags})
+                write_json(job.folder.origin, wanted)
+        if tracker.owes_something(tags):
             tracker.tag(tags)
             tracker.conclude(summary, patience)
         return not tracker.failing

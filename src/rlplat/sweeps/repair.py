@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +15,8 @@ from rlplat.runs import launch
 from rlplat.runs.compose import App
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps.grid import Planner, master_of
+from rlplat.sweeps.grid import Planned, Planner, master_of
+from rlplat.sweeps.names import settings_in
 from rlplat.sweeps.steps import counted
 from rlplat.sweeps.sweep import SPARE, Job, Sweep
 from rlplat.workers import machine
@@ -92,7 +92,15 @@ def revive_jobs(sweep: Sweep, overrides: Sequence[str]) -> list[Job]:
         log.warning("The job %s is skipped: %s", job.name, job.problem)
     for job, cfg in configs.items():
         job.folder.save_config(cfg)
-        manifest |= {"tracking": vars(cfg.tracking), "parallel_jobs": cfg.hardware.parallel_jobs}
+        manifest["parallel_jobs"] = cfg.hardware.parallel_jobs
+    tracking = {
+        job: job.settings["tracking"] for job in sweep.jobs if job.slurm_id and job.settings
+    }
+    tracking |= {job: vars(cfg.tracking) for job, cfg in configs.items()}
+    for job, its_own in tracking.items():
+        job.chosen_name = its_own["name"]
+    if tracking:
+        sweep.share_tracking(list(tracking.values()))
     if overrides:
         manifest["changes"] = [*manifest.get("changes", []), *App(overrides).arguments]
     unfinished = {
@@ -105,7 +113,7 @@ def revive_jobs(sweep: Sweep, overrides: Sequence[str]) -> list[Job]:
 
 class _Reviver:
     def __init__(self, sweep: Sweep) -> None:
-        self._sweep = sweep
+        self._sweep, self._recomposer = sweep, Recomposer(sweep)
 
     def config_of(self, job: Job) -> Config:
         try:
@@ -113,8 +121,7 @@ class _Reviver:
         except Refusal:
             if job.total_steps is not None or not self._sweep.manifest["started_with"]:
                 raise
-        planner = self._planner
-        planned = planner.plan(planner.values_in(job.name), self._sweep.jobs.index(job))
+        planned = self._recomposer.plan(job.name, self._sweep.jobs.index(job))
         self._sweep.create(job, planned.cfg, planned.hydra)
         log.warning(
             "The job %s has lost its settings, so they are composed again from your config files.",
@@ -124,8 +131,20 @@ class _Reviver:
         job.folder.save_config(cfg)
         return cfg
 
-    @functools.cached_property
-    def _planner(self) -> Planner:
-        manifest = self._sweep.manifest
-        app = App(manifest["started_with"], Path(manifest["working_folder"]))
-        return Planner(app, master_of(app, self._sweep.folder))
+
+class Recomposer:
+    """Composes a job by its name, from the sweep's first command and today's config files."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep, self._planners = sweep, dict[bool, Planner]()
+
+    def plan(self, name: str, number: int) -> Planned:
+        manifest, has_seed = self._sweep.manifest, "seed" in settings_in(name)
+        if not manifest["started_with"]:
+            raise Refusal("The sweep's command is lost.")
+        if has_seed not in self._planners:
+            seeds = ["seed=0,1"] * has_seed  # A resume may have added some to a sweep that had one.
+            app = App([*manifest["started_with"], *seeds], Path(manifest["working_folder"]))
+            self._planners[has_seed] = Planner(app, master_of(app, self._sweep.folder))
+        planner = self._planners[has_seed]
+        return planner.plan(planner.values_in(name), number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import logging
 import math
 import tempfile
@@ -48,7 +49,7 @@ _READ: dict[type, Any] = {
 @dataclass(kw_only=True)
 class SearchConfig(Settings):
     n_trials: PositiveCount
-    metric: str
+    metric: str | None
     direction: Literal["maximize", "minimize"]
     pruner: Literal["median", "none"]
     startup_trials: Count
@@ -109,21 +110,33 @@ class Ranges:
         except (Refusal, ValueError):
             return create_trial(state=TrialState.RUNNING)
 
-    def extremes(self) -> list[Planned]:
-        """Jobs that between them take both ends of every range, and every choice."""
-        ends: dict[str, Any] = {
+    @functools.cached_property
+    def metric(self) -> str:
+        """As it is logged. By default it is `eval.metric`, which any config file may have set."""
+        return self.cfg.metric or f"eval/{self._extreme(0).cfg.eval.metric}"
+
+    @functools.cached_property
+    def _ends(self) -> dict[str, Any]:
+        return {
             key: getattr(d, "choices", None) or (vars(d)["low"], vars(d)["high"])
             for key, d in self.space.items()
         }
-        count = max(map(len, ends.values()))
-        jobs = [
-            self.plan({key: x[i % len(x)] for key, x in ends.items()}, i)
-            for i in counted("Composed", range(count))
-        ]
-        if self.cfg.metric.startswith("eval/") and not all(job.cfg.eval.episodes for job in jobs):
+
+    def _extreme(self, number: int) -> Planned:
+        return self.plan({key: x[number % len(x)] for key, x in self._ends.items()}, number)
+
+    def extremes(self) -> list[Planned]:
+        """Jobs that between them take both ends of every range, and every choice."""
+        count = max(map(len, self._ends.values()))
+        jobs = [self._extreme(number) for number in counted("Composed", range(count))]
+        metric, *others = sorted({self.cfg.metric or f"eval/{x.cfg.eval.metric}" for x in jobs})
+        if others:
             raise Refusal(
-                f"The search compares {self.cfg.metric}, so it needs eval.episodes above 0."
+                f"A search ranks by one metric, and its trials have {metric} and {others[0]}.\n"
+                f"Choose one, such as eval.metric={metric.removeprefix('eval/')}."
             )
+        if metric.startswith("eval/") and not all(job.cfg.eval.episodes for job in jobs):
+            raise Refusal(f"The search compares {metric}, so it needs eval.episodes above 0.")
         return jobs
 
 
@@ -133,6 +146,7 @@ class Search(Schedule):
     def __init__(self, sweep: Sweep, waiting: list[Job], ranges: Ranges) -> None:
         super().__init__(sweep, waiting)
         self._ranges, self._cfg, self._lock = ranges, ranges.cfg, threading.RLock()
+        self._metric = ranges.metric
         cfg, self._storage = ranges.cfg, optuna.storages.InMemoryStorage()
         self._study = optuna.create_study(
             storage=self._storage,
@@ -181,7 +195,7 @@ class Search(Schedule):
         return super().next_job()
 
     def _scores(self, job: Job) -> list[float]:
-        entries, metric = journal.read(job.folder.metrics)[0], self._cfg.metric
+        entries, metric = journal.read(job.folder.metrics)[0], self._metric
         return [entry["metrics"][metric] for entry in entries if metric in entry["metrics"]]
 
     def _report(self, job: Job, score: float) -> None:
@@ -191,9 +205,9 @@ class Search(Schedule):
 
     def watch(self, job: Job, step: int, metrics: dict[str, float]) -> None:
         with self._lock:
-            if job not in self._open or self._cfg.metric not in metrics:
+            if job not in self._open or self._metric not in metrics:
                 return
-            self._report(job, metrics[self._cfg.metric])
+            self._report(job, metrics[self._metric])
             if self._open[job].should_prune() and step < (job.total_steps or 0) and not job.summary:
                 job.folder.pruned.touch()
 
@@ -223,7 +237,7 @@ class Search(Schedule):
         if not self._study.get_trials(states=[TrialState.COMPLETE]):
             log.warning(
                 "No trial has finished with a value of %s, so there is no best yet.",
-                self._cfg.metric,
+                self._metric,
             )
             return
         best = self._study.best_trial
@@ -234,9 +248,9 @@ class Search(Schedule):
         )
         write_text(
             self.sweep.folder.path / "best.yaml",
-            f"# The best trial: {self._cfg.metric} {score}.\n{text}",
+            f"# The best trial: {self._metric} {score}.\n{text}",
         )
-        out.print(f"\nBest {self._cfg.metric}: {score}, with {job.name}")
+        out.print(f"\nBest {self._metric}: {score}, with {job.name}")
         out.print(
             f"  Train with it:   rlplat train --config-dir {self.sweep.folder} --config-name best"
         )

@@ -11,13 +11,13 @@ from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder
+from rlplat.sweeps.names import shared_names, short_names
+from rlplat.tracking.tags import JOB, NAME, NAME_LENGTH
 
 log = logging.getLogger(__name__)
 
 SPARE = "sweep.spare.json"
 UNFINISHED = ("interrupted", "pending")
-RUN_NAME_LENGTH = 250
-"""The most that MLflow's database takes."""
 
 
 @dataclass(eq=False)
@@ -29,14 +29,20 @@ class Job:
     """While Slurm has it, waiting or running."""
     problem: str | None = None
     """Why it is left as it is."""
+    chosen_name: str | None = None
+    """Its `tracking.name`."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Empty if they cannot be read."""
+        try:
+            return self.folder.read_config()
+        except (Refusal, OSError):
+            return {}
 
     @property
     def total_steps(self) -> int | None:
-        """None if its settings cannot be read."""
-        try:
-            return self.folder.read_config().get("total_steps")
-        except Refusal:
-            return None
+        return self.settings.get("total_steps")
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -59,10 +65,11 @@ class Sweep:
             for job in manifest["jobs"]
         ]
         self.parent_run_id: str | None = None
+        self._names: dict[Job, tuple[str, str | None]] = {}
 
     def add(self, name: str, cfg: Config, subfolder: str, hydra: dict[str, Any]) -> Job:
         """Makes the job's folder. It belongs to the sweep once `save` has been called."""
-        job = Job(name, RunFolder(self.folder.path / subfolder))
+        job = Job(name, RunFolder(self.folder.path / subfolder), chosen_name=cfg.tracking.name)
         shutil.rmtree(job.folder.inputs, ignore_errors=True)
         self.create(job, cfg, hydra)
         self.jobs.append(job)
@@ -80,14 +87,39 @@ class Sweep:
         for file in (self.folder.sweep, self.folder.path / SPARE):
             write_json(file, self.manifest)
 
+    def share_tracking(self, each: list[dict[str, Any]]) -> None:
+        """The parent run takes the name and the tags on which its jobs' `tracking` agree."""
+        last = each[-1]
+        self.manifest["tracking"] = last | {
+            "name": last["name"] if all(x["name"] == last["name"] for x in each) else None,
+            "tags": {
+                key: tag
+                for key, tag in last["tags"].items()
+                if all(x["tags"].get(key) == tag for x in each)
+            },
+        }
+
+    def named(self, job: Job, origin: dict[str, Any]) -> dict[str, Any]:
+        """A job's `origin`, with names for MLflow that tell it from the others."""
+        if job not in self._names:
+            names, chosen = zip(*((x.name, x.chosen_name) for x in self.jobs), strict=True)
+            pairs = zip(short_names(names), shared_names(names, chosen), strict=True)
+            self._names = dict(zip(self.jobs, pairs, strict=True))
+        short, shared = self._names[job]
+        tags = {NAME: short[:NAME_LENGTH]} | origin.get("tags", {})
+        if job.chosen_name and job.chosen_name == self.manifest["tracking"].get("name"):
+            shared = tags[NAME]
+        origin = {key: x for key, x in origin.items() if key != "shared_name"} | {"tags": tags}
+        return origin | ({"shared_name": {job.chosen_name: shared}} if shared else {})
+
     def ready(self, job: Job, cores: int | None) -> None:
         """Tell a job its share of the cores and its parent run, just before it starts."""
         if job.slurm_id:
             return
-        tags = {"mlflow.runName": job.name[:RUN_NAME_LENGTH]}
+        origin = self.named(job, read_json(job.folder.origin))
+        tags = {NAME: origin["tags"][NAME], JOB: job.name}
         if self.parent_run_id:
             tags["mlflow.parentRunId"] = self.parent_run_id
-        origin = read_json(job.folder.origin)
         if "hydra" not in origin:
             if "name" not in origin:
                 log.warning("%s/origin.json is rebuilt from the sweep's records.", job.folder)
