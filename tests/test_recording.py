@@ -25,6 +25,7 @@ def recorded(cfg, steps, counted=(True,)):
         actor = trained_actor(module.loss, generator(0), False, len(counted))
         with contextlib.closing(module.source.open_here("eval", 0, len(counted))) as envs:
             collector = Collector(cfg, envs, actor, tally)
+            envs.frame["keep_last"][:] = True
             for _ in range(steps):
                 recording.step(collector.step(), envs.frame, counted)
     scored = [episode for episode in tally.finished if counted[episode.copy]]
@@ -67,9 +68,8 @@ def test_observations_and_actions_are_the_environments_own(kind, monkeypatch):
     data, _ = recorded(configure("ppo", "Noise", "agent.reward_scale=3", kind=kind), 40)
     rows = [row for env, row in steps if env is steps[-1][0]][: len(data["step"])]
     for name in rows[0]:
-        kept = ~data["terminated"] if name.startswith("next_") else slice(None)
-        expected = np.array([row[name] for row in rows])[kept]
-        found = data[name.replace("obs/action_mask", "mask")][kept]
+        expected = np.array([row[name] for row in rows])
+        found = data[name.replace("obs/action_mask", "mask")]
         assert found.shape == expected.shape, name
         np.testing.assert_allclose(found, expected, rtol=1e-6, err_msg=name)
     assert data["truncated"].any()

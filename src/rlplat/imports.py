@@ -5,6 +5,7 @@ import contextvars
 import functools
 import gc
 import importlib
+import importlib.util
 import inspect
 import sys
 from collections.abc import Iterator
@@ -53,6 +54,13 @@ def load_module(name: str, setting: str) -> ModuleType:
             f"({type(error).__name__}: {error}).\n"
             "Install it, or run from the folder that holds its file." + _where_it_was()
         ) from error
+
+
+def load_extra(name: str, extra: str) -> Any:
+    """A module that comes with one of rlplat's extras."""
+    if importlib.util.find_spec(name.partition(".")[0]) is None:
+        raise Refusal(f"This needs an extra. In the checkout: pip install '.[{extra}]'")
+    return importlib.import_module(name)
 
 
 def load_class(path: str, base: type[T], setting: str) -> type[T]:

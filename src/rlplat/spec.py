@@ -90,6 +90,12 @@ class EnvSpec:
     state_size: int = 0
     state_scale: float = 1.0
     """What networks multiply the environment's `state()` by."""
+    info: dict[str, str] = field(default_factory=dict)
+    """`env.log_info`: the keys of `info` that are read, each with how an episode reduces it."""
+    has_winner: bool = False
+    """A success is a win."""
+    lockstep: bool = False
+    """It is batched, and cannot step some environments while others start an episode."""
 
     @property
     def state_field(self) -> Field:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,15 +21,16 @@ class Episode(NamedTuple):
     """NaN if the environment does not say."""
     teams: tuple[tuple[str, float], ...] = ()
     """Each named team that took part, with the mean return of its members."""
+    info: tuple[tuple[str, float], ...] = ()
+    """Each key of `env.log_info` that the episode reported, reduced over its steps."""
 
 
-def returns_by_team(episodes: list[Episode]) -> dict[str, float]:
-    """Each team's mean over the episodes that it took part in."""
-    returns: dict[str, list[float]] = {}
-    for episode in episodes:
-        for name, total in episode.teams:
-            returns.setdefault(name, []).append(total)
-    return {name: sum(totals) / len(totals) for name, totals in returns.items()}
+def means_by_name(episodes: Iterable[tuple[tuple[str, float], ...]]) -> dict[str, float]:
+    """Of the `teams` or the `info` of episodes: each name's mean over those that have it."""
+    found: dict[str, list[float]] = {}
+    for name, value in itertools.chain.from_iterable(episodes):
+        found.setdefault(name, []).append(value)
+    return {name: sum(values) / len(values) for name, values in found.items()}
 
 
 @dataclass

@@ -35,6 +35,9 @@ TASKS = {"gym": "Counter", "pettingzoo": "crowd"}
 SETTINGS = {
     "nmmo": ["env.agents=8", "env.map_size=32", "env.maps=2"],
     "routing": ["env.graph=ring.csv"],
+    "sc2": ["env.mock=true"],
+    "vector": ["env.id=CartPole-v1"],
+    "envpool": ["env.id=CartPole-v1"],
 }
 
 
@@ -81,7 +84,7 @@ def test_copying_settings_is_not_reading_them():
     with unread(cfg.eval, "") as left:
         cfg.to_dict()
         assert cfg.eval.episodes
-    assert left == {"every", "greedy", "max_steps"}
+    assert left == {"every", "greedy", "max_steps", "metric", "env"}
 
 
 def unread_in_training(cfg):

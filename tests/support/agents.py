@@ -60,7 +60,8 @@ def _defaults(agent, env, *others):
 def configure(agent, name, *overrides, **kwargs):
     """Composing takes longer than most tests, so it is done once for each agent and preset."""
     env, *naming = task(name)
-    settings = copy.deepcopy(_defaults(agent, env, *["env.id=any"] * len(naming)))
+    needs_id = naming or name in ("vector", "envpool")
+    settings = copy.deepcopy(_defaults(agent, env, *["env.id=any"] * bool(needs_id)))
     cfg = parse(apply_overrides(settings, [*naming, "hardware.threads=1", *overrides]))
     if kwargs:
         cfg.env.kwargs = kwargs

@@ -17,6 +17,7 @@ from lightning.pytorch.plugins import CheckpointIO
 from rlplat.callbacks.base import Every, Run, RunCallback
 from rlplat.callbacks.snapshots import Snapshot, Snapshots
 from rlplat.callbacks.state import encode_each
+from rlplat.config.scoring import score_of
 from rlplat.errors import Refusal, RunFailed
 from rlplat.storage import atomic, checkpoints
 
@@ -63,7 +64,9 @@ class Checkpoints(RunCallback, Checkpoint):
         """Set while updates are not finite, so that good checkpoints are not pushed out."""
         with contextlib.suppress(Refusal, KeyError):
             best = checkpoints.read(run.folder.best)
-            self.best = best["eval"] | {"step": best["counts"]["steps"]}
+            then, now = best["config"]["eval"], run.cfg.eval
+            if (then["metric"], then["env"]) == (now.metric, now.env):  # Or the two do not compare.
+                self.best = best["eval"] | {"step": best["counts"]["steps"]}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._started = True
@@ -164,7 +167,11 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def offer_best(self, trainer: Trainer, result: dict[str, Any]) -> None:
         """`best.ckpt` is for playing, so it holds no optimiser state or replay."""
-        if result.get("return_mean", -math.inf) < self.best.get("return_mean", -math.inf):
+        metric = self.cfg.eval.metric
+        score, best = score_of(result, metric), score_of(self.best, metric)
+        if score is None and result["episodes"]:
+            log.warning("The evaluation gave no %s, which eval.metric ranks by.", metric)
+        if best is not None and (score is None or score < best):
             return
         try:
             self._write(trainer, self._folder.best, {"eval": result})

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+import logging
 import math
+import numbers
 
 import numpy as np
 from lightning.pytorch import LightningModule, Trainer
 
 from rlplat.callbacks.base import Run, RunCallback
 from rlplat.callbacks.optimizers import overridden
+from rlplat.envs.curriculum import Curriculum
 from rlplat.modules.base import ENTRIES_A_RUN, LONGEST_STEP_SECONDS
 from rlplat.spec import prefixed
-from rlplat.tally import returns_by_team
+from rlplat.tally import means_by_name
+
+log = logging.getLogger(__name__)
+
+PATIENT_EPISODES = 10
 
 
 class Metrics(RunCallback):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
+        self._curriculum = Curriculum(run.cfg.env)
+        self._unseen, self._episodes = set(run.module.spec.info), 0
         self._mark()
 
     def _mark(self) -> None:
@@ -48,6 +57,15 @@ class Metrics(RunCallback):
             return float(module.optimiser.optimizers[0].param_groups[0]["lr"])
         return self.cfg.agent.lr_at(self.tally.steps)
 
+    def _look_for_missing_info(self, info: dict[str, float], episodes: int) -> None:
+        self._unseen, self._episodes = self._unseen - info.keys(), self._episodes + episodes
+        if self._unseen and self._episodes >= PATIENT_EPISODES:
+            log.warning(
+                "No info has held %s in %d episodes. Check the names in env.log_info.",
+                *(", ".join(sorted(self._unseen)), self._episodes),
+            )
+            self._unseen = set()
+
     def _take(self) -> dict[str, float]:
         tally = self.tally
         if tally.counts() == self._counts:
@@ -63,6 +81,9 @@ class Metrics(RunCallback):
             "health/worker_restarts": tally.worker_restarts,
         }
         metrics |= prefixed("schedule", self.run.module.scheduled.values)
+        for name, value in self._curriculum.at(tally.steps).items():
+            if isinstance(value, numbers.Real):
+                metrics[f"schedule/env/{name}"] = float(value)
         if tally.finished:
             total, length, team, success = np.mean([x[1:5] for x in tally.finished], 0).tolist()
             metrics |= {
@@ -72,8 +93,12 @@ class Metrics(RunCallback):
             }
             if self.run.module.spec.multi_agent:
                 metrics["train/team_return"] = team
-            for name, mean in returns_by_team(tally.finished).items():
+            for name, mean in means_by_name(x.teams for x in tally.finished).items():
                 metrics[f"train/teams/{name}/return"] = mean
+            metrics |= prefixed("train/info", info := means_by_name(x.info for x in tally.finished))
+            self._look_for_missing_info(info, len(tally.finished))
+            if self.run.module.spec.has_winner:
+                metrics["train/win_rate"] = success
         if self.run.module.spec.multi_agent:
             agent_steps = tally.agent_steps - self._counts["agent_steps"]
             metrics["perf/agent_steps_per_second"] = agent_steps / seconds

@@ -18,13 +18,18 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("rlplat eval", description=__doc__)
     parser.add_argument("run", metavar="RUN", help="a run folder, a checkpoint or an MLflow run id")
     parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="of env.* and eval.*"
+    )
+    parser.add_argument("--uri", help="the MLflow store of a run id")
+    parser.add_argument("--record", type=Path, metavar="FILE", help="an .npz of the episodes")
+    parser.add_argument(
         "--episodes", type=int, metavar="N", help="default: the run's eval.episodes"
     )
     parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the first episode"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    options = parser.parse_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
     from rlplat.config.run import MAX_EVAL_EPISODES
 
     if options.episodes is not None and not 1 <= options.episodes <= MAX_EVAL_EPISODES:
@@ -43,19 +48,32 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     from rlplat.envs.source import probe
     from rlplat.results import video
     from rlplat.results.policy import open_saved
+    from rlplat.results.recording import Recording
     from rlplat.workers import machine
     from rlplat.workers.evaluation import evaluate
 
     if options.video:
         video.check_name(options.video)
-    saved = open_saved(options.run)
+    saved = open_saved(options.run, options.uri)
+    if options.overrides or saved.cfg.eval.env:
+        from rlplat.runs.compose.playing import for_playing
+
+        saved.cfg = for_playing(saved.cfg, options.overrides)
     cfg, source = saved.cfg, probe(saved.cfg.env, ask_state=False)
-    source.require_same_as(saved.spec)
+    source.require_spaces_of(saved.spec)
+    recording = options.record and Recording(options.record, source.spec)
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
-    if source.stock:  # Any other is laid out among processes as it was in training.
+    if (
+        source.stock or source.vectorised
+    ):  # Any other is laid out among processes as it was in training.
         cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
     torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
     if options.video:
         frames = video.record_video(saved, source, options.video)
         logging.getLogger("rlplat").info("Wrote %s, of %d frames.", options.video, frames)
-    return evaluate(cfg, source, saved.loss)
+    result = evaluate(cfg, source, saved.loss, step=saved.step, record=recording and recording.step)
+    if recording:
+        logging.getLogger("rlplat").info(
+            "Wrote %s, of %d episodes.", options.record, recording.write()
+        )
+    return result

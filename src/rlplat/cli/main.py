@@ -15,7 +15,7 @@ COMMANDS = {
     "compare": "statistics and figures across runs",
     "export": "write a policy as one ONNX file, or register it in MLflow",
     "ui": "open MLflow's UI on the runs",
-    "install": "build the Neural MMO simulator ahead of time",
+    "install": "install Neural MMO or pysc2 ahead of time",
 }
 USAGE = "\n".join(
     [

@@ -10,6 +10,7 @@ from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
 from rlplat.config.scoring import check_metric
+from rlplat.config.tags import check_tags
 from rlplat.config.types import (
     Auto,
     Count,
@@ -71,7 +72,7 @@ class TrackingConfig(Settings):
     uri: str | None
     experiment: str
     name: str | None = None
-    tags: Named = field(default_factory=dict)
+    tags: Annotated[Named, AfterValidator(check_tags)] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -114,3 +115,11 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    tree = dict(under)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(tree.get(key), dict)
+        tree[key] = merged(tree[key], value) if both else value
+    return tree

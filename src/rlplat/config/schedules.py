@@ -45,20 +45,10 @@ class Schedules:
         if name not in self._ranges:
             cause = "cannot change during a run" if hasattr(self._agent, name) else "is no setting"
             raise Refusal(f"{setting}: agent.{name} {cause}. {suggest(name, self._ranges)}")
-        if isinstance(given, dict) and "_target_" in given:
-            function: Callable[[int], Any] = instantiate(given, setting)
-            if not callable(function):
-                raise Refusal(f"{setting} should build a function of the step, not {function!r}.")
-            return function
-        if not _is_line(given):
-            raise Refusal(
-                f"{setting}={given} is not valid: it should be [[step, value], …] with rising "
-                "steps, or a _target_ that builds a function of the step."
-            )
-        for step, value in given:
+        function = function_of(given, setting)
+        for step, value in given if isinstance(given, list) else ():
             self._checked(name, value, step)
-        steps, values = np.array(given, float).T
-        return lambda step: np.interp(step, steps, values)
+        return function
 
     def _checked(self, name: str, value: Any, step: float) -> float:
         (low, high), number = self._ranges[name], float(value)
@@ -68,6 +58,22 @@ class Schedules:
                 f"Keep it finite, and from {low} to {high}."
             )
         return number
+
+
+def function_of(given: Any, setting: str) -> Callable[[int], Any]:
+    """From `[[step, value], …]`, or from a `_target_`."""
+    if isinstance(given, dict) and "_target_" in given:
+        function: Callable[[int], Any] = instantiate(given, setting)
+        if not callable(function):
+            raise Refusal(f"{setting} should build a function of the step, not {function!r}.")
+        return function
+    if not _is_line(given):
+        raise Refusal(
+            f"{setting}={given} is not valid: it should be [[step, value], …] with rising "
+            "steps, or a _target_ that builds a function of the step."
+        )
+    steps, values = np.array(given, float).T
+    return lambda step: np.interp(step, steps, values)
 
 
 def _schedulable(agent: AgentConfig) -> dict[str, tuple[float, float]]:

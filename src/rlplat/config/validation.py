@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
-from rlplat.config.run import Config
+from rlplat.config.run import Config, merged
 from rlplat.config.types import Settings
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import load_class
@@ -46,7 +46,18 @@ def parse(data: dict[str, Any]) -> Config:
                 )
         setattr(cfg, group, check_settings(schema, values, f"{group}."))
     cfg.agent = secrets.within_reach(cfg.agent)
+    evaluation_env(cfg)
     return cfg
+
+
+def evaluation_env(cfg: Config) -> EnvConfig:
+    """`env`, with `eval.env` laid over it. An argument there ends the schedule of its name."""
+    if not cfg.eval.env:
+        return cfg.env
+    given, settings = cfg.eval.env, dataclasses.asdict(cfg.env)
+    if isinstance(given.get("kwargs"), dict) and cfg.env.common("schedules"):
+        settings["schedules"] |= dict.fromkeys(given["kwargs"])
+    return check_settings(type(cfg.env), merged(settings, given), "eval.env.")
 
 
 def unknown_key(key: str, known: Iterable[str]) -> Refusal:

@@ -34,6 +34,9 @@ class Collector:
         self._watched = [frame[name] for name in self._floats]
         self._streaks: dict[int, int] = {}
         self._reports_left = cfg.health.nan_reports
+        self._scheduled = bool(cfg.env.common("schedules"))
+        self.clock: int | None = None
+        """The run's step, for `env.schedules`, where `tally` does not count it."""
 
     def begin(self) -> None:
         """Choose actions and set the environments going. The caller may learn meanwhile."""
@@ -43,6 +46,8 @@ class Collector:
         self.actor.act()
         for name in self._actions:
             frame[name][...] = row[name]
+        if self._scheduled:
+            frame["clock"][:] = self.tally.steps if self.clock is None else self.clock
         self.envs.send()
 
     def finish(self) -> Arrays:
@@ -63,6 +68,8 @@ class Collector:
         self.scoreboard.add(reward, valid)
         if valid.shape[1] > 1 and np.count_nonzero(frame["late_reward"]):
             self.scoreboard.add_late(frame["late_reward"], valid)
+        if self.scoreboard.info_keys:
+            self.scoreboard.add_info(frame["info"], valid.any(1))
         agent_steps = int(np.count_nonzero(valid))
         tally.agent_steps += agent_steps
         tally.steps += agent_steps if valid.shape[1] == 1 else int(np.count_nonzero(valid.any(1)))
@@ -83,7 +90,10 @@ class Collector:
             for name, values in self.step().items():
                 rows[name][t] = values
         for name in self._view:
-            rows[name][steps] = self.envs.frame[name]
+            rows[name][steps] = self.next_view(name)
+
+    def next_view(self, name: str) -> np.ndarray:
+        return self.envs.frame[name]
 
     def _abandon(self, copy: int) -> None:
         """Drop this copy's step, and give up its episode: the next step starts another."""
@@ -134,6 +144,7 @@ class Collector:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         frame, then = self.envs.frame, {name: x.numpy() for name, x in saved["frame"].items()}
         frame["episode"][:] = then["episode"]
+        frame["began"][:] = then.get("began", 0)
         histories = [
             _to_replay(history, over)
             for over, history in zip(then["over"], saved["histories"], strict=True)

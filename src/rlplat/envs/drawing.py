@@ -27,3 +27,22 @@ def draw_graph(
         colour = {goal: "gold", path[-1]: "royalblue"}.get(node)
         pen.circle(point, 9 if colour else 4, colour or "grey")
     return np.asarray(picture)
+
+
+def draw_battle(
+    places: np.ndarray, radii: np.ndarray, health: np.ndarray, allies: int
+) -> np.ndarray:
+    """Units at `places` in [0, 1], the first `allies` in blue, each under a bar of its health."""
+    side = 2 * PICTURE_SIDE
+    picture = Image.new("RGB", (side, side), "whitesmoke")
+    pen = ImageDraw.Draw(picture)
+    for unit in np.argsort(health > 0, kind="stable"):
+        (x, y), radius = places[unit] * side, radii[unit] * side
+        colour = "lightgrey" if health[unit] <= 0 else "royalblue" if unit < allies else "firebrick"
+        pen.circle((x, y), radius, colour)
+        if health[unit] > 0:
+            ends = [
+                (x - radius + share * 2 * radius, y - radius - 4) for share in (0, health[unit])
+            ]
+            pen.line(ends, "seagreen", 3)
+    return np.asarray(picture)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from rlplat.envs.game import Game, Misreport, codec_for
 from rlplat.envs.outcomes import write_outcome
-from rlplat.envs.vector import blank_frame
-from rlplat.spec import Agent, EnvSpec
+from rlplat.envs.vector import VectorEnv, blank_frame
+from rlplat.spec import Agent, Arrays, EnvSpec
 
 PROBE_STEPS = 3
 
@@ -39,12 +39,23 @@ def first_steps(game: Game, spec: EnvSpec, seed: int = 0) -> Iterator[Step]:
         yield Step(hash(tuple(array.tobytes() for array in view.values())), seconds)
         if step == PROBE_STEPS or not (acted := outcome.acting):
             return
-        for name, head in spec.heads.items():
-            if head.masked and not head.continuous:
-                view[f"action/{name}"][:] = view[f"mask/{name}"].argmax(-1)
+        _choose_legal(spec, view)
         start = time.perf_counter()
         outcome = game.step(codec.decode(acted, view))
         seconds = time.perf_counter() - start
+
+
+def first_batches(envs: VectorEnv) -> None:
+    """The same for a batch, whose reports are checked as they are read."""
+    for _ in range(PROBE_STEPS + 1):
+        envs.receive()
+        _choose_legal(envs.spec, envs.frame)
+
+
+def _choose_legal(spec: EnvSpec, view: Arrays) -> None:
+    for name, head in spec.heads.items():
+        if head.masked and not head.continuous:
+            view[f"action/{name}"][:] = view[f"mask/{name}"].argmax(-1)
 
 
 def interference(make: Callable[[], Game], spec: EnvSpec) -> str | None:

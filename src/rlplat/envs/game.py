@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rlplat.errors import RunFailed
+from rlplat.errors import Refusal, RunFailed
 from rlplat.imports import load_class
 from rlplat.spec import Agent, Arrays, EnvSpec
 
@@ -59,6 +59,13 @@ class Adapter(ABC):
     def describe_state(self, spec: EnvSpec) -> EnvSpec:
         """`spec` with its state, where only calling `state()` tells. Called after a reset."""
         return spec
+
+    def wrap(self, wrapper: Callable[[Any], Any]) -> None:
+        """For `env.wrappers`: replace the environment by `wrapper(environment)`."""
+        raise Refusal(
+            f"{type(self).__name__} has no environment for env.wrappers to go around.\n"
+            "Leave them out, or use env=gym, env=pettingzoo or env=vector."
+        )
 
     def render(self) -> np.ndarray | None:
         """An RGB picture `[H, W, 3]` of a copy made for the purpose `video`."""

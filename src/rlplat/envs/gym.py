@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,10 +12,12 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from rlplat.config import LibraryConfig
+from rlplat.envs.factories import find_factory, is_factory
 from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
 from rlplat.envs.layers import mask_method
 from rlplat.envs.registrations import Registered, import_task
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with_teams
+from rlplat.envs.wrappers import wrap
 from rlplat.errors import Refusal, suggest
 from rlplat.spec import EnvSpec
 
@@ -29,6 +32,10 @@ class SoloGame(Game):
     def __init__(self, env: gymnasium.Env, channels: str = "auto") -> None:
         self.env, self._channels = env, channels
         self._masks = mask_method(env)
+
+    def wrap(self, wrapper: Callable[[Any], Any]) -> None:
+        self.env = wrapper(self.env)
+        self._masks = mask_method(self.env)
 
     def describe(self) -> EnvSpec:
         outcome = self.reset(0)
@@ -80,14 +87,16 @@ class GymGame(SoloGame):
 
     @classmethod
     def maker(cls, cfg: LibraryConfig) -> Callable[..., Game]:
-        registration = _find(cfg.id)
+        registration = find_registration(cfg.id)
         env = _make(cfg, registration, "train")
         try:
-            several = _has_several_agents(env)
+            several = _has_several_agents(wrap(env, cfg.common("wrappers") or ()))
         finally:
             env.close()
         game: Callable[..., Game] = TupleGame if several else cls
-        return Registered(game, cfg, registration, _find)
+        if is_factory(cfg.id):
+            return functools.partial(game, cfg, registration)
+        return Registered(game, cfg, registration, find_registration)
 
     def __init__(self, cfg: LibraryConfig, registration: Registration, purpose: Purpose) -> None:
         super().__init__(_make(cfg, registration, purpose), cfg.channels)
@@ -103,13 +112,20 @@ class GymGame(SoloGame):
 class TupleGame(GymGame):
     """Agent `i` has entry `i` of the observations, actions, rewards and masks."""
 
-    def __init__(self, cfg: LibraryConfig, registration: Registration, purpose: Purpose) -> None:
-        super().__init__(cfg, registration, purpose)
+    # These are first read once the wrappers are on.
+    @functools.cached_property
+    def _spaces(self) -> dict[int, tuple[spaces.Space, spaces.Space]]:
         seen, done = self.env.observation_space, self.env.action_space
         assert isinstance(seen, spaces.Tuple) and isinstance(done, spaces.Tuple)
-        self._spaces = dict(enumerate(zip(seen.spaces, done.spaces, strict=True)))
-        self._everyone = tuple(self._spaces)
-        self._actions = [_idle(space) for space in done.spaces]
+        return dict(enumerate(zip(seen.spaces, done.spaces, strict=True)))
+
+    @functools.cached_property
+    def _everyone(self) -> tuple[int, ...]:
+        return tuple(self._spaces)
+
+    @functools.cached_property
+    def _actions(self) -> list[Any]:
+        return [_idle(done) for _, done in self._spaces.values()]
 
     def describe(self) -> EnvSpec:
         outcome = self.reset(0)
@@ -176,7 +192,9 @@ def _split(masks: Any, action_spaces: Sequence[spaces.Space]) -> Any:
     return np.split(np.asarray(masks), np.cumsum(list(map(spaces.flatdim, action_spaces)))[:-1])
 
 
-def _find(name: str) -> Registration:
+def find_registration(name: str) -> Registration:
+    if is_factory(name):
+        return Registration("Factory-v0", find_factory(name))
     module, _, name = name.rpartition(":")
     if module or name.startswith("ALE/"):
         import_task(module or "ale_py")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 STOCK = {"rlplat", "gymnasium", "pettingzoo", "mpe2", "lbforaging", "minatar", "ale_py"}
+STOCK |= {"minigrid", "supersuit"}
 """The packages whose environments are known to share nothing within a process."""
 
 

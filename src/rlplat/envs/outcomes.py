@@ -40,6 +40,8 @@ def _write(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome)
         observing = [*acting, *_come_and_go(slot, view, acted, outcome)]
     codec.encode(observing, outcome.obs, outcome.info, view)
     view["over"][()] = not acting
+    if codec.spec.info and acted:
+        view["info"][:] = [_mean_info(outcome.info, key) for key in codec.spec.info]
     if not acting:
         view["success"][...] = _success(outcome.info)
 
@@ -80,7 +82,32 @@ def _come_and_go(
                 cut.append(agent)
         else:
             view["terminated"][slot[agent]] = True
+            if view["keep_last"] and agent in outcome.obs:
+                cut.append(agent)
     return cut
+
+
+def info_at(info: Any, key: str) -> Any:
+    """`info[key]`, or None. A dotted key also looks inside dicts."""
+    if not isinstance(info, Mapping):
+        return None
+    outer, dot, inner = key.partition(".")
+    return info_at(info.get(outer), inner) if dot and key not in info else info.get(key)
+
+
+def _mean_info(infos: Mapping[Any, Any], key: str) -> float:
+    """Over the agents that report it, unless it stands beside theirs."""
+    values = [x for info in infos.values() if (x := info_at(info, key)) is not None]
+    if not values and not isinstance(shared := info_at(infos, key), Mapping | None):
+        values = [shared]
+    try:
+        return (
+            sum(float(np.asarray(x).item()) for x in values) / len(values) if values else math.nan
+        )
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"info[{key!r}] is {values[0]!r}, and env.log_info needs one number"
+        ) from None
 
 
 def _success(infos: Mapping[Agent, Any]) -> float:

@@ -13,6 +13,7 @@ import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
 from rlplat.config import LibraryConfig
+from rlplat.envs.factories import Factory, find_factory, is_factory, lending
 from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
 from rlplat.envs.layers import layers_of, mask_method
 from rlplat.envs.registrations import Registered, import_task
@@ -28,6 +29,8 @@ class PettingZooGame(Game):
 
     @classmethod
     def maker(cls, cfg: LibraryConfig) -> Callable[..., Game]:
+        if is_factory(cfg.id):
+            return functools.partial(_of_factory, cls, cfg, find_factory(cfg.id))
         if not _is_registry_id(cfg.id):
             return super().maker(cfg)
         return Registered(functools.partial(_of_entry, cls), cfg, _find(cfg.id), _find)
@@ -35,6 +38,10 @@ class PettingZooGame(Game):
     def __init__(self, cfg: LibraryConfig, purpose: Purpose) -> None:
         kwargs = cfg.kwargs | ({"render_mode": "rgb_array"} if purpose == "video" else {})
         self.cfg, self.env = cfg, _constructor(cfg.id)(**kwargs)
+        self._masks = mask_method(self.env)
+
+    def wrap(self, wrapper: Callable[[Any], Any]) -> None:
+        self.env = wrapper(self.env)
         self._masks = mask_method(self.env)
 
     def describe(self) -> EnvSpec:
@@ -116,11 +123,18 @@ def _of_entry(game: Any, cfg: LibraryConfig, entry: pettingzoo.EnvSpec, purpose:
     return game(cfg, purpose)
 
 
+def _of_factory(game: Any, cfg: LibraryConfig, factory: Factory, purpose: Purpose) -> Any:
+    with lending(cfg.id, factory):
+        return game(cfg, purpose)
+
+
 def _is_registry_id(name: str) -> bool:
     return not name.endswith(".py") and bool(re.search(r"[/:]|-v\d+$", name))
 
 
 def _constructor(name: str) -> Callable[..., Any]:
+    if is_factory(name):
+        return find_factory(name)
     if _is_registry_id(name):
         return functools.partial(pettingzoo.make, "parallel", _find(name))
     module = import_task(name)

@@ -35,8 +35,8 @@ class Registered:
     entry: Any
     find: Callable[[str], Any]
 
-    def __call__(self, purpose: str) -> Any:
-        return self.game(self.cfg, self.entry, purpose)
+    def __call__(self, purpose: str, *batch: int) -> Any:
+        return self.game(self.cfg, self.entry, purpose, *batch)
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, sent = self.cfg.id.rpartition(":")[0], None

@@ -16,21 +16,26 @@ from typing import Any
 import cloudpickle
 
 from rlplat.config import EnvConfig
-from rlplat.envs.first_steps import first_steps, interference
+from rlplat.envs.batched import BatchedGame
+from rlplat.envs.batched_env import BatchedEnv
+from rlplat.envs.curriculum import Curriculum
+from rlplat.envs.first_steps import first_batches, first_steps, interference
 from rlplat.envs.game import Adapter, Game, Misreport, Purpose
 from rlplat.envs.isolated import isolated
 from rlplat.envs.layers import is_stock
 from rlplat.envs.sync_vector import SyncVectorEnv
 from rlplat.envs.vector import VectorEnv, blank_frame
+from rlplat.envs.wrappers import wrapped
 from rlplat.errors import Refusal, RlplatError
 from rlplat.imports import load_class
 from rlplat.secrets import reveal, scrub
-from rlplat.seeding import global_generators, save_globals
-from rlplat.spec import Arrays, EnvSpec
+from rlplat.seeding import Stream, derive, global_generators, save_globals
+from rlplat.spec import Arrays, EnvSpec, leaves_of
 
 log = logging.getLogger(__name__)
 
 SLOW_STEP_SECONDS = 2e-3
+PROBE_SIZE = 2
 _opened: weakref.WeakKeyDictionary[SyncVectorEnv, object] = weakref.WeakKeyDictionary()
 """What this process has opened, each with the `make` of its source."""
 
@@ -53,6 +58,11 @@ class EnvSource:
     """The libraries from whose global generators it was seen to draw."""
     state_unasked: bool = False
     """It may have a state that `spec` does not describe."""
+    batched: bool = False
+    """It makes a `BatchedGame`."""
+    trained_on: Any = None
+    """For the source of `eval.env`: the `make` of training's."""
+    _evaluated_on: EnvSource | None = None
 
     @classmethod
     def unopened(cls, cfg: EnvConfig, spec: EnvSpec) -> EnvSource:
@@ -81,6 +91,32 @@ class EnvSource:
         found.require_same_as(self.spec)
         found.max_steps = self.max_steps
         return found if self.spec.state_size else found.without_state()
+
+    def for_evaluation(self, env: EnvConfig) -> EnvSource:
+        """Itself, or else the source of these other settings, which must have its spaces."""
+        if env == self.cfg:
+            return self
+        if self._evaluated_on is None or self._evaluated_on.cfg != env:
+            self._evaluated_on = dataclasses.replace(probe(env, False), trained_on=self.make)
+        self._evaluated_on.require_spaces_of(self.spec)
+        return self._evaluated_on
+
+    def require_spaces_of(self, trained: EnvSpec) -> None:
+        """For playing a policy in another environment than its own."""
+        with contextlib.suppress(Refusal):
+            self.require_same_as(trained)
+            if leaves_of(self.spec) == leaves_of(trained):
+                return
+        spec = self.spec
+        ours = (spec.agents, spec.obs, spec.heads, leaves_of(spec))
+        theirs = (trained.agents, trained.obs, trained.heads, leaves_of(trained))
+        parts = zip(("agents", "observations", "actions", "actions"), ours, theirs, strict=True)
+        what, now, then = next(part for part in parts if part[1] != part[2])
+        raise Refusal(
+            f"The {what} of the environment to play have changed from those of training:\n"
+            f"{str(now)[:300]}\nfor {str(then)[:300]}\n"
+            "Change only what leaves its spaces as they are, or add a wrapper that restores them."
+        )
 
     def without_state(self) -> EnvSource:
         return dataclasses.replace(self, spec=dataclasses.replace(self.spec, state_size=0))
@@ -137,11 +173,17 @@ class EnvSource:
         """The copies from number `first` on, as many as `frame` has rows, in this process."""
         if self.make is None:
             return self.probed().open(purpose, seed, frame, first, own_process)
+        curriculum = Curriculum(self.cfg)
+        if self.batched:
+            game = self.make(purpose, len(frame["over"]), derive(seed, Stream.EPISODES, first))
+            return BatchedEnv(game, self.spec, frame, seed, first, curriculum)
         if self.vectorised:
             envs: VectorEnv = self.make(purpose, seed, frame, first, self.max_steps)
             return envs
         make = self._maker(purpose)
-        envs = SyncVectorEnv(make, self.spec, frame, seed, first, self.draws, own_process)
+        envs = SyncVectorEnv(
+            make, self.spec, frame, seed, first, self.draws, own_process, curriculum
+        )
         _opened[envs] = self.make
         return envs
 
@@ -150,7 +192,8 @@ class EnvSource:
         return self.open(purpose, seed, blank_frame(self.spec, copies), first, own_process=False)
 
     def open_in_this_process(self) -> list[SyncVectorEnv]:
-        return [envs for envs, make in _opened.items() if make is self.make and envs.games]
+        ours = self.trained_on or self.make
+        return [envs for envs, make in _opened.items() if make is ours and envs.games]
 
 
 def _without_mask_method(make: Any, purpose: Purpose) -> Any:
@@ -166,11 +209,25 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
     """
     adapter = load_class(cfg.adapter, Adapter, "env.adapter")  # type: ignore[type-abstract]
     with _on_trial(cfg):
-        make = adapter.maker(reveal(cfg, "env"))
-        before = save_globals()
-        with contextlib.closing(make("train")) as copy:
-            source = EnvSource(cfg, copy.describe(), make, isinstance(copy, VectorEnv), copy.memory)
-            source.stock = is_stock(copy)
+        revealed, curriculum = reveal(cfg, "env"), Curriculum(cfg)
+        make = adapter.maker(revealed)
+        if wrappers := revealed.common("wrappers"):
+            make = functools.partial(wrapped, make, wrappers)
+        before, batched = save_globals(), issubclass(adapter, BatchedGame)
+        with contextlib.closing(make("train", *(PROBE_SIZE, 0) * batched)) as copy:
+            if isinstance(copy, VectorEnv) and (curriculum or cfg.common("log_info")):
+                raise Refusal(
+                    f"env={cfg.name} steps its environments out of Python's sight, so it has no "
+                    "env.schedules or env.log_info.\nLeave them out, or use env=gym."
+                )
+            curriculum.apply(copy, 0)
+            spec = dataclasses.replace(copy.describe(), info=dict(cfg.common("log_info") or {}))
+            source = EnvSource(cfg, spec, make, not isinstance(copy, Game), copy.memory)
+            source.stock, source.batched = is_stock(copy), batched
+            if batched:
+                first_batches(
+                    BatchedEnv(copy, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
+                )
             asks = type(copy).describe_state is not Adapter.describe_state
             source.state_unasked = asks and not source.spec.state_size
             if ask_state and source.state_unasked:

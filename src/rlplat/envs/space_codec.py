@@ -9,6 +9,7 @@ import numpy as np
 
 from rlplat.envs.game import ByAgent, Codec
 from rlplat.envs.spaces import ENDLESS, MASK
+from rlplat.errors import Refusal
 from rlplat.spec import Agent, Arrays, EnvSpec
 
 Node = dict[str, Any]
@@ -16,13 +17,15 @@ Writer = Callable[[Any, Arrays, int], None]
 
 
 class SpaceCodec(Codec):
-    def __init__(self, spec: EnvSpec) -> None:
+    def __init__(self, spec: EnvSpec, lead: tuple[int, ...] = ()) -> None:
+        """`lead` are the axes that a batch has before those of each space."""
         super().__init__(spec)
+        self._lead = lead
         native = spec.native
         self._trees = [native["action"][kind] for kind in native["action_of"]]
         writers = [[self._writer(part) for part in parts] for parts in native["obs"]]
         self._writers = [writers[kind] for kind in native["obs_of"]]
-        self._readers = [_reader(tree) for tree in self._trees]
+        self._readers = [_reader(tree, lead) for tree in self._trees]
         self._id_key = native.get("id_key")
         self._masked = any(head.masked for head in spec.heads.values())
 
@@ -48,9 +51,10 @@ class SpaceCodec(Codec):
 
     def _writer(self, part: Node) -> Writer:
         """Every observation of a run is checked: storing one must not change its meaning."""
-        key, path, declared = part["key"], part["path"], tuple(part["shape"])
+        key, path, declared = part["key"], part["path"], (*self._lead, *part["shape"])
         field, name, channels_last = self.spec.obs[key], f"obs/{key}", part.get("channels_last")
-        shape, dtype = field.shape, np.dtype(field.dtype)
+        batched, dtype = bool(self._lead), np.dtype(field.dtype)
+        shape = (-1, *field.shape) if batched else field.shape
         whole, sizes = dtype.kind != "f", np.array(part.get("sizes", ()), np.uint32)
         category = field.kind == "category"
         start = np.asarray(part["start"]) if np.any(part.get("start", 0)) else None
@@ -59,6 +63,8 @@ class SpaceCodec(Codec):
             value = given = np.asarray(_follow(obs, path, key) if path else obs)
             if value.shape != declared:
                 raise ValueError(f"the observation {key} has shape {value.shape}, not {declared}")
+            if batched:
+                value = given = value.reshape(-1, *part["shape"])[slot]
             if channels_last:
                 value = np.moveaxis(value, -1, -3)
             if start is not None:
@@ -104,6 +110,50 @@ class SpaceCodec(Codec):
             view[f"mask/{name}"][slot], flat = flat[:size], flat[size:]
 
 
+class BatchCodec:
+    """The same for all the rows of a frame at once, where every agent has the same spaces."""
+
+    def __init__(self, spec: EnvSpec, frame: Arrays) -> None:
+        size, agents = frame["valid"].shape
+        if len(spec.native.get("obs", ())) != 1 or len(spec.native["action"]) != 1:
+            raise Refusal("A batched adapter gives all agents the same spaces, by describe_spaces.")
+        self._lead = (size, agents) if spec.multi_agent else (size,)
+        self._codec = SpaceCodec(spec, self._lead)
+        self._masked = {name: head.size for name, head in spec.heads.items() if head.masked}
+        self._slots = np.tile(np.arange(agents), size)[:, None]
+        self._flat = {
+            name: array.reshape(size * agents, *array.shape[2:])
+            for name, array in frame.items()
+            if name.startswith(("obs/", "mask/", "action/"))
+        }
+
+    def write(self, obs: Any, mask: Any, seeing: np.ndarray) -> None:
+        """The observations and masks of the agents that `seeing` `[B, N]` marks."""
+        flat, codec = self._flat, self._codec
+        slots: Any = slice(None) if seeing.all() else seeing.ravel()
+        for write in codec._writers[0]:
+            write(obs, flat, slots)
+        if codec._id_key:
+            flat[f"obs/{codec._id_key}"][:] = self._slots
+        if mask is None and isinstance(obs, Mapping):
+            mask = obs.get(MASK)
+        if not self._masked:
+            if mask is not None and not all(head.continuous for head in codec.spec.heads.values()):
+                raise ValueError(f"an {MASK} came, but reset() gave none; give one from the start")
+            return
+        shape = (*self._lead, sum(self._masked.values()))
+        legal = np.ones(shape, bool) if mask is None else np.asarray(mask)
+        if legal.shape != shape or not legal.min() >= 0:
+            raise ValueError(f"the {MASK} should be flags of shape {shape}, and has {legal.shape}")
+        legal = legal.reshape(-1, shape[-1])[slots]
+        for name, size in self._masked.items():
+            flat[f"mask/{name}"][slots], legal = legal[:, :size], legal[:, size:]
+
+    def actions(self) -> Any:
+        everyone: Any = slice(None)
+        return self._codec._readers[0](self._flat, everyone)
+
+
 def _follow(obs: Any, path: Sequence[Any], name: str) -> Any:
     try:
         for key in path:
@@ -143,20 +193,22 @@ def _heads(node: Node) -> list[str]:
     return list(node["heads"])
 
 
-def _reader(node: Node) -> Callable[[Arrays, int], Any]:
-    """A function that assembles the action of one slot."""
+def _reader(node: Node, lead: tuple[int, ...]) -> Callable[[Arrays, int], Any]:
+    """A function that assembles the action of one slot, or with `lead` of a batch."""
     if "children" in node:
-        children = [(key, _reader(child)) for key, child in node["children"]]
+        children = [(key, _reader(child, lead)) for key, child in node["children"]]
         if node["kind"] == "dict":
             return lambda view, slot: {key: read(view, slot) for key, read in children}
         return lambda view, slot: tuple(read(view, slot) for _, read in children)
     names = [f"action/{name}" for name in node["heads"]]
+    if node["kind"] == "discrete" and lead:
+        return lambda view, slot: view[names[0]].reshape(lead) + node["start"]
     if node["kind"] == "discrete":
         return lambda view, slot: view[names[0]].item(slot) + node["start"]
-    shape, dtype = node["shape"], np.dtype(node["dtype"])
+    shape, dtype = (*lead, *node["shape"]), np.dtype(node["dtype"])
     if node["kind"] == "choices":
         return lambda view, slot: (
-            np.reshape([view[name][slot] for name in names], shape) + node["start"]
+            np.array([view[name][slot] for name in names]).T.reshape(shape) + node["start"]
         ).astype(dtype)
     centre, reach, low, high = box_scale(node)
 

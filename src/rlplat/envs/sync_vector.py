@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Game, Outcome, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.outcomes import write_outcome, write_state
@@ -51,10 +52,11 @@ class SyncVectorEnv(VectorEnv):
         first: int = 0,
         draws: Sequence[str] = (),
         own_process: bool = False,
+        curriculum: Curriculum | None = None,
     ) -> None:
         self.spec, self.frame, self._seed, self._first = spec, frame, seed, first
         self._make, self._draws, self._own_process = make, draws, own_process
-        count = len(frame["over"])
+        self._curriculum, count = curriculum, len(frame["over"])
         self._codec = codec_for(spec)
         self._views = [{name: array[b, ...] for name, array in frame.items()} for b in range(count)]
         news = ["alive", "first", "valid", "reward", "terminated", "truncated"]
@@ -101,6 +103,7 @@ class SyncVectorEnv(VectorEnv):
                 self._step(b)
             elif not frame["paused"][b]:
                 frame["episode"][b] += 1
+                frame["began"][b] = frame["clock"][b]
                 self._reset(b)
         return ()
 
@@ -112,6 +115,8 @@ class SyncVectorEnv(VectorEnv):
 
     def _reset(self, b: int) -> None:
         episode = int(self.frame["episode"][b])
+        if self._curriculum:
+            self._curriculum.apply(self.games[b], int(self.frame["began"][b]))
         outcome = self.games[b].reset(episode_seed(self._seed, self._number(b), episode))
         self._acting[b], self._history[b] = (), bytearray()
         self._write(b, outcome)

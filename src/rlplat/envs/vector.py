@@ -22,6 +22,11 @@ def frame_layout(spec: EnvSpec, copies: int) -> Layout:
         "shift": ((copies,), "int64"),
         "renew": ((copies,), "bool"),
         "late_reward": ((copies, len(spec.agents)), "float32"),  # for agents that did not act
+        "clock": ((copies,), "int64"),  # the run's step, for `env.schedules`
+        "began": ((copies,), "int64"),  # what that was at the episode's start
+        "keep_last": ((copies,), "bool"),  # a recording wants a terminated agent's last view too
+        "held": ((copies,), "bool"),  # it is in play, and sits out the next step
+        **({"info": ((copies, len(spec.info)), "float64")} if spec.info else {}),
     }
 
 

@@ -152,7 +152,13 @@ class AgentModule(LightningModule):
         if self.cfg.eval.episodes:
             with torch.random.fork_rng(devices=[]):
                 result = evaluate(
-                    self.cfg, self.source, self.loss, watch, restarts=self.tally, last=last
+                    self.cfg,
+                    self.source,
+                    self.loss,
+                    watch,
+                    restarts=self.tally,
+                    last=last,
+                    step=self.tally.steps,
                 )
         self.evaluation, self.evaluated_at = result, self.tally.steps
         self.evaluations += 1

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.data.actor import Actor
-from rlplat.data.collector import Collector
+from rlplat.data.queued import collector_for
 from rlplat.modules.base import AgentModule
 from rlplat.seeding import Stream, generator, restore_generator, save_generator
 from rlplat.workers.remote_envs import open_envs
@@ -21,7 +21,7 @@ class SynchronousModule(AgentModule):
         self.resources.callback(envs.close)
         rng = generator(cfg.seed, Stream.ACTIONS)
         actor = Actor(self.loss.network, rng, None, copies, explore=self.loss.explore)
-        self.collector = Collector(cfg, envs, actor, self.tally)
+        self.collector = collector_for(cfg, envs, actor, self.tally)
         self.rng = generator(cfg.seed, Stream.BATCHES)
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def record_video(saved: Saved, source: EnvSource, file: Path) -> int:
         step += 1
 
     try:
-        evaluate(cfg, source, saved.loss, watch, "video")
+        evaluate(cfg, source, saved.loss, watch, "video", step=saved.step)
     except TypeError as error:
         raise Refusal(
             f"This environment cannot be filmed with render_mode=rgb_array: {error}"

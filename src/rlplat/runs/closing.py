@@ -8,6 +8,7 @@ from typing import Any
 
 from rlplat.config import Config
 from rlplat.console import out
+from rlplat.envs.factories import is_factory
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.tracking.uri import resolve
 from rlplat.units import format_duration, format_score
@@ -26,7 +27,10 @@ def describe_evaluation(result: dict[str, Any]) -> str:
     for name, team in result.get("teams", {}).items():
         parts.append(f"{name} {format_score(team['return_mean'])}")
     if "success_rate" in result:
-        parts.append(f"success {result['success_rate']:.0%}")
+        parts.append(
+            f"{'wins' if 'win_rate' in result else 'success'} {result['success_rate']:.0%}"
+        )
+    parts += [f"{key} {format_score(value)}" for key, value in result.get("info", {}).items()]
     return f"{', '.join(parts)}, over {result['episodes']} episode{'s' * (result['episodes'] > 1)}"
 
 
@@ -41,6 +45,15 @@ def clearly_better(one: dict[str, Any], other: dict[str, Any]) -> bool:
 
 def ui_command(uri: str | None) -> str:
     return "rlplat ui" + ("" if uri == resolve(None) else f" --uri {shlex.quote(str(uri))}")
+
+
+def _in_python(command: str, folder: RunFolder) -> str:
+    """A run whose environment came from a function goes on only where that function is."""
+    path = repr(str(folder.path))
+    if command.startswith("rlplat resume"):
+        overrides = command.removeprefix(f"rlplat resume {folder}").split()
+        return f"rlplat.resume({path}, {overrides}, env=…)"
+    return f"rlplat.load_policy({path})" if command == f"rlplat eval {folder}" else command
 
 
 def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> None:
@@ -72,6 +85,8 @@ def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> No
             commands["Train it longer"] = f"rlplat resume {folder} {longer}"
     else:
         commands["Continue"] = f"rlplat resume {folder}"
+    if is_factory(getattr(cfg.env, "id", None)):
+        commands = {purpose: _in_python(command, folder) for purpose, command in commands.items()}
     lines += [f"  {purpose + ':':<17}{command}" for purpose, command in commands.items()]
     with contextlib.suppress(OSError):
         out.print("\n".join(lines))

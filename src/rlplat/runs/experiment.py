@@ -41,7 +41,7 @@ from rlplat.spec import EnvSpec
 from rlplat.storage import atomic, checkpoints
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.logger import MlflowLogger
-from rlplat.tracking.tags import group_of, provenance
+from rlplat.tracking.tags import run_tags
 from rlplat.tracking.tracker import Tracker
 from rlplat.watchdog import Watchdog
 from rlplat.workers.evaluation import Stopped
@@ -90,7 +90,7 @@ def run(cfg: Config, folder: RunFolder, interrupts: Watchdog) -> dict[str, Any]:
         interrupts.last_resort = fit.give_up
         result, problem = None, None
         try:
-            tracker.start(flatten(cfg.to_dict()), _tags(cfg, folder) | origin.get("tags", {}))
+            tracker.start(flatten(cfg.to_dict()), run_tags(cfg, folder))
             with module.resources:
                 result = fit.run()
         except (Abandoned, Stopped):
@@ -172,20 +172,18 @@ class _Fit:
         if result is not None and not module.out_of_budget:
             summary["stopped_short_of"] = run.cfg.total_steps
         best = self._saver.best
-        if result and best.get("step") != counts["steps"] and clearly_better(best, result):
+        by_return = run.cfg.eval.metric == "return"
+        if (
+            result
+            and by_return
+            and best.get("step") != counts["steps"]
+            and clearly_better(best, result)
+        ):
             summary["best"] = best
         with run.interrupts.shield():
             if run.interrupts.received:
                 return run.tracker.conclude(summary, patience=HURRIED_SECONDS)
             return run.tracker.conclude(summary)
-
-
-def _tags(cfg: Config, folder: RunFolder) -> dict[str, str]:
-    return provenance() | {
-        "mlflow.runName": f"{cfg.agent.name} {cfg.env.name} seed={cfg.seed}",
-        "group": group_of(cfg),
-        "folder": str(folder.path),
-    }
 
 
 @contextlib.contextmanager

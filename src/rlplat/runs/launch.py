@@ -14,12 +14,13 @@ from hydra.core.hydra_config import HydraConfig
 from rlplat import secrets
 from rlplat.config import Config
 from rlplat.console import copy_messages, quiet_libraries, show_messages
+from rlplat.envs.factories import Factory, id_of, is_factory, lending, preset_for
 from rlplat.errors import Refusal, RunFailed
 from rlplat.imports import TRAINED_IN, collector_paused
 from rlplat.interrupts import Abandoned, Interrupted
 from rlplat.runs import recovery
 from rlplat.runs.closing import print_closing
-from rlplat.runs.compose import App, apply_overrides
+from rlplat.runs.compose import App, apply_overrides, checked
 from rlplat.runs.recovery import MAY_CHANGE
 from rlplat.seeding import global_generators
 from rlplat.storage.atomic import read_json
@@ -33,19 +34,40 @@ log = logging.getLogger(__name__)
 Summary = dict[str, Any]
 
 
-def train(overrides: Sequence[str] = ()) -> Summary:
+def train(overrides: Sequence[str] = (), env: Factory | None = None) -> Summary:
     """One run, with the arguments of `rlplat train`. Returns what `summary.json` holds.
+
+    `env` is a function that returns a new Gymnasium or PettingZoo environment, from `env.kwargs`.
 
     Raises `Refusal` for bad input, `RunFailed` for a run that failed, and `KeyboardInterrupt`,
     after a checkpoint, for one that was signalled.
     """
     show_messages()
     TRAINED_IN.set("")
-    app = App(overrides.split() if isinstance(overrides, str) else overrides)
+    arguments = overrides.split() if isinstance(overrides, str) else list(overrides)
+    app = App(arguments if env is None else _with_factory(arguments, env))
     if app.multirun:
         raise Refusal("rlplat.train makes one run. Sweep with the command `rlplat train -m`.")
-    summary: Summary = app.run(start)
+    with contextlib.nullcontext() if env is None else lending(id_of(env), env):
+        summary: Summary = app.run(start)
     return summary
+
+
+def _with_factory(arguments: list[str], factory: Factory) -> list[str]:
+    for line in arguments:
+        if line.partition("=")[0] in ("env", "env.id") and line not in (
+            "env=gym",
+            "env=pettingzoo",
+        ):
+            raise Refusal(
+                f"{line} and the function given as env both name the environment. Drop one."
+            )
+    named = [*arguments, f"env.id='{id_of(factory)}'"]
+    kwargs = {}
+    if any("env.kwargs" in line or line.startswith(("-", "+experiment")) for line in arguments):
+        kwargs = getattr(checked(App([*named, "env=gym"]).compose_run()[0]).env, "kwargs", {})
+    with global_generators(0):
+        return [*named, f"env={preset_for(factory, secrets.reveal(kwargs))}"]
 
 
 def start(cfg: Config, path: Path) -> Summary:
@@ -81,12 +103,18 @@ def _remove_new(folder: RunFolder, before: set[Path]) -> None:
         folder.path.rmdir()
 
 
-def resume(run: Path | str, overrides: Sequence[str] = ()) -> Summary:
-    """Continues a run from its newest whole checkpoint. It returns and raises as `train` does."""
+def resume(run: Path | str, overrides: Sequence[str] = (), env: Factory | None = None) -> Summary:
+    """Continues a run from its newest whole checkpoint. It returns and raises as `train` does.
+
+    `env` is needed by a run that was trained with one.
+    """
     show_messages()
     folder = RunFolder.around(Path(run))
     cfg = resumed_config(folder, overrides)
-    with folder.locked():
+    name = getattr(cfg.env, "id", cfg.env.name)
+    if env is not None and not is_factory(name):
+        raise Refusal(f"This run was trained on {name}, and not on a function's. Leave out env.")
+    with folder.locked(), contextlib.nullcontext() if env is None else lending(name, env):
         summary = read_json(folder.summary)
         if not has_work_left(cfg, summary, folder):
             return _deliver(cfg, folder, summary)

@@ -13,26 +13,25 @@ import numpy as np
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
+from rlplat.config.scoring import SUMMARY_KEYS
+from rlplat.config.validation import evaluation_env
 from rlplat.data.actor import trained_actor
 from rlplat.data.collector import Collector
 from rlplat.envs.game import Purpose
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import VectorEnv
 from rlplat.seeding import Stream, derive, generator, global_generators
-from rlplat.spec import Arrays
-from rlplat.tally import Episode, Tally, returns_by_team
+from rlplat.spec import Arrays, prefixed
+from rlplat.tally import Episode, Tally, means_by_name
 from rlplat.workers.evaluation_envs import evaluation_envs, seating
 
 log = logging.getLogger(__name__)
 
 MAX_COPIES = 10
 MAX_AGENTS = 256
-EVAL_METRICS = {
-    "return_mean": "eval/return",
-    "length_mean": "eval/length",
-    "team_return_mean": "eval/team_return",
-    "success_rate": "eval/success_rate",
-}
+EVAL_METRICS = {key: f"eval/{metric}" for metric, key in SUMMARY_KEYS.items()}
+Recorder = Callable[[Arrays, Arrays, np.ndarray], None]
+"""Takes a step's row, the frame after it, and which of its rows count towards the score."""
 
 
 class Stopped(Exception):
@@ -61,13 +60,18 @@ def evaluate(
     purpose: Purpose = "eval",
     restarts: Tally | None = None,
     last: bool = False,
+    step: int = 0,
+    record: Recorder | None = None,
 ) -> dict[str, Any]:
     """The `eval` object of `summary.json`. `watch` is called after every step.
 
-    `last` says that training is over, so that its environments may be closed to make room.
+    `last` says that training is over, so that its environments may be closed to make room. `step`
+    is the one at which `env.schedules` stand.
     """
     copies, seed, tally = evaluation_copies(cfg, source), evaluation_seed(cfg), Tally()
-    quiet = dataclasses.replace(cfg, health=dataclasses.replace(cfg.health, nan_reports=0))
+    source = source.for_evaluation(evaluation_env(cfg)) if cfg.eval.env else source
+    health = dataclasses.replace(cfg.health, nan_reports=0)
+    quiet = dataclasses.replace(cfg, env=source.cfg, health=health)
     source = dataclasses.replace(source.without_state().probed(), max_steps=cfg.eval.max_steps)
     cut = 0
     with (
@@ -76,17 +80,22 @@ def evaluate(
         _float32(loss),
     ):
         frame, rows = envs.frame, len(envs.frame["over"])
+        frame["keep_last"][:] = record is not None
         shares = _Shares(cfg.eval.episodes, copies, frame)
         actor = trained_actor(loss, generator(seed, Stream.ACTIONS), cfg.eval.greedy, rows)
         collector, ages = Collector(quiet, envs, actor, tally), np.zeros(rows, np.int64)
-        patience = cfg.health.max_nan_streak * cfg.eval.episodes
+        collector.clock, patience = step, cfg.health.max_nan_streak * cfg.eval.episodes
         while shares.left.any() and tally.nan_events <= patience:
-            ages = np.where(frame["over"], 0, ages + 1)
-            collector.step()
+            ages = np.where(frame["over"], 0, ages + ~frame["held"])
+            played = collector.step()
             for row in ((ages == cfg.eval.max_steps) & ~frame["over"]).nonzero()[0].tolist():
-                tally.finished += filter(None, [collector.scoreboard.close(row, math.nan)])
+                lost = 0.0 if source.spec.has_winner else math.nan
+                tally.finished += filter(None, [collector.scoreboard.close(row, lost)])
+                frame["truncated"][row] |= played["valid"][row] & ~frame["terminated"][row]
                 frame["over"][row], frame["valid"][row] = True, False
                 cut += not frame["paused"][row]
+            if record:
+                record(played, frame, ~frame["paused"])
             shares.count(tally.finished)
             tally.finished.clear()
             if watch:
@@ -101,7 +110,10 @@ def evaluate(
             "Evaluation dropped %d steps that were not finite, and completed %d of %d episodes.",
             *(tally.nan_events, len(episodes), cfg.eval.episodes),
         )
-    return describe(episodes, source.spec.multi_agent)
+    result = describe(episodes, source.spec.multi_agent)
+    return result | (
+        {"win_rate": result["success_rate"]} if episodes and source.spec.has_winner else {}
+    )
 
 
 class _Shares:
@@ -164,8 +176,10 @@ def describe(episodes: list[Episode], multi_agent: bool) -> dict[str, Any]:
     }
     if multi_agent:
         result["team_return_mean"] = float(team_returns.mean())
-    if teams := returns_by_team(episodes):
+    if teams := means_by_name(x.teams for x in episodes):
         result["teams"] = {name: {"return_mean": mean} for name, mean in teams.items()}
+    if info := means_by_name(x.info for x in episodes):
+        result["info"] = info
     if not np.isnan(successes).all():
         result["success_rate"] = float(np.nan_to_num(successes).mean())
     return result
@@ -176,4 +190,4 @@ def metrics_of(result: dict[str, Any]) -> dict[str, float]:
     metrics = {name: result[key] for key, name in EVAL_METRICS.items() if key in result}
     for name, team in result.get("teams", {}).items():
         metrics[f"eval/teams/{name}/return"] = team["return_mean"]
-    return metrics
+    return metrics | prefixed("eval/info", result.get("info", {}))

@@ -12,7 +12,7 @@ from rlplat.algorithms.base import build_algorithm
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
 from rlplat.data.actor import Actor
-from rlplat.data.collector import Collector
+from rlplat.data.queued import collector_for
 from rlplat.envs.source import EnvSource
 from rlplat.seeding import Stream, generator
 from rlplat.spec import Layout
@@ -60,11 +60,12 @@ class RolloutWorker:
         actor = Actor(self.loss.network, rng, None, self.copies, log_prob, self.loss.explore)
         self.loss.report_to(self.tally)
         envs = job.source.open_here("train", job.seed, self.copies, mine.start)
-        self.collector = Collector(cfg, envs, actor, self.tally)
+        self.collector = collector_for(cfg, envs, actor, self.tally)
 
     def catch_up(self, step: int) -> None:
         """Take up the schedules and the exploration of the run's step."""
         self._schedules.apply(step)
+        self.collector.clock = step
         self.collector.actor.epsilon = self.loss.exploration(step)
 
     def close(self) -> None:

@@ -203,6 +203,8 @@ def checked(composed: DictConfig) -> Config:
             if not file.is_file():
                 raise Refusal(f"env.{key}={name} is not a file. Check the path.")
             setattr(cfg.env, key, str(file))
+        if name := cfg.eval.env.get(key):
+            cfg.eval.env[key] = str((here / Path(name).expanduser()).absolute())
     if cfg.init_from and (start := here / Path(cfg.init_from).expanduser()).exists():
         cfg.init_from = str(start.absolute())
     return cfg

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from rlplat.config.run import merged as merged
+
 Tree = dict[str, Any]
 
 
@@ -12,14 +14,6 @@ def nested(key: str, value: Any) -> Any:
     for name in reversed(key.split(".") if key else []):
         value = {name: value}
     return value
-
-
-def merged(under: Tree, over: Tree) -> Tree:
-    tree = dict(under)
-    for key, value in over.items():
-        both = isinstance(value, dict) and isinstance(tree.get(key), dict)
-        tree[key] = merged(tree[key], value) if both else value
-    return tree
 
 
 def without(tree: Tree, other: Tree) -> Tree:

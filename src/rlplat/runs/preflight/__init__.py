@@ -44,6 +44,7 @@ def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = 
     if notice := settle(cfg, any(head.continuous for head in source.spec.heads.values())):
         log.info("%s", notice)
     check_pair(cfg, source.spec)
+    environment.check_evaluation(cfg, source)
     cores = cores or machine.cores()
     planner = Planner(source, environment.settle_state(cfg, source), folder)
     environment.check_portable(cfg, source)

@@ -9,8 +9,11 @@ from types import CodeType
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
+from rlplat.config.scoring import INFO
+from rlplat.config.validation import evaluation_env
 from rlplat.envs.source import EnvSource
 from rlplat.envs.teams import named_teams
+from rlplat.envs.wrappers import warn_of_statistics
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
@@ -92,4 +95,20 @@ def announce_teams(spec: EnvSpec) -> None:
             "Each of %s has its own score, in eval/teams/NAME/return. best.ckpt is chosen by "
             "eval/return, the mean over all agents, which says little if they compete.",
             ", ".join(teams),
+        )
+
+
+def check_evaluation(cfg: Config, source: EnvSource) -> None:
+    """Its environment fits the policy, and can give `eval.metric`."""
+    warn_of_statistics(cfg.env.common("wrappers") or ())
+    spec, metric = source.for_evaluation(evaluation_env(cfg)).spec, cfg.eval.metric
+    key = metric.removeprefix(INFO)
+    if metric.startswith(INFO) and key not in spec.info:
+        raise Refusal(f"eval.metric={metric} is not recorded. Add env.log_info.{key}=last, or sum.")
+    if metric == "team_return" and not spec.multi_agent:
+        raise Refusal("eval.metric=team_return needs several agents. Use return.")
+    if metric == "win_rate" and not spec.has_winner:
+        raise Refusal(
+            f"eval.metric=win_rate needs a game with a winner, and env={cfg.env.name} has none.\n"
+            "Use success_rate if its info has is_success, or else info/KEY."
         )

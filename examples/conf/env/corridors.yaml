@@ -1,0 +1,5 @@
+name: corridors
+schema: corridors.CorridorsConfig
+adapter: corridors.Corridors
+length: 8
+time_limit: 20

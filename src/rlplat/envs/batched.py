@@ -1,0 +1,48 @@
+"""The adapter for a simulator that steps many environments in one call."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from rlplat.envs.game import Adapter, Purpose
+
+
+class Batch(NamedTuple):
+    """Arrays that start with the axis `[size]`, or `[size, agents]` for a multi-agent spec.
+
+    Rewards, flags and `info` may lack the agents' axis. Only the rows asked for are read, at once,
+    so buffers may be used again.
+    """
+
+    obs: Any
+    reward: Any = 0.0
+    terminated: Any = False
+    truncated: Any = False
+    info: Mapping[str, Any] = MappingProxyType({})
+    """`action_mask`, `is_success`, and the keys of `env.log_info`. NaN stands for no value."""
+    state: Any = None
+    started: Any = True
+    """From `reset`: false for a row that cannot start an episode yet. It is asked again."""
+
+
+class BatchedGame(Adapter):
+    """`size` environments. None of them starts an episode unless it is asked to."""
+
+    independent: ClassVar[bool] = True
+    """An episode depends only on its seed and actions, so a resume replays only those in flight."""
+
+    def __init__(self, cfg: Any, purpose: Purpose, size: int, seed: int) -> None:
+        self.cfg, self.purpose, self.size, self.seed = cfg, purpose, size, seed
+
+    @abstractmethod
+    def reset(self, which: np.ndarray, seeds: np.ndarray) -> Batch:
+        """Start an episode in each row where `which` is true, and leave the others as they are."""
+
+    @abstractmethod
+    def step(self, which: np.ndarray, actions: Any) -> Batch:
+        """Step the rows where `which` is true. The others have ended, and may be stepped too."""

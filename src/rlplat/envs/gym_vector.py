@@ -1,0 +1,178 @@
+"""Gymnasium's vector environments, in each of the three autoreset modes."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rlplat.config import LibraryConfig
+from rlplat.envs.batched import Batch, BatchedGame
+from rlplat.envs.game import Misreport, Purpose
+from rlplat.envs.gym import SOLO, STEP, find_registration
+from rlplat.envs.layers import mask_method
+from rlplat.envs.outcomes import info_at
+from rlplat.envs.registrations import Registered
+from rlplat.envs.spaces import MASK, describe_spaces, has_mask
+from rlplat.spec import EnvSpec
+
+log = logging.getLogger(__name__)
+
+
+class GymVectorGame(BatchedGame):
+    """The environment resets by itself, so `reset` mostly hands over what a step has started."""
+
+    independent = False
+
+    @classmethod
+    def maker(cls, cfg: LibraryConfig) -> Callable[..., BatchedGame]:
+        return Registered(cls, cfg, find_registration(cfg.id), find_registration)
+
+    def __init__(
+        self, cfg: LibraryConfig, entry: Any, purpose: Purpose, size: int, seed: int
+    ) -> None:
+        super().__init__(cfg, purpose, size, seed)
+        self.env = self._open(entry)
+        self._keys = (MASK, "is_success", *cfg.log_info)
+        self._ended = self._fresh = np.zeros(size, bool)
+        """Fresh rows are those whose latest observation is an episode's first."""
+        self._latest = Batch(None)
+
+    def _open(self, entry: Any) -> Any:
+        kwargs = self.cfg.kwargs | ({"render_mode": "rgb_array"} if self.purpose == "video" else {})
+        return gymnasium.make_vec(entry, self.size, **kwargs)
+
+    def wrap(self, wrapper: Callable[[Any], Any]) -> None:
+        self.env = wrapper(self.env)
+
+    @functools.cached_property
+    def _mode(self) -> AutoresetMode:
+        return AutoresetMode(self.env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+    @functools.cached_property
+    def _masks(self) -> Callable[..., Any] | None:
+        return mask_method(self.env)
+
+    def _spaces(self) -> tuple[gymnasium.Space, gymnasium.Space]:
+        if "autoreset_mode" not in self.env.metadata:
+            log.warning(
+                "%s has no metadata['autoreset_mode'], so it is taken to reset on the step after "
+                "an episode's last.",
+                self.cfg.id,
+            )
+        return self.env.single_observation_space, self.env.single_action_space
+
+    def describe(self) -> EnvSpec:
+        first = self.reset(np.ones(self.size, bool), np.zeros(self.size, int))
+        spec = describe_spaces(
+            {SOLO: self._spaces()},
+            masked=has_mask({SOLO: first.obs}, {SOLO: first.info}),
+            channels=self.cfg.channels,
+        )
+        return dataclasses.replace(spec, lockstep=self._mode != AutoresetMode.NEXT_STEP)
+
+    def reset(self, which: np.ndarray, seeds: np.ndarray) -> Batch:
+        fresh, self._fresh = self._fresh, np.zeros(self.size, bool)
+        if not (which & ~fresh).any():
+            return self._latest
+        if which.all():
+            self._ended = self._fresh
+            return self._first(*self._reset_all(int(seeds.max())))
+        return self._reset_some(which, fresh)
+
+    def _reset_all(self, seed: int) -> Any:
+        return self.env.reset(seed=seed)
+
+    def _reset_some(self, which: np.ndarray, fresh: np.ndarray) -> Batch:
+        """Only with autoreset off can a row be told to. Others wait for their episode's end."""
+        if self._mode != AutoresetMode.DISABLED:
+            return self._latest._replace(started=fresh)
+        self._ended = self._ended & ~which
+        return self._first(*self.env.reset(options={"reset_mask": which.copy()}))
+
+    def _first(self, obs: Any, info: dict[str, Any]) -> Batch:
+        return Batch(obs, info=self._plain(info))
+
+    def step(self, which: np.ndarray, actions: Any) -> Batch:
+        if self._mode == AutoresetMode.DISABLED and self._ended.any():  # It would refuse to step.
+            self.env.reset(options={"reset_mask": self._ended})
+        report = self.env.step(actions)
+        try:
+            obs, reward, terminated, truncated, info = report
+            ended = np.logical_or(terminated, truncated).reshape(self.size)
+        except (TypeError, ValueError) as error:
+            raise Misreport.by("step", f"{STEP}, for each environment") from error
+        batch = self._latest = Batch(obs, reward, terminated, truncated, self._plain(info))
+        if self._mode == AutoresetMode.NEXT_STEP:
+            self._fresh = self._ended
+        elif self._mode == AutoresetMode.SAME_STEP:
+            self._fresh = ended
+            batch = self._last(batch, info, ended) if ended.any() else batch
+        self._ended = ended
+        return batch
+
+    def _last(self, batch: Batch, info: dict[str, Any], ended: np.ndarray) -> Batch:
+        """With the last observation and info of each episode that ended, for the next's first."""
+        if "final_obs" not in info and np.any(batch.truncated):
+            raise Misreport.by("step", "it resets in the same step, and info has no final_obs")
+        obs = with_rows(batch.obs, info["final_obs"], ended) if "final_obs" in info else batch.obs
+        told = dict(batch.info)
+        for key, last in self._plain(info.get("final_info", {}), final=True).items():
+            told[key] = with_rows(told.get(key, np.full(last.shape, np.nan)), last, ended)
+        return batch._replace(obs=obs, info=told)
+
+    def _plain(self, info: Any, final: bool = False) -> dict[str, Any]:
+        """The keys that matter, with NaN where Gymnasium's `_KEY` says that a row has none."""
+        plain = {}
+        for key in self._keys:
+            if isinstance(info, Mapping):
+                values = info_at(info, key)
+                group, dot, name = key.rpartition(".")
+                given = info_at(info, f"{group}{dot}_{name}")
+            else:  # one dict or None for each row
+                values = [info_at(each or {}, key) for each in info]
+                values, given = (None if key == MASK else values), None
+            if values is not None and key == MASK:
+                plain[key] = np.asarray(values)
+            elif values is not None:
+                numbers = np.asarray(values, float)
+                plain[key] = numbers if given is None else np.where(given, numbers.T, np.nan).T
+        if self._masks and not final:
+            plain[MASK] = self._masks()
+        return plain
+
+    def render(self) -> np.ndarray | None:
+        pictures = self.env.render()
+        return None if pictures is None else np.asarray(pictures[0])
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def with_rows(batch: Any, others: Any, which: np.ndarray) -> Any:
+    """A copy of nested arrays, with some rows from a like batch or from a list of single rows."""
+    one_by_one = isinstance(others, list) or getattr(others, "dtype", None) == np.dtype(object)
+    if isinstance(batch, Mapping | tuple):
+        keys = list(batch) if isinstance(batch, Mapping) else range(len(batch))
+        parts = {
+            key: with_rows(
+                batch[key],
+                [x[key] if on else None for x, on in zip(others, which, strict=True)]
+                if one_by_one
+                else others[key],
+                which,
+            )
+            for key in keys
+        }
+        return parts if isinstance(batch, Mapping) else tuple(parts.values())
+    merged = np.array(batch)
+    merged[which] = (
+        [others[b] for b in which.nonzero()[0]] if one_by_one else np.asarray(others)[which]
+    )
+    return merged

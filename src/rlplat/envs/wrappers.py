@@ -1,0 +1,60 @@
+"""`env.wrappers`, built afresh around each environment."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rlplat.envs.game import Adapter
+from rlplat.imports import constructor
+
+log = logging.getLogger(__name__)
+
+RUNNING_STATISTICS = {
+    "NormalizeObservation": "agent.normalise_obs=true",
+    "NormalizeReward": "agent.normalise_rewards=true or agent.reward_scale",
+}
+
+
+def wrap(env: Any, wrappers: Sequence[dict[str, Any]]) -> Any:
+    for number, settings in enumerate(wrappers):
+        bound = constructor(settings, f"env.wrappers.{number}")
+        env = _apply(bound.func, env, *bound.args, **bound.keywords)
+        if not hasattr(env, "step"):
+            raise TypeError(f"the wrapper {settings['_target_']} returns no environment")
+    return env
+
+
+def _apply(wrapper: Any, env: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Most of PettingZoo's own wrappers take only its turn-based interface."""
+    zoo: Any = sys.modules.get("pettingzoo")
+    takes_turns = zoo and isinstance(wrapper, type) and issubclass(wrapper, zoo.AECEnv)
+    if not (takes_turns and isinstance(env, zoo.ParallelEnv)):
+        return wrapper(env, *arguments, **options)
+    from pettingzoo.utils.conversions import aec_to_parallel, parallel_to_aec
+
+    return aec_to_parallel(wrapper(parallel_to_aec(env), *arguments, **options))
+
+
+def wrapped(make: Callable[..., Adapter], wrappers: list[dict[str, Any]], *arguments: Any) -> Any:
+    """What `make` gives, with the wrappers around its environment."""
+    game = make(*arguments)
+    try:
+        game.wrap(lambda env: wrap(env, wrappers))
+    except BaseException:
+        game.close()
+        raise
+    return game
+
+
+def warn_of_statistics(wrappers: Sequence[dict[str, Any]]) -> None:
+    for settings in wrappers:
+        name = settings["_target_"].rpartition(".")[2]
+        if name in RUNNING_STATISTICS:
+            log.warning(
+                "%s keeps statistics that are not saved, and that evaluation starts afresh.\n"
+                "Use %s in its place.",
+                *(name, RUNNING_STATISTICS[name]),
+            )
