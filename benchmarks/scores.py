@@ -21,8 +21,14 @@ class Row(NamedTuple):
     score: str = "return_mean"
     seeds: int = 3
     quick: bool = True
+    ceiling: bool = False
+    """The score should stay below the target."""
 
 
+NO_VELOCITY = (
+    "--config-dir=examples/conf +experiment=no_velocity "
+    "env.wrappers=[{_target_:examples.no_velocity.NoVelocity}]"
+)
 ROWS = {
     "dqn-cartpole": Row("agent=dqn env=cartpole", 475),
     "ppo-acrobot": Row("agent=ppo env=gym env.id=Acrobot-v1", -90),
@@ -35,6 +41,12 @@ ROWS = {
     "sac-pendulum": Row("agent=sac env=gym env.id=Pendulum-v1", -175),
     "td3-pendulum": Row("agent=td3 env=gym env.id=Pendulum-v1", -175),
     "qrdqn-cartpole": Row("agent=qrdqn env=cartpole", 475),
+    "ppo-cartpole": Row("agent=ppo env=cartpole", 475),
+    "ppo-vector": Row("agent=ppo env=vector env.id=CartPole-v1", 475),
+    "ppo-envpool": Row("agent=ppo env=envpool env.id=CartPole-v1", 475),
+    "ppo-no-velocity": Row(NO_VELOCITY, 475, quick=False),
+    "ppo-no-memory": Row(f"{NO_VELOCITY} agent.recurrent=false", 200, quick=False, ceiling=True),
+    "qmix-smax": Row("agent=qmix env=smax", 0.8, "win_rate", seeds=1, quick=False),
     "sac-halfcheetah": Row("agent=sac env=gym env.id=HalfCheetah-v5", 5000, seeds=1, quick=False),
     "ppo-hopper": Row("agent=ppo env=gym env.id=Hopper-v5", 2300, quick=False),
     "qrdqn-minatar": Row("agent=qrdqn env=minatar env.game=breakout", 14, seeds=1, quick=False),
@@ -50,6 +62,7 @@ CURVES = {
     "team_return_mean": "train/team_return",
     "length_mean": "train/length",
     "success_rate": "train/success_rate",
+    "win_rate": "train/win_rate",
 }
 
 
@@ -72,7 +85,7 @@ def report(name: str, folder: Path) -> str:
     median = statistics.median(scores)
     return (
         f"{name:<17} {row.score} {median:.4g} ({', '.join(f'{x:.4g}' for x in scores)}), "
-        f"target {row.target:g}: {'met' if median >= row.target else 'MISSED'}; "
+        f"target {row.target:g}: {'met' if (median >= row.target) != row.ceiling else 'MISSED'}; "
         f"{max(run['steps'] for run in runs):,} steps, "
         f"{statistics.median(run['train_seconds'] for run in runs):.0f} s, "
         f"{sum(run['nan_events'] for run in runs)} NaN events"

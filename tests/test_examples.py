@@ -13,7 +13,7 @@ from rlplat.tracking import journal
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = re.findall(r"(?m)^rlplat (.*)$", (ROOT / "examples/README.md").read_text())
-RND, DDPG, MIXER, EXPERIMENT = map(shlex.split, COMMANDS)
+RND, DDPG, MIXER, EXPERIMENT, BATCHED, WRAPPED = map(shlex.split, COMMANDS)
 PUBLIC = {
     (module, name)
     for module, section in re.findall(
@@ -80,3 +80,17 @@ def test_the_experiment_stops_when_solved():
     assert logged("eval/streak")[-2:] == [1, 2]
     assert logged("schedule/clip")[-1] < 0.3
     assert list(Path("run/tensorboard").glob("events.*"))
+
+
+def test_the_batched_simulator_is_learnt_in_workers_and_resumes_bit_for_bit():
+    Command(*BATCHED, "hydra.run.dir=whole").wait()
+    assert summary("whole")["eval"]["success_rate"] == 1
+    assert summary("whole")["eval"]["info"] == {"place": 7}
+    Command(*BATCHED, "total_steps=2000", "hardware.num_workers=2", "hydra.run.dir=run").wait()
+    Command("resume", "run", "total_steps=8000").wait()
+    assert same_weights("run", "whole")
+
+
+def test_the_wrapper_hides_the_velocities():
+    Command(*WRAPPED, "total_steps=100", "eval.episodes=0", "hydra.run.dir=run").wait()
+    assert saved()["spec"]["obs"]["obs"]["shape"] == (2,)

@@ -1,17 +1,12 @@
-import re
 import shlex
-from pathlib import Path
 
 from support.commands import Command, summary
-
-PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
+from support.pages import commands_of, save_files_of
 
 
 def test_the_examples_of_the_docs_learn_and_play_from_another_folder(mlflow, monkeypatch):
-    for name, text in re.findall(r"(?s) as `([\w/.]+)`:\n\n```\w+\n(.*?)```", PAGE):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-    commands = re.findall(r"(?m)^rlplat (.*)$", PAGE)
+    save_files_of("extending.md")
+    commands = commands_of("extending.md")
     assert len(commands) == 3
     for number, command in enumerate(commands):
         Command(*shlex.split(command), f"hydra.run.dir=runs/{number}").wait()

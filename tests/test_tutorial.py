@@ -1,0 +1,30 @@
+import csv
+import shlex
+from pathlib import Path
+
+import numpy as np
+from support.commands import Command, summary
+from support.pages import commands_of, save_files_of
+from support.serving import served
+
+import rlplat
+
+
+def test_the_tutorial_ends_in_a_labelled_figure_and_a_served_model(mlflow):
+    save_files_of("tutorial.md")
+    outputs = [Command(*shlex.split(command)).wait() for command in commands_of("tutorial.md")]
+    assert len(outputs) == 5
+    assert summary("runs/growing")["eval"]["success_rate"] >= 0.8
+    scores = [summary(f"runs/large/{job}")["eval"]["success_rate"] for job in range(4)]
+    assert sum(scores[2:]) > sum(scores[:2])
+    with Path("figure/curves.csv").open(encoding="utf-8-sig") as file:
+        assert {row["method"] for row in csv.DictReader(file)} == {"From scratch", "Warm start"}
+    assert "Warm start" in Path("figure/scores.tex").read_text()
+
+    policy, views = (
+        rlplat.load_policy("runs/large/2"),
+        np.random.default_rng(0).integers(0, 9, (20, 75)),
+    )
+    with served("models:/room/1") as post:
+        answer = post({"obs/obs": views})
+    assert answer["action/action"] == [policy.act(view.astype("uint8")) for view in views]
