@@ -83,7 +83,7 @@ def test_envpool_resumes_and_obeys_a_cut():
     with started(cfg) as module:
         assert 8 <= score(module) <= 9
     cfg.env.wrappers = [{"_target_": "gymnasium.wrappers.ClipAction"}]
-    with pytest.raises(Refusal, match="no environment for env.wrappers"), started(cfg):
+    with pytest.raises(Refusal, match="has no environment for"), started(cfg):
         pass
 
 

@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 
 class Clocks(VectorEnv):
-    """Shows each episode's age and length. An odd length is a time limit, and an even one an end."""
+    """Shows each episode's age and length. An odd length is a time limit, an even one an end."""
 
     single_observation_space = spaces.Dict(clock=spaces.Box(0, 99, (2,)))
     single_action_space = spaces.Discrete(2)
