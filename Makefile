@@ -24,7 +24,7 @@ browser: setup
 test: setup browser
 	@# Where Python is told to write no bytecode, every worker would compile the source again.
 	@$(BIN)/python -m compileall -qq src tests/support
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # Needs root. A real Slurm and a real Ray, in a network namespace that has only loopback.
 test-cluster: setup

@@ -18,7 +18,10 @@ def test_the_tutorial_ends_in_a_labelled_figure_and_a_served_model(mlflow):
     scores = [summary(f"runs/large/{job}")["eval"]["success_rate"] for job in range(4)]
     assert sum(scores[2:]) > sum(scores[:2])
     with Path("figure/curves.csv").open(encoding="utf-8-sig") as file:
-        assert {row["method"] for row in csv.DictReader(file)} == {"PPO from scratch", "PPO warm-started"}
+        assert {row["method"] for row in csv.DictReader(file)} == {
+            "PPO from scratch",
+            "PPO warm-started",
+        }
     assert "PPO warm-started" in Path("figure/scores.tex").read_text()
 
     policy, views = (

@@ -6,6 +6,7 @@ import pytest
 from support.commands import gone, saved, summary, sweep
 from support.held_sweeps import held_sweep, pid_of, release, statuses
 from support.server import mlflow_server
+from sweeps.test_hydra_features import check_hydras_callbacks
 
 from rlplat.tracking import store
 
@@ -51,3 +52,7 @@ def test_jobs_with_workers_join_a_running_ray_and_log_to_a_server(ray_address, e
             assert run.info.status == "FINISHED"
             assert {"mlflow.parentRunId"} <= run.data.tags.keys()
             assert run.data.metrics["train/updates"] > 0
+
+
+def test_hydras_callbacks_reach_submitits_jobs(mlflow, monkeypatch):
+    check_hydras_callbacks("submitit_local", monkeypatch)

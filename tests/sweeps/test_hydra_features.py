@@ -59,10 +59,11 @@ def elsewhere(monkeypatch):
     monkeypatch.chdir("elsewhere")
 
 
-@pytest.mark.parametrize("launcher", ["basic", "submitit_local"])
-def test_an_experiment_sweeps_with_hydras_callbacks_and_resumes_elsewhere(
-    launcher, mlflow, monkeypatch
-):
+def test_an_experiment_sweeps_with_hydras_callbacks_and_resumes_elsewhere(mlflow, monkeypatch):
+    check_hydras_callbacks("basic", monkeypatch)
+
+
+def check_hydras_callbacks(launcher, monkeypatch):
     write("sweep_recorder.py", RECORDER)
     write("conf/experiment/mine.yaml", EXPERIMENT.replace("LAUNCHER", launcher))
     settings = short_run("ppo", "cartpole", "hardware.parallel_jobs=1", "hydra.sweep.dir=sweep")

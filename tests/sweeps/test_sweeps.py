@@ -68,7 +68,7 @@ def test_a_job_that_segfaults_or_raises_does_not_stop_the_rest_and_is_resumed(ml
 def test_a_sweep_goes_on_after_ctrl_c_or_a_kill(number, status, mlflow):
     settings = ["total_steps=2000", "checkpoint.every=200"]
     grid = ["seed=0,1,2", "hardware.parallel_jobs=1"]
-    running = sweep("dqn", "cartpole", *settings, *grid, own_server=True)
+    running = sweep("dqn", "cartpole", *settings, *grid, own_server=number == signal.SIGKILL)
     running.until(has_checkpoint("sweep/1"))
     jobs = running.children()
     running.signal(number)
