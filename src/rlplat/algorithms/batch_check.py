@@ -65,7 +65,9 @@ class BatchCheck:
         if self._all_masked:
             self._check_masks([_host(mask)[: len(valid)][valid] for mask in batch.mask.values()])
         for key, field in self._fields.items():
-            values, present = (batch.obs[key], alive) if key else (batch.state, alive.any(-1))
+            values, present = (
+                (batch.obs[key], alive) if key else (batch.state, np.asarray(alive.any(-1)))
+            )
             if values is not None:
                 self._check_input(key, _some_rows(values, present, field), enough)
 
@@ -85,7 +87,7 @@ class BatchCheck:
             )
 
     def _check_masks(self, masks: list[np.ndarray]) -> None:
-        stuck = ~np.concatenate(masks, 1).any(1)
+        stuck = ~np.asarray(np.concatenate(masks, 1).any(1))
         if count := np.count_nonzero(stuck):
             self._notice(
                 "empty mask",

@@ -61,7 +61,7 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
         saved.cfg = for_playing(saved.cfg, options.overrides)
     cfg, source = saved.cfg, probe(saved.cfg.env, ask_state=False)
     source.require_spaces_of(saved.spec)
-    recording = options.record and Recording(options.record, source.spec)
+    recording = Recording(options.record, source.spec) if options.record else None
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
     if (
         source.stock or source.vectorised
@@ -71,7 +71,8 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     if options.video:
         frames = video.record_video(saved, source, options.video)
         logging.getLogger("rlplat").info("Wrote %s, of %d frames.", options.video, frames)
-    result = evaluate(cfg, source, saved.loss, step=saved.step, record=recording and recording.step)
+    record = recording.step if recording else None
+    result = evaluate(cfg, source, saved.loss, step=saved.step, record=record)
     if recording:
         logging.getLogger("rlplat").info(
             "Wrote %s, of %d episodes.", options.record, recording.write()

@@ -69,7 +69,7 @@ class Collector:
         if valid.shape[1] > 1 and np.count_nonzero(frame["late_reward"]):
             self.scoreboard.add_late(frame["late_reward"], valid)
         if self.scoreboard.info_keys:
-            self.scoreboard.add_info(frame["info"], valid.any(1))
+            self.scoreboard.add_info(frame["info"], np.asarray(valid.any(1)))
         agent_steps = int(np.count_nonzero(valid))
         tally.agent_steps += agent_steps
         tally.steps += agent_steps if valid.shape[1] == 1 else int(np.count_nonzero(valid.any(1)))

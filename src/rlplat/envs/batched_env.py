@@ -127,7 +127,7 @@ class BatchedEnv(VectorEnv):
                 self.receive()
         except Exception:  # A simulator that has drifted may reject the actions that it once took.
             return [False] * len(histories)
-        return (self.frame["episode"] == episodes).tolist()  # type: ignore[no-any-return]
+        return (self.frame["episode"] == episodes).tolist()
 
     def render(self) -> np.ndarray | None:
         return self.game.render()

@@ -165,8 +165,9 @@ def _describe_obs(
             part |= {"start": np.asarray(leaf.start).tolist(), "sizes": sizes.tolist()}
         elif isinstance(leaf, spaces.Box | spaces.MultiBinary):
             fields[key], part["channels_last"] = _describe_array(leaf, channels)
-            box = isinstance(leaf, spaces.Box) and leaf.low.size
-            part["bounds"] = (float(leaf.low.min()), float(leaf.high.max())) if box else (0.0, 1.0)
+            part["bounds"] = (0.0, 1.0)
+            if isinstance(leaf, spaces.Box) and leaf.low.size:
+                part["bounds"] = (float(leaf.low.min()), float(leaf.high.max()))
         else:
             raise _unsupported(f"The observation {key}", leaf)
         parts.append(part)
@@ -238,6 +239,6 @@ def _open_sides(space: spaces.Box) -> dict[str, Any]:
     """Which bounds are none, below and above. An integer's infinity is its type's limit."""
     low, high = space.low.astype(float), space.high.astype(float)
     wide = space.dtype.kind in "iu" and space.dtype.itemsize >= 4
-    limit = float(np.iinfo(space.dtype).max) if wide else ENDLESS
+    limit = float(np.iinfo(str(space.dtype)).max) if wide else ENDLESS
     below, above = ~space.bounded_below | (low <= -limit), ~space.bounded_above | (high >= limit)
     return {"open": [below.tolist(), above.tolist()]} if np.any(below | above) else {}

@@ -120,8 +120,9 @@ class _Fit:
         ours += [self._progress] * bool(cfg.trainer.get("enable_progress_bar", True))
         ours += [Profiling(run)] * bool(cfg.trainer.get("profiler"))
         mlflow = MlflowLogger(run.tracker, lambda: (module.tally.steps, module.train_seconds))
-        for owner in (*theirs, module):
-            guard_saving(owner)
+        guard_saving(module)
+        for callback in theirs:
+            guard_saving(callback)
         self._trainer = build_trainer(
             cfg, run.folder, module.place, [*ours, *theirs, self._saver], [mlflow, *loggers]
         )

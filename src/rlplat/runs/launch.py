@@ -63,7 +63,7 @@ def _with_factory(arguments: list[str], factory: Factory) -> list[str]:
                 f"{line} and the function given as env both name the environment. Drop one."
             )
     named = [*arguments, f"env.id='{id_of(factory)}'"]
-    kwargs = {}
+    kwargs: dict[str, Any] = {}
     if any("env.kwargs" in line or line.startswith(("-", "+experiment")) for line in arguments):
         kwargs = getattr(checked(App([*named, "env=gym"]).compose_run()[0]).env, "kwargs", {})
     with global_generators(0):

@@ -85,7 +85,7 @@ def newest(
 
 
 def _steps(contents: Checkpoint) -> int:
-    return int(contents["counts"]["steps"])
+    return int(contents.get("counts", {}).get("steps", 0))
 
 
 def _whole(paths: Iterable[Path], level: int) -> Iterator[Checkpoint]:

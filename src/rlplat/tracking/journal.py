@@ -20,7 +20,7 @@ def read(path: Path, offset: int = 0) -> tuple[list[Entry], int]:
             *lines, _unfinished = file.read().split(b"\n")
     except FileNotFoundError:
         return [], offset
-    entries = []
+    entries: list[Entry] = []
     for line in lines:
         with contextlib.suppress(ValueError):  # A kill or a full disk may have cut a line short.
             entries += filter(_is_entry, [json.loads(line)])
