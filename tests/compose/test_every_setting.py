@@ -143,11 +143,15 @@ def test_every_setting_of_a_run_is_read(mlflow):
     settings = [*brief("ppo"), "total_steps=64", "eval.episodes=1", "hardware.num_workers=1"]
     cfg = configure("ppo", "Faulty", *settings, fault="kill", every=9, once="once")
     cfg.tracking.uri = f"sqlite:///{Path.cwd()}/mlflow.db"
+    cfg.tracking.name, cfg.tracking.tags = "mine", {"paper": "draft"}
     with unread(cfg, "") as left:
         summary = launch.start(cfg, Path("run"))
     assert summary["worker_restarts"] == 1
     idle = idle_settings(cfg, probe(cfg.env).spec)
-    assert left - idle.keys() == {"hardware.parallel_jobs"}
+    # The tracker reads these two from the saved settings, so that they may change after the end.
+    assert left - idle.keys() == {"hardware.parallel_jobs", "tracking.name", "tracking.tags"}
+    run = mlflow.get_run(summary["mlflow_run_id"])
+    assert (run.info.run_name, run.data.tags["paper"]) == ("mine", "draft")
 
 
 def test_a_sweep_reads_its_parallel_jobs(mlflow):

@@ -103,3 +103,11 @@ def test_smax_has_masks_a_state_a_win_rate_and_pictures():
     assert rows["state"][valid.any(-1)].any(-1).all()
     assert (result["win_rate"], result["info"]["enemies_alive"] > 0) == (0, True)
     assert not np.array_equal(pictures[0], pictures[-1])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_rows_that_nobody_plays_are_given_legal_actions(mode):
+    named = ["env.id=support.vectors:Strict-v0", "eval.episodes=25", "eval.max_steps=7"]
+    with started(configure("ppo", "vector", *named, *brief("ppo"), mode=mode)) as module:
+        learn(module, 100)
+        assert 1 < score(module) < 7

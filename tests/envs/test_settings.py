@@ -76,6 +76,12 @@ def test_all_of_them_last_across_a_resume_and_give_way_to_eval(mlflow, capsys):
     assert (metrics["eval/info/age"], metrics["schedule/env/length"]) == (45, 9)
     assert (metrics["train/info/age"], metrics["train/return"]) == (45, 9)
 
+    rlplat.train(
+        short_run("ppo", "Cue", DIAL, "total_steps=40", "eval.env.kwargs.pay=-1", folder="flat")
+    )
+    assert main(["compare", "whole", "flat", "--metric", "length"]) == 0
+    assert "These scores do not compare" in capsys.readouterr().out
+
     def play(*arguments, status=0):
         capsys.readouterr()
         assert main(["eval", "run", "--json", *arguments]) == status

@@ -68,3 +68,29 @@ class Dial(gymnasium.Env):
 
 gymnasium.register("Clocks-v0", vector_entry_point=Clocks)
 gymnasium.register("Dial-v0", Dial)
+
+
+class Strict(gymnasium.Env):
+    """Allows one action at a time, and raises at any other."""
+
+    observation_space = action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observe()
+
+    def observe(self):
+        self.legal = int(self.np_random.integers(3))
+        return self.legal, {"action_mask": np.arange(3) == self.legal}
+
+    def step(self, action):
+        assert action == self.legal, "an illegal action was taken"
+        obs, info = self.observe()
+        return obs, 1.0, self.np_random.random() < 0.2, False, info
+
+
+def strict(num_envs, mode):
+    return gymnasium.vector.SyncVectorEnv([Strict] * num_envs, autoreset_mode=AutoresetMode[mode])
+
+
+gymnasium.register("Strict-v0", vector_entry_point=strict)

@@ -45,6 +45,7 @@ def main(arguments: list[str]) -> None:
 def _play(options: argparse.Namespace) -> dict[str, Any]:
     import torch
 
+    from rlplat.config.scoring import score_of
     from rlplat.envs.source import probe
     from rlplat.results import video
     from rlplat.results.policy import open_saved
@@ -73,6 +74,8 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
         logging.getLogger("rlplat").info("Wrote %s, of %d frames.", options.video, frames)
     record = recording.step if recording else None
     result = evaluate(cfg, source, saved.loss, step=saved.step, record=record)
+    if score_of(result, cfg.eval.metric) is None:
+        logging.getLogger("rlplat").warning("The evaluation gave no %s.", cfg.eval.metric)
     if recording:
         logging.getLogger("rlplat").info(
             "Wrote %s, of %d episodes.", options.record, recording.write()

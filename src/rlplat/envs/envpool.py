@@ -48,7 +48,7 @@ class EnvPoolGame(GymVectorGame):
             raise Refusal(f"{self.cfg.id} has several players, which env=envpool cannot drive.")
         return self.env.observation_space, self.env.action_space
 
-    def _reset_all(self, seed: int) -> Any:
+    def _reset_all(self, seed: int | None) -> Any:
         return self.env.reset()  # It is seeded once, as it is made.
 
     def _reset_some(self, which: np.ndarray, fresh: np.ndarray) -> Batch:

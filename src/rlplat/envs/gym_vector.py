@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from rlplat.config import LibraryConfig
@@ -42,7 +43,8 @@ class GymVectorGame(BatchedGame):
         self._keys = (MASK, "is_success", *cfg.log_info)
         self._ended = self._fresh = np.zeros(size, bool)
         """Fresh rows are those whose latest observation is an episode's first."""
-        self._latest = Batch(None)
+        self._latest, self._seeded = Batch(None), False
+        self._legal: Any = None
 
     def _open(self, entry: Any) -> Any:
         kwargs = self.cfg.kwargs | ({"render_mode": "rgb_array"} if self.purpose == "video" else {})
@@ -81,12 +83,15 @@ class GymVectorGame(BatchedGame):
         fresh, self._fresh = self._fresh, np.zeros(self.size, bool)
         if not (which & ~fresh).any():
             return self._latest
-        if which.all():
-            self._ended = self._fresh
-            return self._first(*self._reset_all(int(seeds.max())))
+        if (
+            which.all()
+        ):  # Seeded once, by its first row, so that its size changes no row's episodes.
+            self._ended, seed = self._fresh, None if self._seeded else int(seeds[0])
+            self._seeded = True
+            return self._note_masks(self._first(*self._reset_all(seed)))
         return self._reset_some(which, fresh)
 
-    def _reset_all(self, seed: int) -> Any:
+    def _reset_all(self, seed: int | None) -> Any:
         return self.env.reset(seed=seed)
 
     def _reset_some(self, which: np.ndarray, fresh: np.ndarray) -> Batch:
@@ -94,27 +99,46 @@ class GymVectorGame(BatchedGame):
         if self._mode != AutoresetMode.DISABLED:
             return self._latest._replace(started=fresh)
         self._ended = self._ended & ~which
-        return self._first(*self.env.reset(options={"reset_mask": which.copy()}))
+        report = self.env.reset(options={"reset_mask": which.copy()})
+        return self._note_masks(self._first(*report), which)
 
     def _first(self, obs: Any, info: dict[str, Any]) -> Batch:
         return Batch(obs, info=self._plain(info))
 
     def step(self, which: np.ndarray, actions: Any) -> Batch:
         if self._mode == AutoresetMode.DISABLED and self._ended.any():  # It would refuse to step.
-            self.env.reset(options={"reset_mask": self._ended})
-        report = self.env.step(actions)
+            self._reset_some(self._ended, self._fresh)
+        report = self.env.step(actions if which.all() else self._with_legal(actions, ~which))
         try:
             obs, reward, terminated, truncated, info = report
             ended = np.logical_or(terminated, truncated).reshape(self.size)
         except (TypeError, ValueError) as error:
             raise Misreport.by("step", f"{STEP}, for each environment") from error
         batch = self._latest = Batch(obs, reward, terminated, truncated, self._plain(info))
+        self._note_masks(batch)
         if self._mode == AutoresetMode.NEXT_STEP:
             self._fresh = self._ended
         elif self._mode == AutoresetMode.SAME_STEP:
             self._fresh = ended
             batch = self._last(batch, info, ended) if ended.any() else batch
         self._ended = ended
+        return batch
+
+    def _with_legal(self, actions: Any, idle: np.ndarray) -> Any:
+        """Rows that nobody plays are stepped all the same, with their first legal option."""
+        mask, space = self._legal, getattr(self.env, "single_action_space", None)
+        if mask is None or not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            return actions
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        parts = np.split(np.asarray(mask), sizes.cumsum()[:-1], axis=1)
+        first = np.stack([part.argmax(1) for part in parts], 1).reshape(actions.shape) + space.start
+        return with_rows(actions, first, idle)
+
+    def _note_masks(self, batch: Batch, rows: Any = None) -> Batch:
+        """A reset of some `rows` gives masks for those alone."""
+        mask = batch.info.get(MASK, batch.obs.get(MASK) if isinstance(batch.obs, Mapping) else None)
+        whole = mask is None or rows is None or self._legal is None
+        self._legal = mask if whole else with_rows(self._legal, mask, rows)
         return batch
 
     def _last(self, batch: Batch, info: dict[str, Any], ended: np.ndarray) -> Batch:
@@ -141,7 +165,10 @@ class GymVectorGame(BatchedGame):
             if values is not None and key == MASK:
                 plain[key] = np.asarray(values)
             elif values is not None:
-                numbers = np.asarray(values, float)
+                try:
+                    numbers = np.asarray(values, float)
+                except (TypeError, ValueError):
+                    raise Misreport.by("step", f"info[{key!r}] is not numbers to log") from None
                 plain[key] = numbers if given is None else np.where(given, numbers.T, np.nan).T
         if self._masks and not final:
             plain[MASK] = self._masks()

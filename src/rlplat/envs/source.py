@@ -112,9 +112,12 @@ class EnvSource:
         theirs = (trained.agents, trained.obs, trained.heads, leaves_of(trained))
         parts = zip(("agents", "observations", "actions", "actions"), ours, theirs, strict=True)
         what, now, then = next(part for part in parts if part[1] != part[2])
+        if isinstance(now, dict) and isinstance(then, dict):
+            key = next(key for key in {**then, **now} if now.get(key) != then.get(key))
+            now, then = (f"{key}: {part.get(key, 'none')}" for part in (now, then))
         raise Refusal(
-            f"The {what} of the environment to play have changed from those of training:\n"
-            f"{str(now)[:300]}\nfor {str(then)[:300]}\n"
+            f"The {what} of the environment to play have changed from those of training.\n"
+            f"Now  {str(now)[:300]}\nThen {str(then)[:300]}\n"
             "Change only what leaves its spaces as they are, or add a wrapper that restores them."
         )
 

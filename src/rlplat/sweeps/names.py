@@ -93,7 +93,7 @@ def _short_key(key: str, keys: list[str]) -> str:
 def _short_values(values: set[str]) -> dict[str, str]:
     """Long numbers are rounded, and long texts lose the words with which all start and end."""
     same = {value: value for value in values}
-    if max(map(len, values)) <= SHORT_VALUE:
+    if max(map(len, values)) <= SHORT_VALUE or any(x.startswith("[[") for x in values):
         return same
     with contextlib.suppress(ValueError):
         numbers = {value: float(value) for value in values}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from rlplat.results.comparison.statistics import (
     interquartile_mean,
     probability_of_improvement,
 )
+from rlplat.spec import under
 
 ENOUGH_SEEDS = 5
 ALL_PAIRS_UP_TO = 6
@@ -251,7 +252,22 @@ def _caveats(task: str, groups: list[Group]) -> list[str]:
     secret = {key for run in scored for key, x in run.settings.items() if f":{secrets.TYPED}" in x}
     if secret and len(scored) > 1:
         notes.append(f"Not saved, so runs may differ in it unseen: {', '.join(sorted(secret))}.")
-    return [f"{task}: {note}" for note in (*notes, *_tuning_notes(groups))]
+    return [f"{task}: {note}" for note in (*notes, *_stage_notes(scored), *_tuning_notes(groups))]
+
+
+def _stage_notes(runs: list[Run]) -> Iterator[str]:
+    """Unless `eval.env` says otherwise, a run is scored where its curriculum ended."""
+    scheduled = {name for run in runs for name in under("schedule/env", run.finals)}
+    for name in sorted(scheduled):
+        pins = (f"eval.env.schedules.{name}", f"eval.env.kwargs.{name}")
+        free = [run for run in runs if not any(pin in run.settings for pin in pins)]
+        ends = {run.finals.get(f"schedule/env/{name}") for run in free}
+        stages = {"the environment's own" if end is None else f"{end:.2g}" for end in ends}
+        if len(stages) > 1:
+            yield (
+                f"These scores do not compare: they were measured with {name} at "
+                f"{', '.join(sorted(stages))}. Resume them with eval.env.schedules.{name} fixed."
+            )
 
 
 def _tuning_notes(groups: list[Group]) -> list[str]:
