@@ -27,6 +27,7 @@ class Stream(enum.IntEnum):
     EVALUATION = 4
     WORKERS = 5
     GLOBAL = 6
+    BOTS = 7
 
 
 def derive(seed: int, *path: int) -> int:

@@ -23,6 +23,7 @@ Layout = dict[str, tuple[tuple[int, ...], str]]
 """The shape and dtype of each array, so that memory is sized before it is allocated."""
 PER_COPY = ("state", "over")
 """The arrays that have no agent axis."""
+MASK = "action_mask"
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,10 @@ class EnvSpec:
     """A success is a win."""
     lockstep: bool = False
     """It is batched, and cannot step some environments while others start an episode."""
+    turn_based: bool = False
+    """An agent that does not act may only be waiting for its turn."""
+    opposed: tuple[int, ...] = ()
+    """The slots of `opponent.teams`, which the learner never plays."""
 
     @property
     def state_field(self) -> Field:
@@ -139,7 +144,8 @@ class EnvSpec:
         declared = [{k: x for k, x in leaf.items() if k != "open"} for leaf in leaves_of(self)]
         if declared and declared == leaves_of(saved):
             native = native | {"action": saved.native["action"]}
-        return dataclasses.replace(self, obs=obs, native=native, state_scale=saved.state_scale)
+        kept: dict[str, Any] = {"state_scale": saved.state_scale, "opposed": saved.opposed}
+        return dataclasses.replace(self, obs=obs, native=native, **kept)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -173,6 +179,8 @@ class Trajectory:
     """`[B, N, H]`: the recurrent state before row 0."""
     extra: dict[str, Tensor] = field(default_factory=dict)
     """What one algorithm adds, such as advantages."""
+    policy: str | None = None
+    """Where there are several, the one whose agents these are."""
 
     def since(self, row: int, hidden: Tensor | None) -> Trajectory:
         """The rows from `row` on, with the recurrent state before that row."""
@@ -182,8 +190,9 @@ class Trajectory:
                 return {key: value[row:] for key, value in part.items()}
             return None if part is None else part[row:]
 
-        parts = {name: cut(part) for name, part in vars(self).items() if name != "hidden"}
-        return Trajectory(**parts, hidden=hidden)
+        whole: dict[str, Any] = {"hidden": hidden, "policy": self.policy}
+        parts = {name: cut(part) for name, part in vars(self).items() if name not in whole}
+        return Trajectory(**parts, **whole)
 
 
 def allocate(layout: Layout) -> Arrays:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rlplat.envs.teams import named_teams
 from rlplat.spec import Arrays, EnvSpec, allocate
 from rlplat.tally import Episode
+from rlplat.teams import named_teams
 
 
 class EpisodeStatistics:

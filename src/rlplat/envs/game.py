@@ -6,20 +6,24 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from rlplat.errors import Refusal, RunFailed
 from rlplat.imports import load_class
-from rlplat.spec import Agent, Arrays, EnvSpec
+from rlplat.spec import MASK, Agent, Arrays, EnvSpec
 
 Purpose = Literal["train", "eval", "video"]
 ByAgent = Mapping[Agent, Any]
 
 
 class Outcome(NamedTuple):
-    """What a reset or a step gave, in the environment's own terms."""
+    """What a reset or a step gave, in the environment's own terms.
+
+    In a turn-based game those who do not act are waiting, and `reward` is what this one move paid
+    to anyone. An agent leaves when it is a key of `truncated`, or when the episode ends.
+    """
 
     acting: Sequence[Agent]
     """The agents that act next. With none, the episode is over."""
@@ -28,6 +32,17 @@ class Outcome(NamedTuple):
     reward: ByAgent = MappingProxyType({})
     truncated: ByAgent = MappingProxyType({})
     """Of the agents that stop acting, these were cut short. The others have terminated."""
+
+
+class Bot(Protocol):
+    def act(self, obs: Any, mask: Any) -> Any:
+        """One agent's action, in the environment's own terms."""
+
+
+BotMaker = Callable[[Agent, int], Bot]
+"""From the agent that it will play in this episode, and a seed."""
+Probabilities = Callable[[Agent, Any, Any], np.ndarray]
+"""A policy's chance of each option, from an agent, its observation and its mask."""
 
 
 class Misreport(RunFailed):
@@ -88,6 +103,24 @@ class Game(Adapter):
     def state(self) -> np.ndarray:
         """The global state, if the spec gives it a size."""
         raise NotImplementedError
+
+    def winning_agents(self) -> Sequence[Agent] | None:
+        """Of the episode that has just ended: nobody in a draw, or None if returns decide."""
+        return None
+
+    def bots(self) -> Mapping[str, BotMaker]:
+        """The game's own scripted players, by name."""
+        return {}
+
+    def bot_view(self, agent: Agent, outcome: Outcome) -> tuple[Any, Any]:
+        """The observation and the mask that a bot is given."""
+        obs = outcome.obs[agent]
+        holders = (outcome.info.get(agent), obs)
+        return obs, next((x[MASK] for x in holders if isinstance(x, Mapping) and MASK in x), None)
+
+    def assess(self, probabilities: Probabilities) -> dict[str, float]:
+        """Figures of a policy that need no episodes, such as its exploitability."""
+        return {}
 
 
 class Codec(ABC):

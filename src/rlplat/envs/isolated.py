@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from rlplat.envs.game import ByAgent, Game, Outcome
+from rlplat.envs.game import BotMaker, ByAgent, Game, Outcome
 from rlplat.seeding import OwnGenerators
-from rlplat.spec import EnvSpec
+from rlplat.spec import Agent, EnvSpec
 
 
 class IsolatedGame(Game):
@@ -35,6 +36,15 @@ class IsolatedGame(Game):
 
     def state(self) -> np.ndarray:
         return self.game.state()  # Outside its stream: an episode is the same with or without.
+
+    def winning_agents(self) -> Sequence[Agent] | None:
+        return self.game.winning_agents()
+
+    def bots(self) -> Mapping[str, BotMaker]:
+        return self.game.bots()
+
+    def bot_view(self, agent: Agent, outcome: Outcome) -> tuple[Any, Any]:
+        return self.game.bot_view(agent, outcome)
 
     def render(self) -> np.ndarray | None:
         return self.game.render()

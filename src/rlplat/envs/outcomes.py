@@ -21,12 +21,48 @@ def write_outcome(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: O
 
 
 def _write(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome) -> None:
-    slot, acting, paid = codec.slot, outcome.acting, outcome.reward
+    slot, acting = codec.slot, outcome.acting
     if not (acting or acted):
         raise ValueError("there are no agents")
-    alive, valid, reward = view["alive"], view["valid"], view["reward"]
+    alive, valid = view["alive"], view["valid"]
     for agent in acting:
         alive[slot[agent]] = valid[slot[agent]] = True
+    observing = (_after_move if codec.spec.turn_based else _after_step)(codec, view, acted, outcome)
+    codec.encode(observing, outcome.obs, outcome.info, view)
+    view["over"][()] = not acting
+    if codec.spec.info and acted:
+        view["info"][:] = [_mean_info(outcome.info, key) for key in codec.spec.info]
+    if not acting:
+        view["success"][...] = _success(outcome.info)
+
+
+def _after_move(
+    codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome
+) -> Sequence[Agent]:
+    """Pays everyone, and flags who joined and who left. Returns whose views are needed."""
+    slot, seated, observing = codec.slot, view["seated"], list(outcome.acting)
+    if not acted:
+        seated.fill(False)
+    view["reward"].fill(0)
+    for agent, reward in outcome.reward.items():
+        if agent not in slot:
+            raise ValueError(f"there is a reward for {_stranger(codec, agent)}")
+        plain = type(reward) is float
+        view["reward"][slot[agent]] = reward if plain else _number(codec, agent, reward)
+    for agent in outcome.truncated if outcome.acting else slot:
+        if seated[slot[agent]] and agent not in outcome.acting:
+            seated[slot[agent]] = False
+            observing += _leave(slot[agent], agent, view, outcome)
+    for agent in outcome.acting:
+        view["first"][slot[agent]], seated[slot[agent]] = not seated[slot[agent]], True
+    return observing
+
+
+def _after_step(
+    codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome
+) -> Sequence[Agent]:
+    """The same where all act at once."""
+    slot, acting, paid, reward = codec.slot, outcome.acting, outcome.reward, view["reward"]
     for agent in acted:
         try:
             reward[slot[agent]] = paid.get(agent, 0.0)
@@ -35,15 +71,23 @@ def _write(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome)
     if len(slot) > 1:
         for agent in paid.keys() - acted:
             _pay_late(codec, view, agent, paid[agent])
-    observing = acting
-    if acting != acted:
-        observing = [*acting, *_come_and_go(slot, view, acted, outcome)]
-    codec.encode(observing, outcome.obs, outcome.info, view)
-    view["over"][()] = not acting
-    if codec.spec.info and acted:
-        view["info"][:] = [_mean_info(outcome.info, key) for key in codec.spec.info]
-    if not acting:
-        view["success"][...] = _success(outcome.info)
+    if acting == acted:
+        return acting
+    before, after, observing = set(acted), set(acting), list(acting)
+    for agent in after - before:
+        view["first"][slot[agent]] = True
+    for agent in before - after:
+        observing += _leave(slot[agent], agent, view, outcome)
+    return observing
+
+
+def _leave(slot: int, agent: Agent, view: Arrays, outcome: Outcome) -> list[Agent]:
+    """Returns the agent if its last view is needed, as that of one cut short is."""
+    if cut := outcome.truncated.get(agent):
+        view["truncated"][slot] = view["alive"][slot] = True
+    else:
+        view["terminated"][slot] = True
+    return [agent] if (cut or view["keep_last"]) and agent in outcome.obs else []
 
 
 def _number(codec: Codec, agent: Agent, reward: Any) -> float:
@@ -65,26 +109,6 @@ def _pay_late(codec: Codec, view: Arrays, agent: Agent, reward: Any) -> None:
         view["late_reward"][codec.slot[agent]] = value if math.isfinite(value) else 0.0
     elif not str(agent).startswith("__") and np.any(reward):  # RLlib's `__all__` is no agent.
         raise ValueError(f"there is a reward for {_stranger(codec, agent)}")
-
-
-def _come_and_go(
-    slot: dict[Agent, int], view: Arrays, acted: Sequence[Agent], outcome: Outcome
-) -> list[Agent]:
-    """Flag who joined and who left. Returns those cut short, whose last view is needed."""
-    before, after = set(acted), set(outcome.acting)
-    for agent in after - before:
-        view["first"][slot[agent]] = True
-    cut = []
-    for agent in before - after:
-        if outcome.truncated.get(agent):
-            view["truncated"][slot[agent]] = view["alive"][slot[agent]] = True
-            if agent in outcome.obs:
-                cut.append(agent)
-        else:
-            view["terminated"][slot[agent]] = True
-            if view["keep_last"] and agent in outcome.obs:
-                cut.append(agent)
-    return cut
 
 
 def info_at(info: Any, key: str) -> Any:
@@ -148,3 +172,11 @@ def write_state(view: Arrays, state: Any) -> None:
             "state", f"it has {len(values)} {values.dtype} values, not {size} numbers"
         )
     view["state"][:] = values
+
+
+def write_winners(codec: Codec, view: Arrays, winners: Sequence[Agent] | None) -> None:
+    view["won"].fill(0 if winners is None else -1)
+    for agent in winners or ():
+        if agent not in codec.slot:
+            raise Misreport.by("winning_agents", f"it names {_stranger(codec, agent)}")
+        view["won"][codec.slot[agent]] = 1

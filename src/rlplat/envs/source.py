@@ -18,9 +18,10 @@ import cloudpickle
 from rlplat.config import EnvConfig
 from rlplat.envs.batched import BatchedGame
 from rlplat.envs.batched_env import BatchedEnv
+from rlplat.envs.bots import BotName, Bots
 from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.first_steps import first_batches, first_steps, interference
-from rlplat.envs.game import Adapter, Game, Misreport, Purpose
+from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose
 from rlplat.envs.isolated import isolated
 from rlplat.envs.layers import is_stock
 from rlplat.envs.sync_vector import SyncVectorEnv
@@ -62,6 +63,10 @@ class EnvSource:
     """It makes a `BatchedGame`."""
     trained_on: Any = None
     """For the source of `eval.env`: the `make` of training's."""
+    bots: tuple[BotName, ...] = ()
+    """Those that a frame's `bot` may seat."""
+    assesses: bool = False
+    """Its game has an `assess` of its own."""
     _evaluated_on: EnvSource | None = None
 
     @classmethod
@@ -139,6 +144,21 @@ class EnvSource:
             make = functools.partial(isolated, self._maker("train"), self.draws, 0)
             return interference(make, self.spec)
 
+    def check_bot(self, name: BotName) -> None:
+        if self.vectorised:
+            raise Refusal(
+                f"env={self.cfg.name} is batched, so no bot can play in it.\n"
+                "Choose random or a run as the opponent."
+            )
+        with _on_trial(self.cfg), contextlib.closing(self._maker("train")()) as game:
+            Bots(game, [name], {})
+
+    def assess(self, probabilities: Probabilities) -> dict[str, float]:
+        if not self.assesses:
+            return {}
+        with contextlib.closing(self._maker("eval")()) as game:
+            return game.assess(probabilities)
+
     def require_same_as(self, then: EnvSpec) -> None:
         self.spec = self.spec.continuing(then)
         if self.spec.native.get("masked") and not then.native.get("masked"):
@@ -185,7 +205,7 @@ class EnvSource:
             return envs
         make = self._maker(purpose)
         envs = SyncVectorEnv(
-            make, self.spec, frame, seed, first, self.draws, own_process, curriculum
+            make, self.spec, frame, seed, first, self.draws, own_process, curriculum, self.bots
         )
         _opened[envs] = self.make
         return envs
@@ -224,7 +244,10 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                     "env.schedules or env.log_info.\nLeave them out, or use env=gym."
                 )
             curriculum.apply(copy, 0)
-            spec = dataclasses.replace(copy.describe(), info=dict(cfg.common("log_info") or {}))
+            spec = copy.describe()
+            spec = dataclasses.replace(spec, info=spec.info | (cfg.common("log_info") or {}))
+            if spec.turn_based:  # A row holds moves from several moments, so no one state.
+                spec = dataclasses.replace(spec, state_size=0)
             source = EnvSource(cfg, spec, make, not isinstance(copy, Game), copy.memory)
             source.stock, source.batched = is_stock(copy), batched
             if batched:
@@ -232,10 +255,11 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                     BatchedEnv(copy, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
                 )
             asks = type(copy).describe_state is not Adapter.describe_state
-            source.state_unasked = asks and not source.spec.state_size
+            source.state_unasked = asks and not (spec.state_size or spec.turn_based)
             if ask_state and source.state_unasked:
                 source.spec, source.state_unasked = copy.describe_state(source.spec), False
             if isinstance(copy, Game):
+                source.assesses = type(copy).assess is not Game.assess
                 _, *steps = first_steps(copy, source.spec)
                 source.step_seconds = min(step.seconds for step in steps)
         if not source.stock:

@@ -13,11 +13,10 @@ from gymnasium import spaces
 
 from rlplat.config import LibraryConfig
 from rlplat.errors import Refusal
-from rlplat.spec import Agent, EnvSpec, Field, Head
+from rlplat.spec import MASK, Agent, EnvSpec, Field, Head
 
 log = logging.getLogger(__name__)
 
-MASK = "action_mask"
 AGENT_ID = "agent_id"
 SMALLEST_GREY_IMAGE = 36
 MOST_CLASSES = 2**31 - 1

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.envs.bots import BotName, Bots
 from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Game, Outcome, codec_for
 from rlplat.envs.isolated import isolated
-from rlplat.envs.outcomes import write_outcome, write_state
+from rlplat.envs.outcomes import write_outcome, write_state, write_winners
 from rlplat.envs.vector import VectorEnv
 from rlplat.heartbeat import beat
 from rlplat.seeding import (
@@ -53,6 +54,7 @@ class SyncVectorEnv(VectorEnv):
         draws: Sequence[str] = (),
         own_process: bool = False,
         curriculum: Curriculum | None = None,
+        bots: Sequence[BotName] = (),
     ) -> None:
         self.spec, self.frame, self._seed, self._first = spec, frame, seed, first
         self._make, self._draws, self._own_process = make, draws, own_process
@@ -64,6 +66,9 @@ class SyncVectorEnv(VectorEnv):
         self._action_names = [f"action/{name}" for name in spec.heads]
         self._step_bytes = sum(frame[name][0].nbytes for name in self._action_names)
         self._acting: list[Sequence[Agent]] = [()] * count
+        self._bot_names = bots
+        self._bots: dict[int, Bots] = {}
+        self._outcomes: dict[int, Outcome] = {}
         self._history: list[bytearray | None] = [None] * count
         self.companions = contextlib.ExitStack()
         """Closed along with these games."""
@@ -84,6 +89,8 @@ class SyncVectorEnv(VectorEnv):
     def _new_game(self, b: int) -> Game:
         seed = derive(self._seed, Stream.GLOBAL, self._number(b))
         game = isolated(self._make, self._draws, seed)
+        if self._bot_names:
+            self._bots[b] = Bots(game, self._bot_names, self._codec.slot)
         seed_globals(seed ^ 1, None if self._own_process else LIGHT)
         beat()
         return game
@@ -117,7 +124,10 @@ class SyncVectorEnv(VectorEnv):
         episode = int(self.frame["episode"][b])
         if self._curriculum:
             self._curriculum.apply(self.games[b], int(self.frame["began"][b]))
-        outcome = self.games[b].reset(episode_seed(self._seed, self._number(b), episode))
+        seed = episode_seed(self._seed, self._number(b), episode)
+        outcome = self.games[b].reset(seed)
+        if self._bots:
+            self._bots[b].start(seed)
         self._acting[b], self._history[b] = (), bytearray()
         self._write(b, outcome)
 
@@ -128,14 +138,19 @@ class SyncVectorEnv(VectorEnv):
                 history += view[name].tobytes()
             if len(history) > MAX_HISTORY * self._step_bytes:
                 self._history[b] = None
-        self._write(b, self.games[b].step(self._codec.decode(self._acting[b], view)))
+        actions = self._codec.decode(self._acting[b], view)
+        if self._bots:
+            actions |= self._bots[b].actions(self._outcomes[b], view["bot"])
+        self._write(b, self.games[b].step(actions))
 
     def _write(self, b: int, outcome: Outcome) -> None:
         beat()
         write_outcome(self._codec, self._views[b], self._acting[b], outcome)
         if self.spec.state_size:
             write_state(self._views[b], self.games[b].state())
-        self._acting[b] = outcome.acting
+        if not outcome.acting and self.spec.multi_agent:
+            write_winners(self._codec, self._views[b], self.games[b].winning_agents())
+        self._acting[b], self._outcomes[b] = outcome.acting, outcome
 
     def histories(self) -> list[Any]:
         saved: list[Any] = [

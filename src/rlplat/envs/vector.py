@@ -26,6 +26,9 @@ def frame_layout(spec: EnvSpec, copies: int) -> Layout:
         "began": ((copies,), "int64"),  # what that was at the episode's start
         "keep_last": ((copies,), "bool"),  # a recording wants a terminated agent's last view too
         "held": ((copies,), "bool"),  # it is in play, and sits out the next step
+        "seated": ((copies, len(spec.agents)), "bool"),  # turn-based: has had a turn, and not left
+        "bot": ((copies, len(spec.agents)), "int8"),  # which of the source's plays it, from 1
+        "won": ((copies, len(spec.agents)), "int8"),  # 1 or -1 at the end; 0 if returns decide
         **({"info": ((copies, len(spec.info)), "float64")} if spec.info else {}),
     }
 

@@ -12,7 +12,6 @@ from rlplat.config import Config
 from rlplat.config.scoring import INFO
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.source import EnvSource
-from rlplat.envs.teams import named_teams
 from rlplat.envs.wrappers import warn_of_statistics
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
@@ -20,6 +19,7 @@ from rlplat.modules.base import AgentModule
 from rlplat.runs.preflight.trial import sketch_algorithm
 from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
+from rlplat.teams import named_teams
 from rlplat.workers.evaluation_envs import envs_a_process
 
 log = logging.getLogger(__name__)
