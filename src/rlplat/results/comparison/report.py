@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import base64
-import csv
 from collections.abc import Callable, Iterable
-from html import escape
 from pathlib import Path
 from typing import Any
-
-from rich.table import Table
 
 from rlplat.console import out
 from rlplat.results.comparison import curves
@@ -18,24 +13,20 @@ from rlplat.results.comparison.latex import scores_table
 from rlplat.results.comparison.metrics import short
 from rlplat.results.comparison.runs import RETURN
 from rlplat.results.comparison.statistics import Estimate
+from rlplat.results.report_parts import (
+    Rows,
+    html_image,
+    html_table,
+    print_notes,
+    print_table,
+    tagged,
+    write_csv,
+    write_page,
+)
 from rlplat.units import format_score
 
-PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>Comparison of runs</title>
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 56em; margin: 2em auto; padding: 0 1em }}
-table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }}
-th, td {{ padding: .3rem 1.4rem .3rem 0; text-align: left; border-bottom: 1px solid #ddd }}
-ul {{ background: #fff7e0; padding: .8rem 2rem; overflow-wrap: anywhere }}
-img {{ max-width: 100%; margin-top: 1rem }}
-</style>
-<h1>Comparison of runs</h1>
-<p>A run's score is the metric's final value. IQM is the mean of the middle half of
-the runs. Intervals and bands are 95% bootstraps over seeds.</p>
-{body}
-</html>
-"""
+PREFACE = """A run's score is the metric's final value. IQM is the mean of the middle half of
+the runs. Intervals and bands are 95% bootstraps over seeds."""
 
 
 def _interval(estimate: Estimate | None, form: Callable[[float], str]) -> list[str]:
@@ -47,8 +38,7 @@ def _interval(estimate: Estimate | None, form: Callable[[float], str]) -> list[s
     return [form(value), f"{form(low)} to {form(high)}"]
 
 
-def _tables(comparison: Comparison, task: str) -> list[list[list[str]]]:
-    """Each is a row of headings, and the rows below it."""
+def _tables(comparison: Comparison, task: str) -> list[Rows]:
     scores = [["method", "runs", "steps", "IQM", "95% interval"]]
     for group in comparison.tasks()[task]:
         missing = "".join(f", {count} {why}" for why, count in group.left_out.items())
@@ -67,16 +57,9 @@ def _tables(comparison: Comparison, task: str) -> list[list[list[str]]]:
 def print_comparison(comparison: Comparison) -> None:
     for task, groups in comparison.tasks().items():
         out.print(groups[0].heading, style="bold")
-        for headings, *rows in _tables(comparison, task):
-            table = Table(*headings, box=None, pad_edge=False)
-            for column in table.columns:
-                column.overflow = "fold"
-            for row in rows:
-                table.add_row(*row)
-            out.print(table)
-            out.print()
-    for note in comparison.notes:
-        out.print(f"note: {note}", style="yellow")
+        for rows in _tables(comparison, task):
+            print_table(rows)
+    print_notes(comparison.notes)
 
 
 def write_report(comparison: Comparison, folder: Path) -> list[Path]:
@@ -107,7 +90,7 @@ def write_report(comparison: Comparison, folder: Path) -> list[Path]:
     ]
     tables = {"scores.csv": scores, "improvement.csv": data["improvements"], "runs.csv": runs}
     tables |= {"curves.csv": _curve_rows(comparison), "profiles.csv": _profile_rows(comparison)}
-    files = [_write_csv(folder / name, rows) for name, rows in tables.items() if rows]
+    files = [write_csv(folder / name, rows) for name, rows in tables.items() if rows]
     files.append(folder / "scores.tex")
     files[-1].write_text(scores_table(comparison), encoding="utf-8")
     drawings = {
@@ -122,9 +105,8 @@ def write_report(comparison: Comparison, folder: Path) -> list[Path]:
                 files += [pictures[-1], folder / f"{name}.pdf"]
                 for file in files[-2:]:
                     figure.savefig(file)
-    page = folder / "report.html"
-    page.write_text(PAGE.format(body="\n".join(_body(comparison, pictures))), encoding="utf-8")
-    return [*files, page]
+    page, body = folder / "report.html", _body(comparison, pictures)
+    return [*files, write_page(page, "Comparison of runs", PREFACE, comparison.notes, body)]
 
 
 def _curve_rows(comparison: Comparison) -> list[dict[str, Any]]:
@@ -151,32 +133,10 @@ def _profile_rows(comparison: Comparison) -> list[dict[str, Any]]:
     ]
 
 
-def _write_csv(path: Path, rows: list[dict[str, Any]]) -> Path:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
-    return path
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith((*"=+-@\t\r",)) else value
-
-
 def _body(comparison: Comparison, pictures: list[Path]) -> Iterable[str]:
-    if comparison.notes:
-        yield f"<ul>{_tagged('li', comparison.notes)}</ul>"
     for task, groups in comparison.tasks().items():
-        yield _tagged("h2", [groups[0].heading])
-        for headings, *rows in _tables(comparison, task):
-            yield f"<table><tr>{_tagged('th', headings)}</tr>"
-            yield from (f"<tr>{_tagged('td', row)}</tr>" for row in rows)
-            yield "</table>"
+        yield tagged("h2", [groups[0].heading])
+        for rows in _tables(comparison, task):
+            yield from html_table(rows)
     for picture in pictures:
-        encoded = base64.b64encode(picture.read_bytes()).decode()
-        yield f'<img alt="The {picture.stem} of each method" src="data:image/png;base64,{encoded}">'
-
-
-def _tagged(tag: str, texts: Iterable[str]) -> str:
-    return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+        yield html_image(picture, f"The {picture.stem} of each method")

@@ -77,14 +77,14 @@ def read_folders(paths: Iterable[Path]) -> list[Run]:
     """Each path is a run, a sweep, or any folder with some below it."""
     folders: dict[Path, None] = {}
     for path in paths:
-        found = list(_run_folders(path)) if path.is_dir() else []
+        found = list(run_folders(path)) if path.is_dir() else []
         if not found:
             raise Refusal(f"There are no runs in {path}. Give a sweep's folder, or a run's.")
         folders |= dict.fromkeys(folder.resolve() for folder in found)
     return [_read_folder(RunFolder(path)) for path in folders]
 
 
-def _run_folders(path: Path) -> Iterator[Path]:
+def run_folders(path: Path) -> Iterator[Path]:
     folder = RunFolder(path)
     if folder.origin.is_file() or (
         folder.metrics.is_file() and (folder.config.is_file() or folder.last.is_file())
@@ -93,7 +93,7 @@ def _run_folders(path: Path) -> Iterator[Path]:
         return
     for child in sorted(path.iterdir(), key=lambda child: (len(child.name), child.name)):
         if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
-            yield from _run_folders(child)
+            yield from run_folders(child)
 
 
 def _read_folder(folder: RunFolder) -> Run:
