@@ -2,4 +2,4 @@ defaults: [base/library, _self_]
 
 name: pettingzoo
 adapter: rlplat.envs.pettingzoo.PettingZooGame
-id: ??? # a module that has parallel_env(), or an id in PettingZoo's registry
+id: ??? # a module that has parallel_env(), env() or raw_env(), or an id in PettingZoo's registry

@@ -134,7 +134,7 @@ def test_a_registrys_picture_game_opens():
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("classic/rsp-v2", "Did you mean classic/rps-v2"), ("classic/tictactoe-v3", "turn-based")],
+    [("classic/rsp-v2", "Did you mean classic/rps-v2"), ("classic/tictacto-v3", "tictactoe-v3")],
 )
 def test_a_registry_id_that_cannot_work_is_refused(name, message):
     with pytest.raises(Refusal, match=message):

@@ -57,7 +57,7 @@ def test_text_is_left_out_with_a_notice(messages):
         ("Cue", [], {"colour": 1}, "unexpected keyword argument 'colour'"),
         ("Cue", ["env.id=CartPol-v1"], {}, "Did you mean CartPole-v1"),
         ("Cue", ["env.id=nowhere:Cue-v0"], {}, "nowhere, which cannot be imported"),
-        ("crowd", ["env.id=pettingzoo.classic.tictactoe_v3"], {}, "turn-based"),
+        ("crowd", ["env.id=pettingzoo.classic"], {}, "has no parallel_env"),
         ("atari", ["env.game=pongg"], {}, "Did you mean pong"),
         ("lbf", ["env.id=Foraging-8x8"], {}, "lbforaging has no task"),
     ],

@@ -48,16 +48,14 @@ def preset_for(factory: Factory, kwargs: dict[str, Any]) -> str:
     import gymnasium
     import pettingzoo
 
-    advice = (
-        "env should be a function that returns a new Gymnasium or parallel PettingZoo environment"
-    )
+    advice = "env should be a function that returns a new Gymnasium or PettingZoo environment"
     if not callable(factory):
         raise Refusal(f"{advice}, and is a {type(factory).__name__}.")
     try:
         env = factory(**kwargs)
     except Exception as error:
         raise Refusal(f"{id_of(factory)} raised {type(error).__name__}: {error}") from error
-    if not isinstance(env, gymnasium.Env | pettingzoo.ParallelEnv):
+    if not isinstance(env, gymnasium.Env | pettingzoo.ParallelEnv | pettingzoo.AECEnv):
         raise Refusal(f"{advice}, and it returns a {type(env).__name__}.")
     env.close()
     return "gym" if isinstance(env, gymnasium.Env) else "pettingzoo"

@@ -1,7 +1,9 @@
-"""PettingZoo's parallel environments."""
+"""PettingZoo's environments, parallel or turn-based."""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import inspect
 import re
@@ -13,6 +15,7 @@ import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
 from rlplat.config import LibraryConfig
+from rlplat.envs.aec import Turns, takes_turns
 from rlplat.envs.factories import Factory, find_factory, is_factory, lending
 from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
 from rlplat.envs.layers import layers_of, mask_method
@@ -21,11 +24,16 @@ from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with
 from rlplat.errors import Refusal, suggest
 from rlplat.spec import EnvSpec
 
-NO_TURNS = "rlplat trains agents that act at the same time, not turn-based games."
+REGISTRIES = {"parallel": pettingzoo.parallel_registry, "aec": pettingzoo.aec_registry}
+CONSTRUCTORS = ("parallel_env", "env", "raw_env")
+"""In order of preference, as the registries are."""
 
 
 class PettingZooGame(Game):
-    """`env.id` is a module that has `parallel_env()`, or an id in PettingZoo's registry."""
+    """`env.id` is a module that has one of `CONSTRUCTORS`, or an id in PettingZoo's registry."""
+
+    _turns: Turns | None = None
+    """The episode in play, if the environment is turn-based."""
 
     @classmethod
     def maker(cls, cfg: LibraryConfig) -> Callable[..., Game]:
@@ -33,7 +41,8 @@ class PettingZooGame(Game):
             return functools.partial(_of_factory, cls, cfg, find_factory(cfg.id))
         if not _is_registry_id(cfg.id):
             return super().maker(cfg)
-        return Registered(functools.partial(_of_entry, cls), cfg, _find(cfg.id), _find)
+        kind, entry = _look_up(cfg.id)
+        return Registered(functools.partial(_of_entry, cls, kind), cfg, entry, _find)
 
     def __init__(self, cfg: LibraryConfig, purpose: Purpose) -> None:
         kwargs = cfg.kwargs | ({"render_mode": "rgb_array"} if purpose == "video" else {})
@@ -55,15 +64,24 @@ class PettingZooGame(Game):
             channels=self.cfg.channels,
             agent_id=self.cfg.agent_id,
         )
-        return with_teams(spec, self.cfg)
+        if self._turns is None:
+            return with_teams(spec, self.cfg)
+        rivals = self.cfg.teams == "one" and not self.cfg.shared_reward
+        cfg = dataclasses.replace(self.cfg, teams="alone") if rivals else self.cfg
+        return dataclasses.replace(with_teams(spec, cfg), turn_based=True)
 
     def describe_state(self, spec: EnvSpec) -> EnvSpec:
+        if spec.turn_based:
+            return spec
         # Wrappers all have a `state` method, even around a game whose `state` is plain data.
         if not callable(getattr(layers_of(self.env)[-1], "state", self.state)):
             return spec
         return with_state(spec, self.env)
 
     def reset(self, seed: int) -> Outcome:
+        if takes_turns(self.env):
+            self._turns = Turns(self.env, seed)
+            return self._next_turn(self._turns)
         report = self.env.reset(seed=seed)
         try:
             obs, info = report
@@ -72,6 +90,9 @@ class PettingZooGame(Game):
         return Outcome(list(self.env.agents), obs, self._told(info))
 
     def step(self, actions: ByAgent) -> Outcome:
+        if self._turns is not None:
+            self.env.step(*actions.values())
+            return self._next_turn(self._turns)
         report = self.env.step(actions)
         try:
             obs, reward, ended, cut, info = report
@@ -84,6 +105,18 @@ class PettingZooGame(Game):
                 "it should be five dicts by agent, with one flag each for terminated and truncated",
             ) from error
         return Outcome(acting, obs, self._told(info), reward, truncated)
+
+    def _next_turn(self, turns: Turns) -> Outcome:
+        """With what `action_masks(agent)` gives, or `action_masks()` for the one to move."""
+        outcome = turns.next_turn()
+        if self._masks is None or not outcome.acting:
+            return outcome
+        (agent,) = outcome.acting
+        mask = self._masks(agent) if self._masks_by_agent else self._masks()
+        if isinstance(mask, Mapping):
+            mask = mask.get(agent, mask)
+        told = {**(outcome.info[agent] or {}), MASK: mask}
+        return outcome._replace(info={**outcome.info, agent: told})
 
     def _told(self, info: ByAgent) -> ByAgent:
         """With what `action_masks(agent)` gives, or `action_masks()` for all of them at once."""
@@ -118,8 +151,10 @@ class PettingZooGame(Game):
         self.env.close()
 
 
-def _of_entry(game: Any, cfg: LibraryConfig, entry: pettingzoo.EnvSpec, purpose: Purpose) -> Any:
-    pettingzoo.parallel_registry[entry.id] = entry  # A worker lacks what a script has registered.
+def _of_entry(
+    game: Any, kind: str, cfg: LibraryConfig, entry: pettingzoo.EnvSpec, purpose: Purpose
+) -> Any:
+    REGISTRIES[kind][entry.id] = entry  # A worker lacks what a script has registered.
     return game(cfg, purpose)
 
 
@@ -136,31 +171,44 @@ def _constructor(name: str) -> Callable[..., Any]:
     if is_factory(name):
         return find_factory(name)
     if _is_registry_id(name):
-        return functools.partial(pettingzoo.make, "parallel", _find(name))
+        return functools.partial(pettingzoo.make, *_look_up(name))
     module = import_task(name)
-    if not hasattr(module, "parallel_env"):
-        turn_based = hasattr(module, "env") or hasattr(module, "raw_env")
+    found = [make for each in CONSTRUCTORS if callable(make := getattr(module, each, None))]
+    if not found:
         raise Refusal(
-            f"{name} has no parallel_env(){', so it is turn-based' if turn_based else ''}.\n"
-            f"{NO_TURNS} Choose a module that has parallel_env()."
+            f"{name} has no parallel_env(), env() or raw_env().\n"
+            "Add one that returns the environment, or choose another module."
         )
-    make: Callable[..., Any] = module.parallel_env
-    return make
+    return functools.partial(_first_usable, *found[:2]) if found[1:] else found[0]
 
 
-def _find(name: str) -> pettingzoo.EnvSpec:
+def _first_usable(preferred: Factory, other: Factory, /, **kwargs: Any) -> Any:
+    """PettingZoo's template defines `parallel_env` even for a game that cannot be converted."""
+    try:
+        return preferred(**kwargs)
+    except AssertionError as error:
+        if "is_parallelizable" not in str(error):
+            raise
+    except NotImplementedError:
+        pass
+    return other(**kwargs)
+
+
+def _look_up(name: str) -> tuple[Any, pettingzoo.EnvSpec]:
+    """The kind of registry that has this id, and its entry there."""
     module, _, name = name.rpartition(":")
     if module or name.startswith("mpe/"):
         import_task(module or "mpe2")
-    try:
-        return pettingzoo.spec("parallel", name)
-    except PettingZooRegistryError:
-        pass
-    try:
-        pettingzoo.spec("aec", name)
-    except PettingZooRegistryError:
-        raise Refusal(
-            f"PettingZoo has no environment {name}. {suggest(name, pettingzoo.parallel_registry)}\n"
-            "For one that a module of yours registers, write env.id=module:Name-v0."
-        ) from None
-    raise Refusal(f"{name} is turn-based.\n{NO_TURNS} Choose one with a parallel interface.")
+    kind: Any
+    for kind in REGISTRIES:
+        with contextlib.suppress(PettingZooRegistryError):
+            return kind, pettingzoo.spec(kind, name)
+    known = {key for registry in REGISTRIES.values() for key in registry}
+    raise Refusal(
+        f"PettingZoo has no environment {name}. {suggest(name, known)}\n"
+        "For one that a module of yours registers, write env.id=module:Name-v0."
+    )
+
+
+def _find(name: str) -> pettingzoo.EnvSpec:
+    return _look_up(name)[1]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rlplat.envs.game import Adapter
+from rlplat.errors import Refusal
 from rlplat.imports import constructor
 
 log = logging.getLogger(__name__)
@@ -30,8 +31,17 @@ def wrap(env: Any, wrappers: Sequence[dict[str, Any]]) -> Any:
 def _apply(wrapper: Any, env: Any, /, *arguments: Any, **options: Any) -> Any:
     """Most of PettingZoo's own wrappers take only its turn-based interface."""
     zoo: Any = sys.modules.get("pettingzoo")
-    takes_turns = zoo and isinstance(wrapper, type) and issubclass(wrapper, zoo.AECEnv)
-    if not (takes_turns and isinstance(env, zoo.ParallelEnv)):
+    is_class = zoo and isinstance(wrapper, type)
+    if (
+        is_class
+        and isinstance(env, zoo.AECEnv)
+        and issubclass(wrapper, zoo.utils.BaseParallelWrapper)
+    ):
+        raise Refusal(
+            f"env.wrappers: {wrapper.__name__} is for parallel environments, and this one is "
+            "turn-based.\nDerive the wrapper from pettingzoo.utils.BaseWrapper."
+        )
+    if not (is_class and issubclass(wrapper, zoo.AECEnv) and isinstance(env, zoo.ParallelEnv)):
         return wrapper(env, *arguments, **options)
     from pettingzoo.utils.conversions import aec_to_parallel, parallel_to_aec
 

@@ -1,0 +1,1 @@
+"""OpenSpiel (Lanctot et al., 2019): board and card games."""
