@@ -86,3 +86,8 @@ class NmmoConfig(EnvConfig):
     heads: Literal["all"] | list[str]
     view_radius: PositiveCount
     auto_install: bool
+    game: str = "survival"
+    observation: Literal["auto", "basic", "full"] = "basic"
+    tasks: list[str | dict[str, Any]] = field(default_factory=list)
+    reward: Named = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)

@@ -29,8 +29,13 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
     "checkpoint": {"every_seconds": (600.0, "keep")},
     "env": {
         "columns": (None, "directed"),
+        "game": ("survival", "view_radius"),
         "log_info": ({}, "adapter"),
+        "observation": ("basic", "view_radius"),
+        "reward": ({}, "view_radius"),
         "schedules": ({}, "adapter"),
+        "settings": ({}, "view_radius"),
+        "tasks": ([], "view_radius"),
         "wrappers": ([], "adapter"),
     },
     "eval": {"env": ({}, "episodes"), "metric": ("return", "episodes")},

@@ -1,1 +1,1 @@
-"""Neural MMO 2.1.2. Only `world` imports the simulator, once `install` has made it importable."""
+"""Neural MMO 2.1.2. The modules that import it are loaded once `install` has made it importable."""

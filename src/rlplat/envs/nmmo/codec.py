@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rlplat.config import NmmoConfig
 from rlplat.envs.game import ByAgent, Codec
-from rlplat.envs.nmmo.rules import BORDER, HEADS, VISION, heads_of
+from rlplat.envs.nmmo.rules import BORDER, HEADS, VISION, heads_of, teams_of
 from rlplat.spec import Agent, Arrays, EnvSpec, Field, Head
 
 ID, ROW, COLUMN, HEALTH, FOOD, WATER = 0, 2, 3, 12, 13, 14
@@ -35,9 +35,18 @@ class Overview(dict[Agent, np.ndarray]):
     """Every player's row of the table of entities, and the map: all observations in one."""
 
     materials: np.ndarray
+    entities: np.ndarray
+    """The whole table, with the other creatures."""
+    tick: int
+    tasks: np.ndarray
+    """Each player's task, as the simulator's observation has it."""
+    reach: int
+    immunity: int
+    """The age below which a player cannot be attacked."""
 
 
 def describe(cfg: NmmoConfig) -> EnvSpec:
+    """With the basic observation."""
     side = 2 * cfg.view_radius + 1
     obs = {
         # Water, food, obstacles and other players.
@@ -54,16 +63,28 @@ def describe(cfg: NmmoConfig) -> EnvSpec:
     for key, (_, *shape) in _SETS.items():
         if any(head.points_at == key for head in heads.values()):
             obs[key] = Field(tuple(shape), "int8", "set", _SET_SCALE)
-    slots = range(cfg.agents)
     return EnvSpec(
-        agents=tuple(slot + 1 for slot in slots),
+        agents=tuple(range(1, cfg.agents + 1)),
         obs=obs,
         heads=heads,
-        teams=tuple(tuple(slots[i : i + cfg.team_size]) for i in slots[:: cfg.team_size]),
+        teams=tuple(tuple(player - 1 for player in team) for team in teams_of(cfg)),
         codec="rlplat.envs.nmmo.codec.NmmoCodec",
         native={"map_size": cfg.map_size},
         multi_agent=True,
     )
+
+
+def bearing(offsets: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`[agents, levels, 3, 3]`: a lamp on each side towards which an offset passes a level."""
+    lamps = np.zeros((len(offsets), len(levels), 3, 3), bool)
+    lamps[:, :, *(1 + _STEPS).T] = (offsets @ _STEPS.T)[:, None] > levels[:, None]
+    return lamps
+
+
+def _anonymous(rows: np.ndarray) -> np.ndarray:
+    """Who it is says nothing; what it is does."""
+    rows[:, ID] = np.sign(rows[:, ID]) / _SET_SCALE
+    return rows.clip(-128, 127)
 
 
 class NmmoCodec(Codec):
@@ -93,7 +114,11 @@ class NmmoCodec(Codec):
             for grid in (world.materials, crowd)
         )
         self._write(slots, own, materials, crowds, view)
-        view["mask/Move.Direction"][slots, :4] = ~_IMPASSABLE[materials[:, *(radius + _STEPS).T]]
+        self._write_moves(slots, materials, view)
+
+    def _write_moves(self, slots: list[int], materials: np.ndarray, view: Arrays) -> None:
+        beside = materials[:, *(self._radius + _STEPS).T]
+        view["mask/Move.Direction"][slots, :4] = ~_IMPASSABLE[beside]
         view["mask/Move.Direction"][slots, 4] = True
 
     def _encode_one(self, obs: dict[str, Any], slot: int, view: Arrays) -> None:
@@ -109,16 +134,17 @@ class NmmoCodec(Codec):
             1,
         )
         self._write([slot], own, materials[None], crowd[None], view)
+        self._copy_masks_and_items(obs, slot, view)
+        if "entities" in self.spec.obs:
+            rows = entities.copy()
+            rows[:, [ROW, COLUMN]] = 4 * offsets * (rows[:, [ID]] != 0)
+            view["obs/entities"][slot] = _anonymous(rows)
+
+    def _copy_masks_and_items(self, obs: dict[str, Any], slot: int, view: Arrays) -> None:
         for action, argument, _ in self._arguments:
             view[f"mask/{action}.{argument}"][slot] = obs["ActionTargets"][action][argument]
-        for key in self.spec.obs.keys() & _SETS.keys():
-            rows = obs[_SETS[key][0]].copy()
-            if key == "entities":
-                rows[:, [ROW, COLUMN]] = 4 * offsets * (rows[:, [ID]] != 0)
-            rows[:, ID] = (
-                np.sign(rows[:, ID]) / _SET_SCALE
-            )  # who it is says nothing; what it is does
-            view[f"obs/{key}"][slot] = rows.clip(-128, 127)
+        for key in self.spec.obs.keys() & {"inventory", "market"}:
+            view[f"obs/{key}"][slot] = _anonymous(obs[_SETS[key][0]].copy())
 
     def _write(
         self,
@@ -129,12 +155,15 @@ class NmmoCodec(Codec):
         view: Arrays,
     ) -> None:
         crowd[:, self._radius, self._radius] -= 1
-        view["obs/tiles"][slots, :3] = _PLANES[:, materials].swapaxes(0, 1)
         view["obs/tiles"][slots, 3] = crowd > 0
-        outwards = (own[:, [ROW, COLUMN]] - (BORDER + self._half - 0.5)) @ _STEPS.T / self._half
-        bearing = np.zeros((len(slots), len(_OUTWARDS), 3, 3), bool)
-        bearing[:, :, *(1 + _STEPS).T] = outwards[:, None] > _OUTWARDS[:, None]
-        view["obs/bearing"][slots] = bearing
+        outwards = (own[:, [ROW, COLUMN]] - (BORDER + self._half - 0.5)) / self._half
+        self._write_surroundings(slots, own, materials, view)
+        view["obs/bearing"][slots] = bearing(outwards, _OUTWARDS)
+
+    def _write_surroundings(
+        self, slots: list[int], own: np.ndarray, materials: np.ndarray, view: Arrays
+    ) -> None:
+        view["obs/tiles"][slots, :3] = _PLANES[:, materials].swapaxes(0, 1)
         view["obs/gauges"][slots] = own[:, _GAUGE_COLUMN] >= _GAUGE_LEVEL
 
     def decode(self, agents: Sequence[Agent], view: Arrays) -> dict[Agent, Any]:

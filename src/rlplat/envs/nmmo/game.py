@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlplat.config import NmmoConfig
-from rlplat.envs.drawing import draw_grid
-from rlplat.envs.game import ByAgent, Game, Outcome, Purpose
-from rlplat.envs.nmmo import codec, rules
+from rlplat.envs.game import BotMaker, ByAgent, Game, Outcome, Purpose
+from rlplat.envs.nmmo import codec, full_codec, rules
 from rlplat.envs.nmmo.install import install
+from rlplat.envs.nmmo.picture import draw_world
 from rlplat.imports import search_also
-from rlplat.spec import EnvSpec
+from rlplat.spec import Agent, EnvSpec
 from rlplat.units import MIB
-
-_VOID, _WATER, _GRASS, _SCRUB = (60, 60, 70), (160, 200, 235), (235, 240, 220), (225, 215, 170)
-_FOOD, _STONE, _RESOURCE = (170, 210, 160), (185, 185, 190), (225, 232, 210)
-_PLAYER, _NPC = (215, 25, 35), (110, 85, 70)
-_TERRAIN = [_VOID, _WATER, _GRASS, _SCRUB, _FOOD, _STONE, *[_RESOURCE] * 8, _WATER, _WATER]
-"""By the game's material numbers, and pale, so that those who walk on it stand out."""
 
 
 class NmmoGame(Game):
@@ -35,18 +30,25 @@ class NmmoGame(Game):
 
     def __init__(self, cfg: NmmoConfig, build: Path, purpose: Purpose) -> None:
         search_also(build, first=True)
+        from rlplat.envs.nmmo.ledger import weights_of
         from rlplat.envs.nmmo.world import World, game_config
 
-        self.cfg, self.only_moves = cfg, rules.heads_of(cfg) == ["Move.Direction"]
+        self.cfg, self._full, self._weights = cfg, rules.has_full_observation(cfg), weights_of(cfg)
+        actions = {name.partition(".")[0] for name in rules.heads_of(cfg)}
+        self.only_moves = actions <= ({"Move", "Attack"} if self._full else {"Move"})
+        """Observations can be read off the table of entities. False asks for the simulator's."""
         self.world = World(game_config(cfg, unseen=purpose != "train", **self.more_settings()))
-        self._overview, self._quick = self.only_moves, False
+        self._overview, self._quick, self._for_survival = self.only_moves, False, False
 
     def more_settings(self) -> dict[str, Any]:
         """For a subclass: any of the game's own settings, by their upper-case names."""
         return {}
 
     def describe(self) -> EnvSpec:
-        return codec.describe(self.cfg)
+        from rlplat.envs.nmmo.ledger import logged
+
+        spec = (full_codec if self._full else codec).describe(self.cfg)
+        return dataclasses.replace(spec, info=dict.fromkeys(logged(self.cfg), "last"))
 
     def reset(self, seed: int) -> Outcome:
         from rlplat.envs.nmmo.world import is_unaltered
@@ -56,28 +58,48 @@ class NmmoGame(Game):
         self._overview = self.only_moves and is_unaltered(world)
         # A subclass's own reset may set tasks, and its own step may read the game's records.
         inherited = kind.reset is NmmoGame.reset and kind.step is NmmoGame.step
-        self._quick = self._overview and inherited and world.plays_for_survival()
+        self._quick = self._overview and inherited and world.needs_no_records()
+        self._for_survival = self._quick and world.plays_for_survival()
         return Outcome(sorted(world.agents), world.overview() if self._overview else obs, {})
 
     def step(self, actions: ByAgent) -> Outcome:
         world = self.world
+        if not world.realm.tick:
+            from rlplat.envs.nmmo.ledger import Ledger
+
+            self._ledger = Ledger(self.cfg, world, self._weights)
+        ledger = self._ledger
+        ledger.begin_tick()
         if self._quick:
-            obs, rewards = world.quick_step(actions)
+            obs, rewards = world.quick_step(actions, ledger.record)
         else:
-            obs, rewards, *_ = world.step(actions)
+            with ledger.listening():
+                obs, rewards, *_ = world.step(actions)
             obs = world.overview() if self._overview else obs
-        acting = sorted(world.agents)
-        return Outcome(
-            acting, obs, {}, rewards, {} if acting else dict.fromkeys(world.realm.players, True)
-        )
+        if self.cfg.game == "survival":  # Its last survivor has won, and plays on.
+            acting, decided = sorted(world.agents), False
+        else:  # The simulator's list of agents misses those whom a game has killed or revived.
+            decided = bool(world.game.winners)
+            acting = [] if world.game.is_over else sorted(world.realm.players)
+        winners = [] if acting else list(self.winning_agents())
+        info = ledger.end_tick(winners, tasks_were_run=not self._for_survival)
+        cut = {} if acting or decided else dict.fromkeys(world.realm.players, True)
+        return Outcome(acting, obs, info, ledger.rewards(rewards, winners), cut)
+
+    def winning_agents(self) -> Sequence[int]:
+        return sorted(self.world.game.winners or ())
+
+    def bots(self) -> Mapping[str, BotMaker]:
+        from rlplat.envs.nmmo.bots import bots_for
+
+        return bots_for(self.world.config)
+
+    def bot_view(self, agent: Agent, outcome: Outcome) -> tuple[Any, Any]:
+        """The simulator's own `Observation`, in which no teammate shows."""
+        from rlplat.envs.nmmo.bots import without_teammates
+
+        return without_teammates(self.world.observation(agent), self.cfg.team_size), None
 
     def render(self) -> np.ndarray:
-        """From above: players are red crosses, and other creatures brown dots."""
-        cells, realm = self.world.tile_map[:, :, 2].copy(), self.world.realm
-        for npc in realm.npcs.values():
-            cells[npc.pos] = len(_TERRAIN)
-        for row, column in (player.pos for player in realm.players.values()):
-            cells[row - 1 : row + 2, column] = len(_TERRAIN) + 1
-            cells[row, column - 1 : column + 2] = len(_TERRAIN) + 1
-        edge = rules.BORDER - 2
-        return draw_grid(cells[edge:-edge, edge:-edge], [*_TERRAIN, _NPC, _PLAYER])
+        goal = self.cfg.game in ("race_to_center", "king_of_the_hill")
+        return draw_world(self.world, self.cfg.team_size, goal, self.cfg.game == "protect_the_king")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import os
+from collections.abc import Callable
 from typing import Any
 
 import nmmo
@@ -18,10 +20,20 @@ from rlplat.config import NmmoConfig
 from rlplat.envs.game import ByAgent
 from rlplat.envs.nmmo.codec import ID, Overview
 from rlplat.envs.nmmo.install import VERSION, cache_folder
-from rlplat.envs.nmmo.rules import BORDER, SYSTEMS, systems_of
+from rlplat.envs.nmmo.minigames import game_settings
+from rlplat.envs.nmmo.rules import BORDER, SYSTEMS, entities_shown, systems_of
 from rlplat.errors import Refusal
+from rlplat.spec import Agent
 
 vars(np).setdefault("in1d", np.isin)  # The game's event log uses it, and NumPy 2.4 removed it.
+
+_NOISE = ["FREQUENCY", "FREQUENCY_OFFSET", "LOG_INTERPOLATE_MIN", "LOG_INTERPOLATE_MAX"]
+_NOISE += ["TILES_PER_OCTAVE"]
+"""The terrain's settings that shape its heights."""
+
+
+def _ignore(*_: Any, **__: Any) -> None:
+    pass
 
 
 class _OnDemand(MapGenerator):
@@ -30,10 +42,11 @@ class _OnDemand(MapGenerator):
 
 
 def game_config(cfg: NmmoConfig, unseen: bool, **more: Any) -> Any:
-    """The default game, with what grows with the map scaled as its own presets scale it."""
+    """The chosen game, with what grows with the map scaled as its own presets scale it."""
     systems, area = systems_of(cfg), (cfg.map_size / 128) ** 2
     settings = {f"{name.upper()}_SYSTEM_ENABLED": name in systems for name in SYSTEMS} | {
         "PLAYER_N": cfg.agents,
+        "PLAYER_N_OBS": entities_shown(cfg),
         "HORIZON": cfg.horizon,
         "MAP_N": cfg.maps,
         "MAP_CENTER": cfg.map_size,
@@ -46,11 +59,14 @@ def game_config(cfg: NmmoConfig, unseen: bool, **more: Any) -> Any:
         "TERRAIN_FLIP_SEED": unseen,
         "TASK_EMBED_DIM": 1,
     }
-    return type("Game", (nmmo.config.Default,), settings | more)()
+    return type("Game", (nmmo.config.Default,), settings | game_settings(cfg) | more)()
 
 
 class World(nmmo.Env):
     """An episode depends only on its seed and its actions."""
+
+    _observed = True
+    """Whether `obs` is of this tick."""
 
     def reset(self, seed: int) -> Any:
         self.realm.map.pathfinding_cache.clear()  # It would hold the last map's paths.
@@ -70,6 +86,12 @@ class World(nmmo.Env):
         """Made once. Jobs that race make the same map, and rename it into place."""
         config = self.config
         kind = f"{'unseen' if config.TERRAIN_FLIP_SEED else 'train'}-{config.MAP_CENTER}"
+        noise, usual = (
+            [getattr(each, f"TERRAIN_{name}") for name in _NOISE]
+            for each in (config, nmmo.config.Default)
+        )
+        if noise != usual:
+            kind += f"-{hashlib.sha256(repr(noise).encode()).hexdigest()[:12]}"
         file = cache_folder() / f"nmmo-{VERSION}-maps" / f"{kind}-{map_id}-of-{config.MAP_N}.npy"
         with contextlib.suppress(OSError, ValueError, EOFError):
             return np.asarray(np.load(file))
@@ -93,29 +115,72 @@ class World(nmmo.Env):
     def _survival(self) -> list[Any]:
         return _outline(nmmo_default_task(self.config.POSSIBLE_AGENTS))
 
-    def quick_step(self, actions: ByAgent) -> tuple[Overview, ByAgent]:
-        """`step`, where agents only move and `plays_for_survival`: the same in half the time.
+    def needs_no_records(self) -> bool:
+        """Whether this episode's tasks are known to read neither observations nor events."""
+        if self.scripted_agents:
+            return False
+        return self.tasks is getattr(self.game, "stock_tasks", None) or self.plays_for_survival()
 
-        It leaves out each agent's own observation and masks, and the records that tasks read.
+    def quick_step(
+        self, actions: ByAgent, record: Callable[..., None] = _ignore
+    ) -> tuple[Overview, ByAgent]:
+        """`step`, where it `needs_no_records`: the same in half the time.
+
+        It leaves out each agent's own observation and masks, and the event log, in whose place
+        `record` is called. Actions that point at an item need `observation` first.
         """
         realm = self.realm
         acted, events = list(realm.players), realm.event_log
-        events.record = events.update = lambda *_, **__: None
+        if not self._observed:
+            self._find_targets(actions)
+        events.record, events.update = record, _ignore
         try:
             dead, dead_npcs = realm.step(self._validate_actions(actions))
+            self.game.update({agent: agent in dead for agent in acted}, dead, dead_npcs)
         finally:
             del events.record, events.update
-        self.game.update({agent: agent in dead for agent in acted}, dead, dead_npcs)
+        self._dead_this_tick, self._current_agents, self._observed = dead, acted, False
         self._alive_agents = list(realm.players) if realm.tick < self.config.HORIZON else []
-        rewards = {agent: -1.0 if agent in dead else 1 / self.config.HORIZON for agent in acted}
+        if type(self.game) is DefaultGame:
+            rewards = {agent: -1.0 if agent in dead else 1 / self.config.HORIZON for agent in acted}
+        else:
+            rewards, _ = self._compute_rewards()
         return self.overview(), rewards
+
+    def _find_targets(self, actions: ByAgent) -> None:
+        """An attack names its target by a place in the attacker's list of those in sight."""
+        realm, config = self.realm, self.config
+        for agent, action in actions.items():
+            if "Attack" in action and agent in realm.players:
+                place, radius = realm.players[agent].pos, config.PLAYER_VISION_RADIUS
+                seen = EntityState.Query.window(realm.datastore, *place, radius)
+                self.obs[agent].entities.update(seen[: config.PLAYER_N_OBS])
+
+    def _compute_observations(self) -> None:
+        super()._compute_observations()
+        self._observed = True
+
+    def observation(self, agent: Agent) -> Any:
+        """The simulator's own `Observation`, which a quick step leaves until it is asked for."""
+        if not self._observed:
+            self._compute_observations()
+        return self.obs[agent]
 
     def overview(self) -> Overview:
         table = EntityState.Query.table(self.realm.datastore)
         players = table[table[:, ID] > 0]
         overview = Overview(zip(players[:, ID].tolist(), players, strict=True))
-        overview.materials = self.tile_map[:, :, 2]
+        overview.materials, overview.entities = self.tile_map[:, :, 2], table
+        overview.tick, overview.tasks = self.realm.tick, self._embeddings
+        overview.reach = self.config.COMBAT_RANGE_REACH
+        overview.immunity = self.config.COMBAT_SPAWN_IMMUNITY
         return overview
+
+    def _map_task_to_agent(self) -> None:
+        super()._map_task_to_agent()
+        self._embeddings = np.zeros((self.config.PLAYER_N, self.config.TASK_EMBED_DIM), np.float16)
+        for agent, tasks in self.agent_task_map.items():
+            self._embeddings[agent - 1] = tasks[0].embedding
 
 
 def is_unaltered(world: Any) -> bool:

@@ -19,6 +19,7 @@ OPEN_GROUPS = ("callbacks", "logger", "trainer")
 _OPEN_SETTINGS = ("agent.schedules", "agent.optimizer", "agent.mixer", "agent.network.encoder")
 _OPEN_KEYS = ("env.wrappers", "env.log_info", "env.schedules", "eval.env", "tracking.tags")
 """These are open too, and a config need not list them."""
+_OPEN_NMMO_KEYS = ("env.tasks", "env.reward", "env.settings")
 
 _parser = functools.cache(OverridesParser.create)
 
@@ -42,9 +43,8 @@ def quoted(text: str) -> str:
 
 def is_open(key: str) -> bool:
     """Whether the user names the keys at or under `key`, so that no default can list them."""
-    return any(
-        f"{key}.".startswith(f"{name}.") for name in (*OPEN_GROUPS, *_OPEN_SETTINGS, *_OPEN_KEYS)
-    )
+    names = (*OPEN_GROUPS, *_OPEN_SETTINGS, *_OPEN_KEYS, *_OPEN_NMMO_KEYS)
+    return any(f"{key}.".startswith(f"{name}.") for name in names)
 
 
 def normalise(override: str, sweep: bool = False) -> str:

@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [/tuned/any/nmmo/team_battle, _self_]

@@ -1,0 +1,56 @@
+"""The simulator's scripted players, as opponents."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+from scripted import baselines
+
+from rlplat.envs.game import BotMaker
+from rlplat.spec import Agent
+
+_NEEDS = {
+    None: "Explore Sleeper",
+    "resource": "Forage",
+    "combat": "Melee Range Mage",
+    "profession": "Fisher Herbalist Prospector Carver Alchemist",
+}
+
+
+class ScriptedBot:
+    def __init__(self, kind: Any, config: Any, agent: Agent, seed: int) -> None:
+        self._player = kind(config, agent)
+        self._player.set_rng(np.random.default_rng(seed))
+
+    def act(self, obs: Any, mask: Any) -> Any:
+        return self._player(obs)
+
+
+def bots_for(config: Any) -> dict[str, BotMaker]:
+    """Those that have something to do under these systems."""
+    makers: dict[str, BotMaker] = {}
+    for system, names in _NEEDS.items():
+        if system and not getattr(config, f"{system.upper()}_SYSTEM_ENABLED"):
+            continue
+        for name in names.split():
+            kind = getattr(baselines, name)
+            if not config.RESOURCE_SYSTEM_ENABLED:  # It would take its empty gauges for hunger.
+                kind = type(name, (kind,), {"forage_criterion": False})
+            makers[name] = functools.partial(ScriptedBot, kind, config)
+    return makers
+
+
+def without_teammates(obs: Any, team_size: int) -> Any:
+    """The bots know no teams, and attack whoever is nearest.
+
+    A teammate's row becomes the bot's own, which it skips, so every other keeps its place.
+    """
+    view, entities = copy.copy(obs), copy.copy(obs.entities)
+    ids = entities.ids[: len(entities.values)]
+    ours = (ids - 1) // team_size == (obs.agent_id - 1) // team_size
+    entities.values = np.where(ours[:, None], entities.values[ids == obs.agent_id], entities.values)
+    view.entities = entities
+    return view
