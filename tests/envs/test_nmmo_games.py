@@ -120,6 +120,7 @@ def test_teammates_are_told_from_enemies_and_an_attack_can_be_withheld():
             assert ((listed[: len(ids), 1] > 0) == enemies).all()
             assert ((listed[: len(ids), 0] > 0) == (~enemies & (ids != agent))).all()
             assert view["obs/tiles"][agent - 1, 4].any() >= mask[:-1].any()
+            assert view["obs/sighted"][agent - 1, 1].any() == enemies.any()
             targets += mask[:-1].sum()
         if not game.world.realm.tick:  # A team starts on one tile, far from the other.
             assert view["obs/tiles"][:, 3:].sum((2, 3)).tolist() == [[1, 0]] * 8
@@ -151,6 +152,18 @@ def test_every_bot_plays():
     moved = {name for a, name in bots.items() if a in players and players[a].history.exploration}
     assert "Sleeper" not in moved
     assert len(moved) > 6
+
+
+def test_a_bot_with_no_teammates_plays_as_the_simulator_would_play_it():
+    game = make(*BATTLE, "env.team_size=1", "env.horizon=30")
+    from scripted.baselines import Range
+
+    theirs = Range(game.world.config, 1)
+    theirs.set_rng(np.random.default_rng(3))
+    ours = game.bots()["Range"](1, 3)
+    for _, outcome in play(game, 0, {1: "Range"}):
+        if 1 in outcome.acting:
+            assert ours.act(*game.bot_view(1, outcome)) == theirs(game.world.observation(1))
 
 
 def test_each_team_draws_a_task_that_it_sees_and_is_paid_for():

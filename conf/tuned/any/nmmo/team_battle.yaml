@@ -2,7 +2,6 @@
 env:
   agents: 16
   map_size: 32
-  horizon: 512
   systems: [terrain, resource, combat, progression]
   heads: [Move, Attack]
 total_steps: 100_000

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scripted import baselines
 
 from rlplat.envs.game import BotMaker
+from rlplat.envs.nmmo.rules import VISION
 from rlplat.spec import Agent
 
 _NEEDS = {
@@ -18,6 +20,8 @@ _NEEDS = {
     "combat": "Melee Range Mage",
     "profession": "Fisher Herbalist Prospector Carver Alchemist",
 }
+_SIDE = 2 * VISION + 1
+_TILES = [SimpleNamespace(material_id=number) for number in range(16)]
 
 
 class ScriptedBot:
@@ -26,6 +30,9 @@ class ScriptedBot:
         self._player.set_rng(np.random.default_rng(seed))
 
     def act(self, obs: Any, mask: Any) -> Any:
+        # Their searches read hundreds of tiles a tick, and of each only its material.
+        materials, obs = obs.tiles[:, 2].tolist(), copy.copy(obs)
+        obs.tile = lambda down, right: _TILES[materials[(VISION + down) * _SIDE + VISION + right]]
         return self._player(obs)
 
 

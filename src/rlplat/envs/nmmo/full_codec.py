@@ -47,6 +47,8 @@ def describe(cfg: NmmoConfig) -> EnvSpec:
     obs = spec.obs | {
         "tiles": Field((planes, *spec.obs["tiles"].shape[1:]), "bool", "image"),
         "bearing": Field((int((cfg.map_size / 2 > _TILES_OUT).sum()), 3, 3), "bool", "image"),
+        # The directions in which it sees teammates, and enemies, as far as the game shows.
+        "sighted": Field((2, 3, 3), "bool", "image"),
         # Just hurt, frozen, leading its team; and then the time.
         "status": Field((3 + len(_TICKS),), "bool"),
     }
@@ -145,6 +147,9 @@ class FullCodec(NmmoCodec):
         view["obs/tiles"][
             at[near], _TERRAIN_PLANES + relation[near], *(offsets[near] + radius).T
         ] = 1
+        others = relation < CREATURE
+        view["obs/sighted"][slots] = False
+        view["obs/sighted"][at[others], relation[others], *(np.sign(offsets[others]) + 1).T] = True
         if "entities" not in self.spec.obs:
             return
         legal = np.zeros(len(rows), bool)
