@@ -4,6 +4,7 @@ defaults:
   - agent: vdn
   - env: nmmo
   - hardware: auto
+  - opponent: none # or pool, random, frozen, bot
   - tuned: auto # by agent, environment and id; tuned=none turns it off
   - callbacks: null # early_stopping, model_checkpoint, or a list
   - logger: null # csv, tensorboard, wandb, or a list
@@ -16,6 +17,14 @@ total_steps: 100_000 # a step is one `step` of one environment copy, whatever it
 max_time: null # seconds of training; reaching it is a normal finish
 init_from: null # a run, checkpoint or MLflow run id whose weights and normalisers to start from
 
+opponent:
+  run: null # frozen: a run, checkpoint or MLflow run id
+  name: null # bot: one of the environment's own
+  teams: null # those that the opponent plays; by default the learner takes each seat in turn
+  size: 10 # pool: the past selves that are kept
+  every: 5_000 # pool: steps between additions
+  current: 0.5 # pool: the share of episodes in which the learner plays every seat
+
 eval:
   episodes: 10 # 0 skips evaluation
   every: 25_000 # steps; 0 evaluates only at the end
@@ -23,6 +32,7 @@ eval:
   max_steps: 30_000 # an episode that is still going is cut here
   metric: return # ranks checkpoints, trials and methods; or team_return, length, success_rate, win_rate, info/KEY
   env: {} # laid over env for evaluation only: eval.env.kwargs.NAME=VALUE
+  opponent: null # random, a bot's name, a run, or none; by default training's, and for a pool random
 
 checkpoint:
   every: 25_000 # steps; 0 turns this off. Any ending saves too

@@ -222,3 +222,12 @@ def leaves_of(spec: EnvSpec) -> list[dict[str, Any]]:
         return [leaf for _, child in node["children"] for leaf in leaves(child)]
 
     return [leaf for tree in spec.native.get("action", ()) for leaf in leaves(tree)]
+
+
+def heads_of(spec: EnvSpec, slot: int) -> list[str]:
+    """Where agents have different action spaces, each has only some of the heads."""
+    if "action_of" not in spec.native:
+        return list(spec.heads)
+    own = {"action": [spec.native["action"][spec.native["action_of"][slot]]]}
+    leaves = leaves_of(dataclasses.replace(spec, native=own))
+    return [name for leaf in leaves for name in leaf["heads"]]

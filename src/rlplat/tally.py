@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -23,6 +24,25 @@ class Episode(NamedTuple):
     """Each named team that took part, with the mean return of its members."""
     info: tuple[tuple[str, float], ...] = ()
     """Each key of `env.log_info` that the episode reported, reduced over its steps."""
+    score: float = math.nan
+    """Against an opponent: 1 for a win, a half for a draw and 0 for a loss."""
+    past_self: int = -1
+    """If that was one of the pool, the step that it is from."""
+
+
+def rates_of(episodes: Iterable[Episode]) -> dict[str, float]:
+    """Of wins, draws and losses, among the episodes that had an opponent."""
+    scores = [episode.score for episode in episodes if not math.isnan(episode.score)]
+    kinds = {"win_rate": 1.0, "draw_rate": 0.5, "loss_rate": 0.0} if scores else {}
+    return {name: scores.count(score) / len(scores) for name, score in kinds.items()}
+
+
+def of_policy(metric: str, policy: str | None) -> str:
+    """`loss/total` as `loss/POLICY/total`."""
+    if policy is None:
+        return metric
+    group, slash, name = metric.partition("/")
+    return f"{group}/{policy}{slash}{name}"
 
 
 def means_by_name(episodes: Iterable[tuple[tuple[str, float], ...]]) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import re
 from pathlib import Path
 
 from rlplat.config import parse
@@ -28,7 +29,7 @@ FAMILIES = ["dqn", "vdn", "ppo", "impala", "a3c", "async_q"]
 
 def task(name):
     """The overrides for a class of `support.tasks`, for `Faulty`, for a team, or for a preset."""
-    if name in ("crowd", "archers"):
+    if name in ("crowd", "archers", "duel", "nim"):
         return ["env=pettingzoo", f"env.id=support.{name}"]
     if name.islower():
         return [f"env={name}"]
@@ -62,6 +63,7 @@ def configure(agent, name, *overrides, **kwargs):
     env, *naming = task(name)
     needs_id = naming or name in ("vector", "envpool")
     settings = copy.deepcopy(_defaults(agent, env, *["env.id=any"] * bool(needs_id)))
+    overrides = [re.sub("^opponent=", "opponent.kind=", line) for line in overrides]
     cfg = parse(apply_overrides(settings, [*naming, "hardware.threads=1", *overrides]))
     if kwargs:
         cfg.env.kwargs = kwargs
@@ -81,8 +83,7 @@ def learn(module, steps):
     """Train until the count reaches `steps`."""
     module.cfg.total_steps = steps
     while module.tally.steps < steps:
-        module.scheduled.apply(module.tally.steps)
-        module.cycle()
+        module.advance()
 
 
 def score(module):

@@ -13,13 +13,14 @@ from torch.optim import Optimizer
 
 from rlplat.algorithms.targets import is_target
 from rlplat.config import AgentConfig
+from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.maths import choosing
 from rlplat.networks.network import Network, Torso
 from rlplat.networks.normaliser import InputNormaliser, update_normalisers
 from rlplat.networks.team_state import team_state
 from rlplat.spec import Arrays, EnvSpec, Trajectory
-from rlplat.tally import Tally
+from rlplat.tally import Tally, of_policy
 
 MAIN = "main"
 NOW, NEXT = slice(None, -1), slice(1, None)
@@ -58,6 +59,7 @@ class Algorithm(nn.Module):
     uses_state = False
     """Batches then hold whole teams, so that `joint_state` can be had."""
     _tally: Tally | None = None
+    _policy: str | None = None
 
     def __init__(self, spec: EnvSpec, cfg: Any) -> None:
         super().__init__()
@@ -109,7 +111,7 @@ class Algorithm(nn.Module):
     def log(self, name: str, value: float | Tensor) -> None:
         """Record a metric from any method. Its mean goes to the module's `log` at each entry."""
         if self._tally is not None:
-            self._tally.measure(name, float(value))
+            self._tally.measure(of_policy(name, self._policy), float(value))
 
     def joint_state(self, teams: Trajectory) -> Tensor:
         """`[T + 1, B, S]`: the environment's `state()`, or else its members' observations."""
@@ -128,8 +130,15 @@ class Algorithm(nn.Module):
     def _normalisers(self) -> list[InputNormaliser]:
         return [module for module in self.modules() if isinstance(module, InputNormaliser)]
 
-    def report_to(self, tally: Tally) -> None:
-        self._tally = tally
+    def report_to(self, tally: Tally, policy: str | None = None) -> None:
+        self._tally, self._policy = tally, policy
+
+    def replace_network(self, network: Any) -> None:
+        """For `agent.policies=by_agent` where batches are whole teams."""
+        raise Refusal(
+            f"{type(self).__name__} learns from whole teams with one network, so it has no "
+            "agent.policies=by_agent.\nUse by_team or shared."
+        )
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -163,10 +172,12 @@ def summed(results: dict[str, Result]) -> Result:
 
 def build_algorithm(spec: EnvSpec, cfg: AgentConfig, seed: int = 0) -> Algorithm:
     """With weights that depend on `seed` alone, and the global generator left as it was."""
+    from rlplat.algorithms.policies import Policies
+
     kind = load_class(cfg.loss, Algorithm, "agent.loss")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        built = kind(spec, cfg)
+        built = Policies(spec, cfg, kind) if cfg.several_policies else kind(spec, cfg)
     for module in built.modules():
         # Python otherwise finds each of these only after a failed look-up, at every call.
         vars(module).update(module._modules)

@@ -7,6 +7,7 @@ returns and prioritised replay. Asynchronous Q-learning, IQL, VDN and QMIX have 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -137,6 +138,9 @@ class QLearning(Algorithm):
 
     def build_network(self) -> Network:
         return Network(self.spec, self.cfg, value=self.cfg.dueling)
+
+    def replace_network(self, network: Any) -> None:
+        self.network, self.target = network, target_of(network)
 
     def exploration(self, step: int | None) -> float:
         return self.cfg.epsilon_end if step is None else self.cfg.epsilon_at(step)

@@ -21,7 +21,7 @@ from rlplat.algorithms.kernels import FlatAdam, gradients_into
 from rlplat.config import Config
 from rlplat.errors import Refusal, RunFailed
 from rlplat.spec import Trajectory
-from rlplat.tally import NanEvent, Tally
+from rlplat.tally import NanEvent, Tally, of_policy
 
 
 def grad_norm_metric(group: str) -> str:
@@ -31,9 +31,11 @@ def grad_norm_metric(group: str) -> str:
 class Learner:
     """Trains every group of an algorithm's weights, all of which it keeps in one flat buffer."""
 
-    def __init__(self, loss: Algorithm, cfg: Config, tally: Tally) -> None:
-        self.loss, self._cfg, self._tally = loss, cfg.agent, tally
-        loss.report_to(tally)
+    def __init__(
+        self, loss: Algorithm, cfg: Config, tally: Tally, policy: str | None = None
+    ) -> None:
+        self.loss, self._cfg, self._tally, self._policy = loss, cfg.agent, tally, policy
+        loss.report_to(tally, policy)
         declared = loss.weight_groups()
         members = members_of(loss, declared)
         self._parameters = list(dict.fromkeys(x for group in members.values() for x in group))
@@ -47,8 +49,9 @@ class Learner:
             for name, span in self._spans.items()
         }
         for name, group in self.groups.items():
-            if name != MAIN and len(group.own.param_groups) == 1:  # for `LearningRateMonitor`
-                group.own.param_groups[0].setdefault("name", name)
+            label = self._label(name)
+            if label != MAIN and len(group.own.param_groups) == 1:  # for `LearningRateMonitor`
+                group.own.param_groups[0].setdefault("name", label)
         self._others: dict[str, Optimizer | LRScheduler] = {
             f"held/{path}.{name}": value
             for path, module in loss.named_modules()
@@ -83,16 +86,29 @@ class Learner:
         for scheduler in self._schedulers:
             scheduler.step()
 
-        result, tally, self._streak = summed(results), self._tally, 0
-        tally.updates += 1
-        tally.measure("loss/total", sum(totals))
+        result, self._streak = summed(results), 0
+        self._tally.updates += 1
+        self._measure("loss/total", sum(totals))
         for name, norm in zip(results, norms, strict=True):
-            tally.measure(grad_norm_metric(name), norm)
+            self._measure(grad_norm_metric(name), norm)
         metrics = {k: x.item() if isinstance(x, Tensor) else x for k, x in result.metrics.items()}
         for name, value in metrics.items():
-            tally.measure(f"loss/{name}", value)
+            self._measure(f"loss/{name}", value)
         self._values.see(metrics, batch, step)
         return result
+
+    def _measure(self, metric: str, value: float) -> None:
+        self._tally.measure(of_policy(metric, self._policy), value)
+
+    def _label(self, group: str) -> str:
+        return group if self._policy is None else f"{self._policy}/{group}"
+
+    def norm_metrics(self) -> dict[str, str]:
+        """By group, the metric that shows that it has been trained."""
+        return {self._label(x): of_policy(grad_norm_metric(x), self._policy) for x in self.groups}
+
+    def listen(self, hooks: Callable[..., None]) -> None:
+        self.hooks = hooks
 
     def _differentiate(self, results: dict[str, Result]) -> list[Group]:
         if not results or not results.keys() <= self.groups.keys():
@@ -127,6 +143,7 @@ class Learner:
         if rng is not None:
             self._reports_left -= 1
             event.origin, event.evidence = gather_evidence(self.loss, batch, rng)
+            event.origin += "" if self._policy is None else f", of the policy {self._policy}"
         self._tally.report(event)
 
     @property

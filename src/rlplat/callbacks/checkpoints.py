@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 KNOWN_KEYS = {
     *("callbacks", "loops", "lr_schedulers", "optimizer_states", "state_dict"),
-    *("config", "optimiser", "progress", "spec"),
+    *("config", "opponents", "optimiser", "pool", "progress", "spec"),
 }
 """Any other key of a checkpoint may have been added by a user's `on_save_checkpoint`."""
 
@@ -65,7 +65,7 @@ class Checkpoints(RunCallback, Checkpoint):
         with contextlib.suppress(Refusal, KeyError):
             best = checkpoints.read(run.folder.best)
             then, now = best["config"]["eval"], run.cfg.eval
-            if (then["metric"], then["env"]) == (now.metric, now.env):  # Or the two do not compare.
+            if all(then[key] == vars(now)[key] for key in ("metric", "env", "opponent")):
                 self.best = best["eval"] | {"step": best["counts"]["steps"]}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:

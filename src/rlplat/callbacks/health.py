@@ -7,7 +7,6 @@ import logging
 
 from lightning.pytorch import LightningModule, Trainer
 
-from rlplat.algorithms.learner import grad_norm_metric
 from rlplat.callbacks.base import Run, RunCallback
 from rlplat.callbacks.checkpoints import Checkpoints
 from rlplat.errors import RunFailed
@@ -27,20 +26,20 @@ class Health(RunCallback):
         self._reports = len(list(run.folder.nan_events.glob("*.json")))
         self._origin = ""
         self._updates_at_last_drop = -1
-        self._idle, self._updates_at_start = set(run.module.optimiser.groups), 0
+        self._idle, self._updates_at_start = run.module.optimiser.norm_metrics(), 0
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._updates_at_start = self.tally.updates
 
     def _look_for_idle_groups(self, patience: int) -> None:
-        self._idle = {name for name in self._idle if grad_norm_metric(name) not in self.tally.sums}
+        self._idle = {name: x for name, x in self._idle.items() if x not in self.tally.sums}
         updates = self.tally.updates - self._updates_at_start
         if self._idle and updates >= patience:
             log.warning(
                 "No loss has trained the group %s in %d updates: named_losses has not given one.",
                 *(", ".join(sorted(self._idle)), updates),
             )
-            self._idle = set()
+            self._idle = {}
 
     def after_step(self, trainer: Trainer) -> None:
         self._look_for_idle_groups(10 if trainer.should_stop else 1000)

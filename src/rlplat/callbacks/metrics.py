@@ -14,7 +14,7 @@ from rlplat.callbacks.optimizers import overridden
 from rlplat.envs.curriculum import Curriculum
 from rlplat.modules.base import ENTRIES_A_RUN, LONGEST_STEP_SECONDS
 from rlplat.spec import prefixed
-from rlplat.tally import means_by_name
+from rlplat.tally import means_by_name, rates_of
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Metrics(RunCallback):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._curriculum = Curriculum(run.cfg.env)
-        self._unseen, self._episodes = set(run.module.spec.info), 0
+        self._unseen, self._episodes = set(run.cfg.env.common("log_info") or ()), 0
         self._mark()
 
     def _mark(self) -> None:
@@ -99,6 +99,9 @@ class Metrics(RunCallback):
             self._look_for_missing_info(info, len(tally.finished))
             if self.run.module.spec.has_winner:
                 metrics["train/win_rate"] = success
+            metrics |= prefixed("train", rates_of(tally.finished))
+        if pool := self.run.module.past_selves:
+            metrics |= pool.metrics()
         if self.run.module.spec.multi_agent:
             agent_steps = tally.agent_steps - self._counts["agent_steps"]
             metrics["perf/agent_steps_per_second"] = agent_steps / seconds

@@ -41,7 +41,19 @@ def check_hooks(kind: type, module: type, cfg: Config) -> None:
                 f"{kind.__name__}.{hook} would never be called, since rlplat collects and updates "
                 f"by itself.\nUse {NEVER_CALLED[hook]}."
             )
+    if cfg.agent.several_policies:
+        for hook in overridden(kind, ("configure_optimizers", "build_sampler")):
+            if not getattr(kind, hook).__module__.startswith("rlplat."):
+                raise Refusal(
+                    f"{kind.__name__}.{hook} serves one policy, and agent.policies="
+                    f"{cfg.agent.policies} makes several.\nLeave out one or the other."
+                )
     if issubclass(module, HogwildModule):
+        if cfg.agent.several_policies:
+            raise Refusal(
+                f"{cfg.agent.name}'s workers share one set of weights, so it has no agent.policies="
+                f"{cfg.agent.policies}.\nTry agent=impala."
+            )
         for hook in overridden(kind, (*IN_AN_UPDATE, "configure_optimizers")):
             raise Refusal(
                 f"{kind.__name__}.{hook} cannot reach {cfg.agent.name}'s updates, which its "
@@ -66,7 +78,7 @@ class Optimizers(RunCallback):
             getattr(module, hook)(*arguments)
 
         if listeners or overridden(type(module), IN_AN_UPDATE):
-            learner.hooks = call
+            learner.listen(call)
 
     def _adopt(self, trainer: Trainer) -> None:
         configs, agent = trainer.lr_scheduler_configs, self.cfg.agent

@@ -47,6 +47,7 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
 
     from rlplat.config.scoring import score_of
     from rlplat.envs.source import probe
+    from rlplat.modules.opponents import Opponents
     from rlplat.results import video
     from rlplat.results.policy import open_saved
     from rlplat.results.recording import Recording
@@ -62,6 +63,9 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
         saved.cfg = for_playing(saved.cfg, options.overrides)
     cfg, source = saved.cfg, probe(saved.cfg.env, ask_state=False)
     source.require_spaces_of(saved.spec)
+    named = any(line.lstrip("+").startswith("eval.opponent") for line in options.overrides)
+    kept = None if named else saved.opponents
+    opponent = Opponents(source, options.uri or cfg.tracking.uri, kept).of_evaluation(cfg)
     recording = Recording(options.record, source.spec) if options.record else None
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
     if (
@@ -70,10 +74,10 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
         cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
     torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
     if options.video:
-        frames = video.record_video(saved, source, options.video)
+        frames = video.record_video(saved, source, options.video, opponent)
         logging.getLogger("rlplat").info("Wrote %s, of %d frames.", options.video, frames)
     record = recording.step if recording else None
-    result = evaluate(cfg, source, saved.loss, step=saved.step, record=record)
+    result = evaluate(cfg, source, saved.loss, step=saved.step, record=record, opponent=opponent)
     if score_of(result, cfg.eval.metric) is None:
         logging.getLogger("rlplat").warning("The evaluation gave no %s.", cfg.eval.metric)
     if recording:

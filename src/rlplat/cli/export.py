@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder, a checkpoint or an MLflow run id")
     parser.add_argument("--out", type=Path, metavar="FILE", help="such as policy.onnx")
     parser.add_argument("--register", metavar="NAME", help="add a version to this MLflow model")
+    parser.add_argument("--policy", metavar="NAME", help="of several; by default each is written")
     parser.add_argument(
         "--uri", help="the MLflow store in which to find a run id, and to register the model"
     )
@@ -30,25 +32,43 @@ def main(arguments: list[str]) -> None:
 
 
 def _export(options: argparse.Namespace) -> None:
-    from rlplat.results.export import to_onnx, write_onnx
+    from rlplat.results.export import chosen
     from rlplat.results.policy import open_saved
+
+    saved = open_saved(options.run, options.uri)
+    seats = chosen(saved, options.policy)
+    labels = [re.sub(r"[^\w-]", "_", seat.name or "") for seat in seats]
+    if len(set(labels)) < len(labels):
+        raise Refusal("These policies' names would give one file name. Export each with --policy.")
+    for seat, label in zip(seats, labels, strict=True):
+        file, name = options.out, options.register
+        if len(seats) > 1:
+            file = file and file.with_name(f"{file.stem}.{label}{file.suffix}")
+            name = name and f"{name}-{label}"
+        _export_one(saved, seat, file, name, options.uri)
+
+
+def _export_one(
+    saved: Any, seat: Any, file: Path | None, name: str | None, uri: str | None
+) -> None:
+    from rlplat.results.export import to_onnx, write_onnx
     from rlplat.tracking.uri import resolve
 
-    saved, registry = open_saved(options.run, options.uri), None
-    if options.register is not None:
+    registry = None
+    if name is not None:
         from rlplat.tracking.registry import Registry
 
-        registry = Registry(resolve(options.uri or saved.uri), options.register)
-    model, interface = to_onnx(saved)
-    if options.out:
-        write_onnx(model, options.out)
-        out.print(f"Wrote {options.out}. Its metadata, under the key `rlplat`, repeats this:")
+        registry = Registry(resolve(uri or saved.uri), name)
+    model, interface = to_onnx(saved, seat)
+    if file:
+        write_onnx(model, file)
+        out.print(f"Wrote {file}. Its metadata, under the key `rlplat`, repeats this:")
         _print_ports(interface)
     if registry:
         experiment = saved.cfg.tracking.experiment
         version = registry.add(model, interface, saved.run_id, experiment, saved.step)
         out.print(f"Registered version {version} of {registry.name}, from step {saved.step:,}.")
-        if not options.out:
+        if not file:
             _print_ports(interface)
         _print_usage(registry.uri, f"models:/{registry.name}/{version}", interface)
 

@@ -48,8 +48,13 @@ class AgentConfig(Settings):
     recurrent: bool
     network: NetworkConfig
     normalise_obs: bool = False
+    policies: Literal["shared", "by_team", "by_agent"] = "shared"
     optimizer: Target | None = None
     schedules: Named = field(default_factory=dict)
+
+    @property
+    def several_policies(self) -> bool:
+        return self.policies in ("by_team", "by_agent")
 
     def constants(self) -> set[str]:
         """The real numbers that no schedule may change, since they are read only once."""

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from typing import Any
 
 from rlplat._moved import MODULES, NAMES, current_path
+from rlplat.config.opponents import OpponentConfig
+from rlplat.config.run import flatten
 
 PATHS = {
     "agent": ("schema", "module", "loss"),
@@ -14,6 +17,7 @@ PATHS = {
 ADDED: dict[str, dict[str, tuple[Any, str]]] = {
     "": {
         "init_from": (None, "seed"),
+        "opponent": (dataclasses.asdict(OpponentConfig()), "seed"),
         "callbacks": ({}, "seed"),
         "logger": ({}, "seed"),
         "trainer": ({}, "seed"),
@@ -23,6 +27,7 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "normalise_obs": (False, "lr"),
         "normalise_values": (False, "normalise_rewards"),
         "optimizer": (None, "lr"),
+        "policies": ("shared", "lr"),
         "priority_beta_steps": (0, "priority_beta"),
         "schedules": ({}, "lr"),
     },
@@ -38,7 +43,11 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "tasks": ([], "view_radius"),
         "wrappers": ([], "adapter"),
     },
-    "eval": {"env": ({}, "episodes"), "metric": ("return", "episodes")},
+    "eval": {
+        "env": ({}, "episodes"),
+        "metric": ("return", "episodes"),
+        "opponent": (None, "episodes"),
+    },
     "tracking": {"name": (None, "experiment"), "tags": ({}, "experiment")},
 }
 """By group: each key that format 1 may lack, its value then, and a key that it stands beside."""
@@ -59,7 +68,7 @@ def upgrade_flat(settings: dict[str, str]) -> dict[str, str]:
     flat: dict[str, Any] = dict(settings)
     for group in {*ADDED, *PATHS}:
         _upgrade(group, flat, f"{group}." if group else "")
-    return {key: str(value) for key, value in flat.items()}
+    return {key: str(value) for key, value in flatten(flat).items()}
 
 
 def _upgrade(group: str, values: dict[str, Any], prefix: str) -> None:

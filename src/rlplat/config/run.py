@@ -4,11 +4,12 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, SkipValidation
+from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation
 
 from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
+from rlplat.config.opponents import OpponentConfig, gathered
 from rlplat.config.scoring import check_metric
 from rlplat.config.tags import check_tags
 from rlplat.config.types import (
@@ -58,6 +59,7 @@ class EvalConfig(Settings):
     metric: Annotated[str, AfterValidator(check_metric)] = "return"
     env: dict[str, Any] = field(default_factory=dict)
     """Laid over `env`, for evaluation only."""
+    opponent: str | Target | None = None
 
 
 @dataclass(kw_only=True)
@@ -96,6 +98,9 @@ class Config(Settings):
     tracking: TrackingConfig
     health: HealthConfig
     init_from: str | None = None
+    opponent: Annotated[OpponentConfig, BeforeValidator(gathered)] = field(
+        default_factory=OpponentConfig
+    )
     callbacks: dict[str, Target | None] = field(default_factory=dict)
     logger: dict[str, Target | None] = field(default_factory=dict)
     trainer: Named = field(default_factory=dict)

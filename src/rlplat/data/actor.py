@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +15,7 @@ from rlplat.maths import choosing
 from rlplat.maths.actions import ActionDistribution, ByHead
 from rlplat.networks.encoders import FieldsEncoder
 from rlplat.networks.network import Network
-from rlplat.spec import PER_COPY, Arrays, Layout, allocate
+from rlplat.spec import PER_COPY, Arrays, EnvSpec, Layout, allocate
 
 CPU = torch.device("cpu")
 EVERYONE = slice(None)
@@ -26,15 +27,57 @@ Explore = Callable[[Arrays, Arrays, float | None, np.random.Generator], Arrays]
 
 def row_layout(network: Network, *lead: int, log_prob: bool = False) -> Layout:
     """All that is recorded of a step, under the leading axes `lead`."""
-    spec = network.spec
+    return layout_of(network.spec, network.state_size, *lead, log_prob=log_prob)
+
+
+def layout_of(spec: EnvSpec, state_size: int, *lead: int, log_prob: bool = False) -> Layout:
     layout = spec.view_layout(*lead) | spec.step_layout(*lead)
-    if network.state_size:
-        layout["hidden"] = ((*lead, len(spec.agents), network.state_size), "float32")
+    if state_size:
+        layout["hidden"] = ((*lead, len(spec.agents), state_size), "float32")
     return layout | ({"log_prob": layout["reward"]} if log_prob else {})
 
 
-class Actor:
-    """Write a view into `row` `[B, N, …]`, and `act` fills in its actions, memory and `log_prob`.
+def _flattened(row: Arrays, hidden: np.ndarray) -> Arrays:
+    """Views `[B * N, …]`."""
+    return {
+        name: array.reshape(row["valid"].size, *array.shape[2:])
+        for name, array in (row | {"memory": hidden}).items()
+        if name not in PER_COPY
+    }
+
+
+class Acting(ABC):
+    """Write a view into `row` `[B, N, …]`. `act` fills in its actions, memory and `log_prob`."""
+
+    epsilon: float | None = None
+
+    def __init__(self, layout: Layout, state_size: int, rng: np.random.Generator) -> None:
+        self.row, self.rng = allocate(layout), rng
+        self.hidden = np.zeros((*self.row["valid"].shape, state_size), np.float32)
+        self._flat = _flattened(self.row, self.hidden)
+
+    def attend(self, frame: Arrays) -> None:  # noqa: B027
+        """Called with the environments' frame before each `act`."""
+
+    def seating(self) -> Arrays:
+        """Who plays where, if that changes. A resume restores these arrays in place."""
+        return {}
+
+    def act(self) -> None:
+        flat = self._flat
+        if self.hidden.size:
+            flat["memory"][flat["first"]] = 0
+            if "hidden" in flat:
+                flat["hidden"][:] = flat["memory"][:, : flat["hidden"].shape[1]]
+        if count := int(np.count_nonzero(flat["valid"])):
+            self._choose(EVERYONE if count == len(flat["valid"]) else flat["valid"].nonzero()[0])
+
+    @abstractmethod
+    def _choose(self, acting: Rows) -> None: ...
+
+
+class Actor(Acting):
+    """One network in every seat.
 
     `explore` is an algorithm's. By default it samples for an `epsilon` of None, else is ε-greedy.
     """
@@ -48,42 +91,41 @@ class Actor:
         log_prob: bool = False,
         explore: Explore | None = None,
     ) -> None:
-        self.network, self.rng, self.epsilon = network, rng, epsilon
-        self._device, self._heads = next(network.parameters()).device, network.spec.heads
+        super().__init__(row_layout(network, copies, log_prob=log_prob), network.state_size, rng)
+        self.network, self.epsilon = network, epsilon
+        self._player = Player(network, self.row, self.hidden, explore)
+
+    def _choose(self, acting: Rows) -> None:
+        self._player.choose(acting, self.epsilon, self.rng)
+
+
+class Player:
+    """A network's choices for some of the agents in `row`, whose arrays have its own names."""
+
+    def __init__(
+        self, network: Network, row: Arrays, hidden: np.ndarray, explore: Explore | None
+    ) -> None:
+        self.network, spec = network, network.spec
+        self._device, self._heads = next(network.parameters()).device, spec.heads
         self._explore = explore or functools.partial(choosing.explore, self._heads)
         # Only a user's encoder can hold layers, such as dropout, that act differently in training.
         self._modal = type(network.encoder) is not FieldsEncoder
-        spec = network.spec
-        self.row = allocate(row_layout(network, copies, log_prob=log_prob))
-        self.hidden = np.zeros((copies, len(spec.agents), network.state_size), np.float32)
-        flat: Arrays = {
-            name: array.reshape(copies * len(spec.agents), *array.shape[2:])
-            for name, array in (self.row | {"memory": self.hidden}).items()
-            if name not in PER_COPY
-        }
-        self._flat = flat
+        self._flat = flat = _flattened(row, hidden)
+        flat["memory"] = flat["memory"][:, : network.state_size]
         self._obs = {key: flat[f"obs/{key}"] for key in spec.obs}
         self._masks = {n: flat[f"mask/{n}"] for n, head in spec.heads.items() if head.masked}
         self._actions = {name: flat[f"action/{name}"] for name in spec.heads}
 
-    def act(self) -> None:
-        flat, heads, rng = self._flat, self._heads, self.rng
-        if self.network.state_size:
-            flat["memory"][flat["first"]] = 0
-            flat["hidden"][:] = flat["memory"]
-        count = int(np.count_nonzero(flat["valid"]))
-        if not count:
-            return
-        acting = EVERYONE if count == len(flat["valid"]) else flat["valid"].nonzero()[0]
+    def choose(self, acting: Rows, epsilon: float | None, rng: np.random.Generator) -> None:
         scores = self._scores(acting)
         masks = {name: mask[acting] for name, mask in self._masks.items()}
 
-        action = self._explore(scores, masks, self.epsilon, rng)
+        action = self._explore(scores, masks, epsilon, rng)
         for name, chosen in action.items():
             self._actions[name][acting] = chosen
-        if "log_prob" in flat:
-            choices = ActionDistribution(heads, _tensors(scores), _tensors(masks))
-            flat["log_prob"][acting] = choices.log_prob(_tensors(action)).numpy()
+        if "log_prob" in self._flat:
+            choices = ActionDistribution(self._heads, _tensors(scores), _tensors(masks))
+            self._flat["log_prob"][acting] = choices.log_prob(_tensors(action)).numpy()
 
     def _scores(self, acting: Rows) -> Arrays:
         """Also moves these agents' memory on."""

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from rlplat.data.actor import to_device
+from rlplat.algorithms.policies import Member
+from rlplat.data.actor import CPU, to_device
+from rlplat.networks.team_state import team_state
 from rlplat.spec import PER_COPY, Arrays, EnvSpec, Trajectory
 
 _VIEWS = ("obs", "mask", "alive", "first", "state")
@@ -24,8 +26,10 @@ class Groups:
         self.padded = not self.real.all()
 
     @classmethod
-    def of(cls, spec: EnvSpec, teams: bool) -> Groups:
-        return cls(spec.teams if teams else [(slot,) for slot in range(len(spec.agents))])
+    def of(cls, spec: EnvSpec, teams: bool, slots: Sequence[int] | None = None) -> Groups:
+        """With `slots`, `spec` is of those alone, and they are numbered as in the whole."""
+        groups = spec.teams if teams else [(slot,) for slot in range(len(spec.agents))]
+        return cls(groups if slots is None else [[slots[i] for i in group] for group in groups])
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -79,7 +83,24 @@ def sequences(rows: Arrays, groups: Groups) -> Arrays:
     return gather(rows, np.arange(len(rows["valid"]))[:, None], copies, groups, chosen)
 
 
-def as_trajectory(rows: Arrays, device: torch.device, successor: bool = True) -> Trajectory:
+def rows_of(member: Member, rows: Arrays, spec: EnvSpec) -> Arrays:
+    """One policy's part of the rows of the environment `spec`, as if it were alone there."""
+    if member.name is None:
+        return rows
+    own = _of_slots(member.own(rows), member.slots)
+    if member.team:
+        team = as_trajectory(_of_slots(rows, member.team), CPU, successor=False)
+        own["state"] = team_state(spec, team).numpy()
+    return own
+
+
+def _of_slots(rows: Arrays, slots: Sequence[int]) -> Arrays:
+    return {name: x if name in PER_COPY else x.take(slots, 2) for name, x in rows.items()}
+
+
+def as_trajectory(
+    rows: Arrays, device: torch.device, successor: bool = True, policy: str | None = None
+) -> Trajectory:
     """With `successor`, the last row is only the view after the last step."""
     parts: dict[str, object] = {"obs": {}, "mask": {}, "action": {}, "extra": {}}
     for name, array in rows.items():
@@ -95,4 +116,4 @@ def as_trajectory(rows: Arrays, device: torch.device, successor: bool = True) ->
             parts[kind][key] = tensor  # type: ignore[index]
         else:
             parts[kind] = tensor
-    return Trajectory(**parts)  # type: ignore[arg-type]
+    return Trajectory(**parts, policy=policy)  # type: ignore[arg-type]

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from rlplat.config import Config
-from rlplat.data.actor import Actor
+from rlplat.data.actor import Acting
 from rlplat.data.episode_statistics import EpisodeStatistics
 from rlplat.envs.vector import VectorEnv
 from rlplat.heartbeat import beat
 from rlplat.seeding import LIGHT, restore_generator, restore_globals, save_generator, save_globals
 from rlplat.spec import Arrays
-from rlplat.tally import NanEvent, Tally
+from rlplat.tally import Episode, NanEvent, Tally
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class Collector:
     """Nothing that is not finite, and nothing half-written, gets past this into a row."""
 
-    def __init__(self, cfg: Config, envs: VectorEnv, actor: Actor, tally: Tally) -> None:
+    def __init__(self, cfg: Config, envs: VectorEnv, actor: Acting, tally: Tally) -> None:
         self.envs, self.actor, self.tally = envs, actor, tally
         self._cfg, spec, frame = cfg, envs.spec, envs.frame
         self.row, self.scoreboard = actor.row, EpisodeStatistics(spec, len(frame["over"]))
@@ -32,6 +32,8 @@ class Collector:
         self._actions = [f"action/{name}" for name in spec.heads]
         self._floats = [name for name in (*self._view, "reward") if frame[name].dtype.kind == "f"]
         self._watched = [frame[name] for name in self._floats]
+        self._seating = actor.seating()
+        self._ours = self._seating.get("ours")
         self._streaks: dict[int, int] = {}
         self._reports_left = cfg.health.nan_reports
         self._scheduled = bool(cfg.env.common("schedules"))
@@ -43,6 +45,7 @@ class Collector:
         row, frame = self.row, self.envs.frame
         for name in self._view:
             row[name][...] = frame[name]
+        self.actor.attend(frame)
         self.actor.act()
         for name in self._actions:
             frame[name][...] = row[name]
@@ -71,13 +74,23 @@ class Collector:
         if self.scoreboard.info_keys:
             self.scoreboard.add_info(frame["info"], np.asarray(valid.any(1)))
         agent_steps = int(np.count_nonzero(valid))
-        tally.agent_steps += agent_steps
         tally.steps += agent_steps if valid.shape[1] == 1 else int(np.count_nonzero(valid.any(1)))
+        if self._ours is not None:  # Nothing is learnt from an opponent's seats.
+            valid &= self._ours
+            row["alive"] &= self._ours
+            agent_steps = int(np.count_nonzero(valid))
+        tally.agent_steps += agent_steps
         for copy in frame["over"].nonzero()[0].tolist():
-            if episode := self.scoreboard.close(copy, float(frame["success"][copy])):
+            if episode := self.close(copy, float(frame["success"][copy]), frame["won"][copy]):
                 tally.episodes += 1
                 tally.finished.append(episode)
         return row
+
+    def close(self, copy: int, success: float, won: np.ndarray | None = None) -> Episode | None:
+        if self._ours is None or self._ours[copy].all():
+            return self.scoreboard.close(copy, success)
+        episode = self.scoreboard.close(copy, success, self._ours[copy], won)
+        return episode and episode._replace(past_self=int(self._seating["past_self"][copy]))
 
     def step(self) -> Arrays:
         self.begin()
@@ -93,7 +106,8 @@ class Collector:
             rows[name][steps] = self.next_view(name)
 
     def next_view(self, name: str) -> np.ndarray:
-        return self.envs.frame[name]
+        view = self.envs.frame[name]
+        return view & self._ours if self._ours is not None and name in ("alive", "valid") else view
 
     def _abandon(self, copy: int) -> None:
         """Drop this copy's step, and give up its episode: the next step starts another."""
@@ -125,7 +139,7 @@ class Collector:
                     "after": {n: frame[n][copy].copy() for n in bad},
                 }
             self.tally.report(event)
-            if kind == "reward":
+            if kind == "reward" and not self.envs.spec.turn_based:  # where it may be anyone's
                 self.row["valid"][copy], frame["reward"][copy] = False, 0
             else:
                 self._abandon(copy)
@@ -137,6 +151,7 @@ class Collector:
             "row": self.row,
             "scoreboard": self.scoreboard.totals,
             "hidden": self.actor.hidden,
+            "seating": self._seating,
             "rng": save_generator(self.actor.rng),
             "generators": save_globals(LIGHT),
         }
@@ -145,6 +160,7 @@ class Collector:
         frame, then = self.envs.frame, {name: x.numpy() for name, x in saved["frame"].items()}
         frame["episode"][:] = then["episode"]
         frame["began"][:] = then.get("began", 0)
+        frame["bot"][:] = then.get("bot", 0)
         histories = [
             _to_replay(history, over)
             for over, history in zip(then["over"], saved["histories"], strict=True)
@@ -158,6 +174,7 @@ class Collector:
         _fill(frame, then.items())
         _fill(self.row, saved["row"].items())
         _fill(self.scoreboard.totals, saved["scoreboard"].items())
+        _fill(self._seating, saved.get("seating", {}).items())
         self.actor.hidden[...] = saved["hidden"].numpy()
         restore_generator(self.actor.rng, saved["rng"])
         restore_globals(saved.get("generators", {}))

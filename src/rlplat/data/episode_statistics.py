@@ -1,10 +1,12 @@
 """The raw returns and lengths of the episodes in flight."""
 
+import math
+
 import numpy as np
 
 from rlplat.spec import Arrays, EnvSpec, allocate
 from rlplat.tally import Episode
-from rlplat.teams import named_teams
+from rlplat.teams import named_teams, sides_of
 
 
 class EpisodeStatistics:
@@ -14,7 +16,8 @@ class EpisodeStatistics:
         for team, members in enumerate(spec.teams):
             self._membership[list(members), team] = 1
         self._shared = spec.shared_reward
-        self._named = named_teams(spec)
+        self._named, self._sides = named_teams(spec), list(sides_of(spec).values())
+        self._turn_based, self._opposed = spec.turn_based, set(spec.opposed)
         self.totals: Arrays = allocate(
             {
                 "reward": ((copies, slots), "float64"),
@@ -33,7 +36,8 @@ class EpisodeStatistics:
         self.totals["reward"] += reward.astype(np.float64)  # quicker than casting as it adds
         self.totals["length"] += valid.astype(np.int64)
         if self._shared:
-            members = np.maximum(valid @ self._membership, 1)
+            paid = reward != 0 if self._turn_based else valid
+            members = np.maximum(paid @ self._membership, 1)
             self.totals["shared_reward"] += reward @ self._membership / members
 
     def add_info(self, values: np.ndarray, stepped: np.ndarray) -> None:
@@ -65,21 +69,58 @@ class EpisodeStatistics:
             gone = valid @ self._membership == 0
             self.totals["shared_reward"] += gone * (reward @ self._membership / members)
 
-    def close(self, copy: int, success: float) -> Episode | None:
-        """The episode of this copy, if it has had a step. The copy starts again from zero."""
+    def close(
+        self,
+        copy: int,
+        success: float,
+        ours: np.ndarray | None = None,
+        won: np.ndarray | None = None,
+    ) -> Episode | None:
+        """The episode of this copy, if it has had a step. The copy starts again from zero.
+
+        Against an opponent it is that of the seats `ours`. `won` is as in a frame.
+        """
         reward, length, shared, *_ = (totals[copy] for totals in self.totals.values())
         played, episode = length > 0, None
-        if count := np.count_nonzero(played):
-            by_team = shared if self._shared else reward @ self._membership
-            teams = np.count_nonzero(played @ self._membership)
-            means = (reward.sum() / count, length.sum() / count, by_team.sum() / teams)
+        if self._turn_based:  # A game may be over before everyone has had a turn.
+            played |= reward != 0
+        if played.any():
+            counted = played if ours is None else (played & ours if played[ours].any() else ours)
+            count, own = np.count_nonzero(counted), reward * counted
+            present = counted @ self._membership > 0
+            by_team = shared * present if self._shared else own @ self._membership
+            means = (
+                own.sum() / count,
+                length[counted].sum() / count,
+                by_team.sum() / present.sum(),
+            )
             named = tuple(
                 (name, float(reward[slots].sum() / members))
                 for name, slots in self._named.items()
                 if (members := np.count_nonzero(played[slots]))
+                and (ours is None or ours[slots[0]] or slots[0] in self._opposed)
             )
             total, steps, team = map(float, means)
-            episode = Episode(copy, total, steps, team, success, named, self._info_of(copy))
+            score = math.nan if ours is None else self._score(total, reward, played, ours, won)
+            episode = Episode(copy, total, steps, team, success, named, self._info_of(copy), score)
         for totals in self.totals.values():
             totals[copy] = 0
         return episode
+
+    def _score(
+        self,
+        own: float,
+        reward: np.ndarray,
+        played: np.ndarray,
+        ours: np.ndarray,
+        won: np.ndarray | None,
+    ) -> float:
+        """As the game says; or else by our mean return against that of the best other side."""
+        if won is not None and won.any():
+            return (1.0 + int(won[ours].max() > 0) - int(won[~ours].max() > 0)) / 2
+        best = max(
+            reward[slots].sum() / max(1, np.count_nonzero(played[slots]))
+            for slots in self._sides
+            if not ours[slots[0]]
+        )
+        return 0.5 if math.isclose(own, best, abs_tol=1e-9) else float(own > best)

@@ -1,7 +1,6 @@
-"""Collecting from a simulator that resets an environment in the step that ends its episode.
+"""Collecting where a step of the environments is not a row of the data contract.
 
-The data contract gives a last observation a row of its own, so such an environment makes two rows
-in that step, while the others make one. Each has a queue, and a row leaves when all have one.
+Each environment then has a queue, and a row leaves when all have one.
 """
 
 from __future__ import annotations
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from rlplat.config import Config
-from rlplat.data.actor import Actor
+from rlplat.data.actor import Acting
 from rlplat.data.collector import Collector
+from rlplat.data.turns import TurnQueue
 from rlplat.envs.vector import VectorEnv
 from rlplat.spec import Arrays
 from rlplat.tally import Tally
@@ -20,16 +20,26 @@ from rlplat.tally import Tally
 FIRST_CAPACITY = 8
 
 
-def collector_for(cfg: Config, envs: VectorEnv, actor: Actor, tally: Tally) -> Collector:
+def collector_for(cfg: Config, envs: VectorEnv, actor: Acting, tally: Tally) -> Collector:
     """One whose rows can be learnt from."""
-    return (QueuedCollector if envs.spec.lockstep else Collector)(cfg, envs, actor, tally)
+    queued = envs.spec.lockstep or envs.spec.turn_based
+    return (QueuedCollector if queued else Collector)(cfg, envs, actor, tally)
 
 
 class RowQueue:
+    """For a simulator that resets an environment in the step that ends its episode.
+
+    A last observation has a row of its own, so that environment makes two rows in that step.
+    """
+
     def __init__(self, row: Arrays) -> None:
         self.rows = {name: np.zeros((FIRST_CAPACITY, *x.shape), x.dtype) for name, x in row.items()}
         self.lengths = np.zeros(len(row["over"]), np.int64)
         self._head = 0
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.lengths.all())
 
     def _places(self, depth: Any) -> Any:
         return (self._head + depth) % len(self.rows["over"])
@@ -63,16 +73,28 @@ class RowQueue:
     def ordered(self) -> Arrays:
         return {name: np.roll(x, -self._head, 0) for name, x in self.rows.items()}
 
+    def next_view(self, name: str, frame: np.ndarray) -> np.ndarray:
+        view, waiting = frame.copy(), self.lengths > 0
+        view[waiting] = self.peek(name)[waiting]
+        return view
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"queue": self.ordered(), "queued": self.lengths}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.rows = {name: np.asarray(x) for name, x in saved["queue"].items()}
+        self.lengths = np.asarray(saved["queued"])
+
 
 class QueuedCollector(Collector):
-    def __init__(self, cfg: Config, envs: VectorEnv, actor: Actor, tally: Tally) -> None:
+    def __init__(self, cfg: Config, envs: VectorEnv, actor: Acting, tally: Tally) -> None:
         super().__init__(cfg, envs, actor, tally)
-        self._queue = RowQueue(self.row)
+        self._queue = TurnQueue(self.row) if envs.spec.turn_based else RowQueue(self.row)
         self._moving: np.ndarray | None = None
         """While a step is under way, the environments that it gives a row."""
 
     def begin(self) -> None:
-        if not self._queue.lengths.all():
+        if not self._queue.ready:
             self._moving = ~self.envs.frame["held"]
             super().begin()
 
@@ -84,17 +106,11 @@ class QueuedCollector(Collector):
         return self._queue.pop()
 
     def next_view(self, name: str) -> np.ndarray:
-        view, waiting = self.envs.frame[name].copy(), self._queue.lengths > 0
-        view[waiting] = self._queue.peek(name)[waiting]
-        return view
+        return self._queue.next_view(name, super().next_view(name))
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "queue": self._queue.ordered(),
-            "queued": self._queue.lengths,
-        }
+        return super().state_dict() | self._queue.state_dict()
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
-        self._queue.rows = {name: np.asarray(x) for name, x in saved["queue"].items()}
-        self._queue.lengths = np.asarray(saved["queued"])
+        self._queue.load_state_dict(saved)

@@ -6,15 +6,17 @@ import numpy as np
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.impala import Impala, ImpalaConfig
+from rlplat.algorithms.policies import Member
 from rlplat.config import Config
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, as_trajectory, sequences
+from rlplat.data.batches import Groups, as_trajectory, rows_of, sequences
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import Needs
 from rlplat.spec import Arrays, prefixed, size_of, under
-from rlplat.workers.impala_actor import ImpalaActor, SharedWeights, slots_layout
+from rlplat.workers.impala_actor import ImpalaActor, slots_layout
 from rlplat.workers.pool import LOST
 from rlplat.workers.rollout_worker import copies_by_worker
+from rlplat.workers.shared_weights import SharedWeights
 
 
 class ActorLearnerModule(AsynchronousModule):
@@ -41,9 +43,11 @@ class ActorLearnerModule(AsynchronousModule):
 
     def start(self) -> None:
         super().start()
-        self._groups = Groups.of(self.spec, teams=self.loss.uses_state)
-        self._waiting: Arrays = {}
-        """Sequences that do not yet fill a batch, and the version of the weights behind each."""
+        self._waiting: dict[str | None, Arrays] = {member.name: {} for member in self.members}
+        """By policy, the sequences short of a batch, and the version of the weights behind each."""
+        self._groups = {
+            x.name: Groups.of(x.algorithm.spec, teams=x.algorithm.uses_state) for x in self.members
+        }
         for worker in range(self.pool.size):
             self.pool.send(worker, "fill", self.tally.steps)
 
@@ -52,25 +56,32 @@ class ActorLearnerModule(AsynchronousModule):
         if answer is not LOST:
             version, tally = answer
             self.tally.add(tally, worker)
-            fresh = sequences(self._slots[worker], self._groups)
-            fresh["version"] = np.full((1, fresh["valid"].shape[1]), version)
-            self._waiting = {
-                name: np.concatenate([self._waiting[name], x], axis=1) if self._waiting else x
-                for name, x in fresh.items()
-            }
+            for member in self.members:
+                self._take(member, self._slots[worker], version)
         # The slot has been copied out, so its actor can go on.
         self.pool.send(worker, "fill", self.tally.steps)
-        while self._waiting and self._waiting["valid"].shape[1] >= self.loss.cfg.batch_size:
-            self._learn(self.loss.cfg.batch_size)
+        for name, waiting in self._waiting.items():
+            while waiting and waiting["valid"].shape[1] >= self.loss.cfg.batch_size:
+                self._learn(name, self.loss.cfg.batch_size)
 
-    def _learn(self, size: int) -> None:
-        batch = {name: x[:, :size] for name, x in self._waiting.items()}
-        more = self._waiting["valid"].shape[1] > size
-        self._waiting = {name: x[:, size:] for name, x in self._waiting.items() if more}
+    def _take(self, member: Member, rows: Arrays, version: int) -> None:
+        fresh = sequences(rows_of(member, rows, self.spec), self._groups[member.name])
+        fresh["version"] = np.full((1, fresh["valid"].shape[1]), version)
+        waiting = self._waiting[member.name]
+        for name, x in fresh.items():
+            waiting[name] = np.concatenate([waiting[name], x], axis=1) if name in waiting else x
+
+    def _learn(self, policy: str | None, size: int) -> None:
+        waiting = self._waiting[policy]
+        batch = {name: x[:, :size] for name, x in waiting.items()}
+        if waiting["valid"].shape[1] > size:
+            waiting |= {name: x[:, size:] for name, x in waiting.items()}
+        else:
+            waiting.clear()
         self.tally.measure(
             "train/policy_lag", self.tally.updates - float(batch.pop("version").mean())
         )
-        rollout = as_trajectory(batch, self.place)
+        rollout = as_trajectory(batch, self.place, policy=policy)
         if self.learn_from(rollout, self.tally.steps):
             self.loss.observe(rollout)
             self._weights.publish(self.tally.updates)

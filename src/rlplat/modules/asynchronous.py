@@ -11,9 +11,10 @@ from typing import Any
 
 from rlplat.modules.base import AgentModule
 from rlplat.seeding import Stream, derive
-from rlplat.spec import Arrays, Layout
+from rlplat.spec import Arrays, Layout, prefixed, under
 from rlplat.workers.pool import open_pool
-from rlplat.workers.rollout_worker import Assignment
+from rlplat.workers.rollout_worker import POOL, Assignment
+from rlplat.workers.shared_weights import SharedWeights
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +32,28 @@ class AsynchronousModule(AgentModule):
 
     def start(self) -> None:
         cfg, starts = self.cfg, itertools.count()
-        self.pool = open_pool(cfg, cfg.hardware.workers, self.shared_layout(), self.tally)
+        layout, past = self.shared_layout(), self.past_selves
+        if past:
+            record: Layout = {"record": (past.record.shape, "float64")}
+            layout = layout | prefixed(POOL, SharedWeights.layout(past) | record)
+        self.pool = open_pool(cfg, cfg.hardware.workers, layout, self.tally)
         self.resources.callback(self.pool.close)
         self.share(self.pool.arrays)
+        if past:
+            shared = under(POOL, self.pool.arrays)
+            shared["record"][:] = past.record
+            past.record, self._past_weights = shared["record"], SharedWeights(past, shared)
+            self.pool_changed()
 
         def builder(worker: int) -> Callable[[Arrays], Any]:
             seed = derive(cfg.seed, Stream.WORKERS, self.tally.steps, next(starts))
-            return functools.partial(self.worker, Assignment(cfg, self.source, worker, seed))
+            job = Assignment(cfg, self.source, worker, seed, None if past else self.opponent)
+            return functools.partial(self.worker, job)
 
         self.pool.start(builder)
+
+    def pool_changed(self) -> None:
+        self._past_weights.publish(self.tally.updates)
 
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         log.info("%s is asynchronous, so its episodes in flight restart.", self.cfg.agent.name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 import math
 import time
@@ -15,11 +16,16 @@ from lightning.pytorch import LightningModule
 
 from rlplat.algorithms.base import Algorithm, Result, build_algorithm
 from rlplat.algorithms.learner import Learner
+from rlplat.algorithms.learners import learner_for
+from rlplat.algorithms.policies import members_in
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
+from rlplat.data.contestants import Contestant, bots_among
+from rlplat.data.past_selves import PastSelves
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
+from rlplat.modules.opponents import Opponents
 from rlplat.seeding import Stream, derive, seed_globals
 from rlplat.spec import EnvSpec, Layout, Trajectory
 from rlplat.storage import checkpoints
@@ -69,7 +75,12 @@ class AgentModule(LightningModule):
         self.train_seconds = 0.0
         self.loss = build_algorithm(self.spec, cfg.agent, derive(cfg.seed, Stream.WEIGHTS))
         self.loss.to(self.place).use_bf16(cfg.hardware.precision == "bf16")
-        self.optimiser = Learner(self.loss, cfg, self.tally)
+        self.optimiser: Learner = learner_for(self.loss, cfg, self.tally)
+        self.members = members_in(self.loss)
+        """One for each policy that learns."""
+        self._opponents = Opponents(source, cfg.tracking.uri)
+        self._seated: list[Contestant | None] = []
+        """The opponents of training and of evaluation. In a list, a pool is no submodule."""
         self.resources = contextlib.ExitStack()
         """Closed when the run ends, however it ends."""
         self.evaluations, self.evaluated_at = 0, 0
@@ -108,6 +119,35 @@ class AgentModule(LightningModule):
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         """Called after `start`, with what `save_progress` gave."""
 
+    def _opponent(self, of_evaluation: bool) -> Contestant | None:
+        if not self._seated:
+            cfg, opponents = self.cfg, self._opponents
+            pool = PastSelves(self.loss, cfg.opponent) if cfg.opponent.kind == "pool" else None
+            self._seated = [pool or opponents.of_training(cfg), opponents.of_evaluation(cfg)]
+        return self._seated[of_evaluation]
+
+    @property
+    def opponent(self) -> Contestant | None:
+        """Who plays the seats that the learner does not, in training."""
+        return self._opponent(of_evaluation=False)
+
+    @property
+    def past_selves(self) -> PastSelves | None:
+        return self.opponent if isinstance(self.opponent, PastSelves) else None
+
+    def pool_changed(self) -> None:
+        """Follows each addition to the pool."""
+
+    def advance(self) -> None:
+        """A cycle, at the schedules' values, and what the pool makes of it."""
+        tally, known = self.tally, len(self.tally.finished)
+        self.scheduled.apply(tally.steps)
+        self.cycle()
+        if pool := self.past_selves:
+            pool.count(tally.finished[known:])
+            if pool.add_if_due(tally.steps):
+                self.pool_changed()
+
     def learn_from(self, batch: Trajectory, step: int) -> Result | None:
         """One update at the rates of `step`, and what follows it. None if it was dropped."""
         result = self.optimiser.update(batch, step)
@@ -128,8 +168,7 @@ class AgentModule(LightningModule):
             while (
                 tally.steps < end and time.perf_counter() < deadline and not self.stop_requested()
             ):
-                self.scheduled.apply(tally.steps)
-                self.cycle()
+                self.advance()
                 if tally.events:
                     break
         finally:
@@ -159,6 +198,7 @@ class AgentModule(LightningModule):
                     restarts=self.tally,
                     last=last,
                     step=self.tally.steps,
+                    opponent=self._opponent(of_evaluation=True),
                 )
         self.evaluation, self.evaluated_at = result, self.tally.steps
         self.evaluations += 1
@@ -197,7 +237,8 @@ class AgentModule(LightningModule):
         checkpoint.update(self.standing())
 
     def standing(self) -> Checkpoint:
-        return {"counts": self.tally.counts(), "train_seconds": self.train_seconds}
+        kept = {"opponents": self._opponents.kept} if self._opponents.kept else {}
+        return {"counts": self.tally.counts(), "train_seconds": self.train_seconds} | kept
 
     @contextlib.contextmanager
     def deferred_writes(self) -> Iterator[list[Callable[[Path], None]]]:
@@ -217,7 +258,8 @@ class AgentModule(LightningModule):
     def training_state(self, replay_folder: Path) -> Checkpoint:
         """What makes a checkpoint one to resume from, and not only one to play."""
         progress = self.save_progress(replay_folder)
-        return {
+        pool = self.past_selves
+        return ({"pool": [pool.state_dict(), pool.record]} if pool else {}) | {
             "replay_files": progress.pop("replay_files", []),
             "progress": progress,
             "optimiser": self.optimiser.state_dict(),
@@ -236,6 +278,13 @@ class AgentModule(LightningModule):
                 self.optimiser.load_state_dict(saved["optimiser"])
             self.evaluations, self.evaluated_at = saved.get("evaluations", (0, self.tally.steps))
         self.scheduled.apply(self.tally.steps)
+        if bots := bots_among(self.opponent):
+            self.source = dataclasses.replace(self.source, bots=bots)
+        if pool := self.past_selves:
+            if saved is not None and "pool" in saved:
+                pool.load_state_dict(saved["pool"][0])
+                pool.record[:] = saved["pool"][1].numpy()
+            pool.add_if_due(self.tally.steps)
         self.start()
         if saved is None or "progress" not in saved:
             return
@@ -251,6 +300,7 @@ class AgentModule(LightningModule):
         load_weights(self, saved, strict=strict)
         self.train_seconds = saved["train_seconds"]
         vars(self.tally).update(saved["counts"])
+        self._opponents = Opponents(self.source, self.cfg.tracking.uri, saved.get("opponents"))
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]

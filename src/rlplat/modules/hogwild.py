@@ -12,7 +12,7 @@ from rlplat.modules.base import STEP_SECONDS, Needs
 from rlplat.spec import Arrays, Layout, size_of
 from rlplat.workers.hogwild import HogwildWorker, hogwild_layout, share, shared_tensors
 from rlplat.workers.pool import LOST
-from rlplat.workers.rollout_worker import tensor_layout
+from rlplat.workers.shared_weights import tensor_layout
 
 
 class HogwildModule(AsynchronousModule):

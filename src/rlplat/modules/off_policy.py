@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.algorithms.base import Algorithm
+from rlplat.algorithms.policies import Member
 from rlplat.config import Config, OffPolicyConfig
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, as_trajectory
+from rlplat.data.batches import Groups, as_trajectory, rows_of
 from rlplat.data.priorities import Prioritised
 from rlplat.data.replay import Replay, replay_layout
 from rlplat.data.samplers import Episodes, Sampler, Sequences, Transitions
@@ -36,8 +37,11 @@ class OffPolicyModule(SynchronousModule):
         return steps + 1, size, loss.spec.team_size if teams else 1
 
     def build_sampler(self) -> Sampler:
+        return self._sampler_of(self.members[0])
+
+    def _sampler_of(self, member: Member) -> Sampler:
         kind, _, steps, burn_in, teams = self.agent.sampling
-        common = (self.replay, Groups.of(self.spec, teams), self.rng)
+        common = (self.replay, Groups.of(member.algorithm.spec, teams, member.slots), self.rng)
         if kind == "episodes":
             return Episodes(*common)
         if kind == "sequences":
@@ -69,6 +73,8 @@ class OffPolicyModule(SynchronousModule):
         self.agent = self.cfg.agent
         self.replay = Replay(self.spec, self.stored(self.agent, self.loss))
         self.sampler = self.build_sampler()
+        self._more_samplers = [self._sampler_of(member) for member in self.members[1:]]
+        """Policies share the replay, and each draws its own agents' steps from it."""
         self._batch_size = self.batch_shape(self.agent, self.loss)[1]
         self._paid = float(getattr(self.tally, self.agent.update_unit))
         """How many of `update_unit` have had their updates."""
@@ -83,22 +89,29 @@ class OffPolicyModule(SynchronousModule):
             self._paid = earned
         while earned - self._paid >= agent.update_every:  # while workers step the environments
             self._paid += agent.update_every
-            self._learn()
+            for member, sampler in zip(self.members, self._samplers, strict=True):
+                self._learn(member, sampler)
         row = self.collector.finish()
         self.replay.append(row)
-        self.sampler.added()
-        if self.loss.observes:
-            rows = {name: values[None] for name, values in row.items()}
-            self.loss.observe(as_trajectory(rows, self.place, successor=False))
+        for member, sampler in zip(self.members, self._samplers, strict=True):
+            sampler.added()
+            if member.algorithm.observes:
+                rows = rows_of(member, {name: x[None] for name, x in row.items()}, self.spec)
+                member.algorithm.observe(as_trajectory(rows, self.place, False, member.name))
 
-    def _learn(self) -> None:
+    @property
+    def _samplers(self) -> list[Sampler]:
+        return [self.sampler, *self._more_samplers]
+
+    def _learn(self, member: Member, sampler: Sampler) -> None:
         step = self.tally.steps
-        self.sampler.follow(self.agent, step)
-        batch = self.sampler.sample(self._batch_size)
-        result = batch and self.learn_from(as_trajectory(batch, self.place), step)
-        if not result:
+        sampler.follow(self.agent, step)
+        if not (rows := sampler.sample(self._batch_size)):
             return
-        self.sampler.learnt(result.errors)
+        batch = as_trajectory(member.own(rows), self.place, policy=member.name)
+        if not (result := self.learn_from(batch, step)):
+            return
+        sampler.learnt(result.errors)
         if (epsilon := self.collector.actor.epsilon) is not None:
             self.tally.measure("train/epsilon", epsilon)
         if exponents := self.agent.priority_exponents(step):
@@ -111,6 +124,7 @@ class OffPolicyModule(SynchronousModule):
             "paid": self._paid,
             "learns_from": self._learns_from,
             "sampler": self.sampler.state_dict(),
+            "more_samplers": [sampler.state_dict() for sampler in self._more_samplers],
             "replay": plan.state,
             "replay_files": [name for _, _, name in plan.chunks],
         }
@@ -119,10 +133,13 @@ class OffPolicyModule(SynchronousModule):
         super().load_progress(saved, replay_folder)
         self._paid = saved["paid"]
         self._learns_from = saved.get("learns_from", self.agent.learning_starts)
-        self.sampler.load_state_dict(saved["sampler"])
+        states = [saved["sampler"], *saved.get("more_samplers", ())]
+        for sampler, state in zip(self._samplers, states, strict=True):
+            sampler.load_state_dict(state)
         lost = self.replay.load(replay_folder, saved["replay"])
         if len(lost):
-            self.sampler.forget(lost)
+            for sampler in self._samplers:
+                sampler.forget(lost)
             left = int(self.replay.arrays["valid"].any(-1).sum())
             self._learns_from = self.tally.steps + max(0, self.agent.learning_starts - left)
             log.warning(

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from rlplat.algorithms.base import NOW, Algorithm
+from rlplat.algorithms.policies import Member
 from rlplat.algorithms.ppo import Ppo, PpoConfig
 from rlplat.config import Config
 from rlplat.data.actor import row_layout, to_device
-from rlplat.data.batches import Groups, as_trajectory, by_team, gather
+from rlplat.data.batches import Groups, as_trajectory, by_team, gather, rows_of
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
@@ -60,20 +61,25 @@ class OnPolicyModule(SynchronousModule):
         step, rows = self.tally.steps, self._rows
         self.collector.actor.epsilon = self.loss.exploration(step)
         self.collector.unroll(rows)
-        self._track_returns(rows)
-        needs_own_state = self.loss.uses_state and not self.spec.state_size
+        for member in self.members:
+            self._learn(member, rows_of(member, rows, self.spec), step)
+
+    def _learn(self, member: Member, rows: Arrays, step: int) -> None:
+        algorithm, policy = member.algorithm, member.name
+        self._track_returns(member, rows)
+        needs_own_state = algorithm.uses_state and not algorithm.spec.state_size
         if needs_own_state:
-            rows = by_team(rows, Groups.of(self.spec, teams=True))
-        rollout = as_trajectory(rows, self.place)
+            rows = by_team(rows, Groups.of(algorithm.spec, teams=True))
+        rollout = as_trajectory(rows, self.place, policy=policy)
         if needs_own_state:
-            rows["state"] = self.loss.joint_state(rollout).cpu().numpy()
+            rows["state"] = algorithm.joint_state(rollout).cpu().numpy()
 
         steps = {name: x[:-1] for name, x in rows.items()}
-        for name, values in self.loss.prepare(rollout).items():
+        for name, values in algorithm.prepare(rollout).items():
             steps[f"extra/{name}"] = values.cpu().numpy()
         for batch in self._minibatches(steps):
-            self.learn_from(as_trajectory(batch, self.place, successor=False), step)
-        self.loss.observe(rollout)
+            self.learn_from(as_trajectory(batch, self.place, False, policy), step)
+        algorithm.observe(rollout)
 
     def _minibatches(self, steps: Arrays) -> Iterator[Arrays]:
         """Single steps, or when recurrent short sequences, each of one living agent."""
@@ -91,16 +97,18 @@ class OnPolicyModule(SynchronousModule):
                 batch["valid"][times >= total] = False
                 yield batch
 
-    def _track_returns(self, rows: Arrays) -> None:
+    def _track_returns(self, member: Member, rows: Arrays) -> None:
         """Feed the reward normaliser with each agent's discounted return so far."""
-        if self.loss.returns is None:
+        algorithm: Any = member.algorithm
+        if algorithm.returns is None:
             return
-        seen = []
+        seen, discounted = [], self._discounted[:, member.slots]
         for t, valid in enumerate(rows["valid"][:-1]):
-            self._discounted[rows["first"][t]] = 0
-            self._discounted = self.agent.gamma * self._discounted + rows["reward"][t]
-            seen.append(self._discounted[valid])
-        self.loss.returns.update(to_device(np.concatenate(seen), self.place))
+            discounted[rows["first"][t]] = 0
+            discounted = self.agent.gamma * discounted + rows["reward"][t]
+            seen.append(discounted[valid])
+        self._discounted[:, member.slots] = discounted
+        algorithm.returns.update(to_device(np.concatenate(seen), self.place))
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
         return super().save_progress(replay_folder) | {"discounted": self._discounted}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from rlplat.data.actor import Actor
+from rlplat.data.lineup import training_actor
 from rlplat.data.queued import collector_for
 from rlplat.modules.base import AgentModule
 from rlplat.seeding import Stream, generator, restore_generator, save_generator
@@ -20,7 +20,7 @@ class SynchronousModule(AgentModule):
         envs = open_envs(cfg, self.source, "train", cfg.seed, copies, self.tally)
         self.resources.callback(envs.close)
         rng = generator(cfg.seed, Stream.ACTIONS)
-        actor = Actor(self.loss.network, rng, None, copies, explore=self.loss.explore)
+        actor = training_actor(self.loss, self.opponent, rng, copies)
         self.collector = collector_for(cfg, envs, actor, self.tally)
         self.rng = generator(cfg.seed, Stream.BATCHES)
 

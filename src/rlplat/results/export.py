@@ -12,9 +12,11 @@ import torch
 from onnx import ModelProto
 from torch import Tensor, nn
 
+from rlplat.algorithms.policies import Seat, seats_of
 from rlplat.envs.space_codec import box_scale
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, suggest
 from rlplat.maths.actions import ActionDistribution
+from rlplat.networks.network import Network
 from rlplat.results.policy import Saved
 from rlplat.spec import EnvSpec, leaves_of
 from rlplat.storage.atomic import replacing
@@ -25,13 +27,13 @@ Ports = dict[str, dict[str, Any]]
 class _Graph(nn.Module):
     """Does what `SpaceCodec` does on either side of the network, so that users need not."""
 
-    def __init__(self, saved: Saved) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self.spec = saved.loss.network, saved.spec
-        native = saved.spec.native
+        self.network, self.spec = network, network.spec
+        native = self.spec.native
         self.parts = {part["key"]: part for parts in native.get("obs", ()) for part in parts}
-        self.leaves = {head: leaf for leaf in leaves_of(saved.spec) for head in leaf["heads"]}
-        self.inputs, self.outputs = _ports(saved.spec, self.parts, self.network.state_size)
+        self.leaves = {head: leaf for leaf in leaves_of(self.spec) for head in leaf["heads"]}
+        self.inputs, self.outputs = _ports(self.spec, self.parts, self.network.state_size)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         given, spec = dict(zip(self.inputs, tensors, strict=True)), self.spec
@@ -88,18 +90,33 @@ def _ports(spec: EnvSpec, parts: dict[str, Any], state_size: int) -> tuple[Ports
     return inputs, outputs
 
 
-def export(saved: Saved, file: Path) -> dict[str, Any]:
+def chosen(saved: Saved, policy: str | None) -> list[Seat]:
+    """The policy of this name, or for None every one."""
+    seats = seats_of(saved.loss)
+    if policy is None:
+        return seats
+    if not (names := [seat.name for seat in seats if seat.name]):
+        raise Refusal("This run has one policy, which all its agents share. Leave out --policy.")
+    if policy not in names:
+        raise Refusal(f"This run has no policy {policy}. {suggest(policy, names)}")
+    return [seats[names.index(policy)]]
+
+
+def export(saved: Saved, file: Path, policy: str | None = None) -> dict[str, Any]:
     """Returns the description that the file's metadata holds."""
-    model, interface = to_onnx(saved)
+    seat, *others = chosen(saved, policy)
+    if others:
+        raise Refusal(f"This run has several policies. Name one, such as policy={seat.name!r}.")
+    model, interface = to_onnx(saved, seat)
     write_onnx(model, file)
     return interface
 
 
-def to_onnx(saved: Saved) -> tuple[ModelProto, dict[str, Any]]:
+def to_onnx(saved: Saved, seat: Seat) -> tuple[ModelProto, dict[str, Any]]:
     """The graph, and the description of its inputs and outputs that its metadata holds."""
     for name in ("torch.onnx", "torch._logging", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    graph = _Graph(saved).eval()
+    graph = _Graph(seat.network).eval()
     examples = tuple(
         torch.zeros(2, *port["shape"][1:], dtype=getattr(torch, port["dtype"]))
         for port in graph.inputs.values()
@@ -124,6 +141,8 @@ def to_onnx(saved: Saved) -> tuple[ModelProto, dict[str, Any]]:
         "env": saved.cfg.env.name,
         "agents": saved.spec.agents,
     }
+    if len(seat.slots) < len(saved.spec.agents):
+        interface["plays"] = tuple(saved.spec.agents[slot] for slot in seat.slots)
     interface |= {"inputs": graph.inputs, "outputs": graph.outputs}  # type: ignore[dict-item]
     model = program.model_proto
     for node in model.graph.node:

@@ -5,22 +5,12 @@ What no Gymnasium space describes stays as its codec has it.
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
 from rlplat.envs.space_codec import box_scale
 from rlplat.spec import Arrays, EnvSpec, leaves_of
-
-
-def heads_of(spec: EnvSpec, slot: int) -> list[str]:
-    """Where agents have different action spaces, each has only some of the heads."""
-    if "action_of" not in spec.native:
-        return list(spec.heads)
-    own = {"action": [spec.native["action"][spec.native["action_of"][slot]]]}
-    leaves = leaves_of(dataclasses.replace(spec, native=own))
-    return [name for leaf in leaves for name in leaf["heads"]]
 
 
 def observations(spec: EnvSpec, stored: Arrays) -> Arrays:

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
 from rlplat.algorithms.diagnosis import replay_update
+from rlplat.algorithms.policies import member_called
 from rlplat.config import Config
-from rlplat.data.actor import trained_actor
+from rlplat.data import estimates
+from rlplat.data.contestants import Trained
+from rlplat.data.lineup import playing_actor
 from rlplat.envs.game import codec_for
 from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
-from rlplat.maths.actions import ByHead
-from rlplat.results import estimates
-from rlplat.results.native import heads_of
-from rlplat.runs.locate import locate
 from rlplat.seeding import Stream, generator
 from rlplat.spec import Agent, Arrays, EnvSpec, Trajectory, allocate
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.storage.weights import ALGORITHM, load_weights
+from rlplat.tracking.locate import locate
 from rlplat.tracking.uri import resolve
 
 
@@ -42,6 +41,8 @@ class Saved:
     """Its MLflow run, if it reached MLflow."""
     uri: str | None = None
     """The store that holds that run."""
+    opponents: dict[str, checkpoints.Checkpoint] | None = None
+    """The runs that it played against, as they then were."""
 
 
 def open_saved(run: Path | str, uri: str | None = None) -> Saved:
@@ -49,6 +50,7 @@ def open_saved(run: Path | str, uri: str | None = None) -> Saved:
     contents, folder = locate(run, uri)
     saved = _rebuild(contents, folder)
     saved.step = int(contents.get("counts", {}).get("steps", 0))
+    saved.opponents = contents.get("opponents")
     if not Path(run).expanduser().exists():
         saved.run_id, saved.uri = str(run), resolve(uri)
     else:  # The folder knows of a delivery to MLflow that came after the checkpoint.
@@ -60,6 +62,8 @@ def open_saved(run: Path | str, uri: str | None = None) -> Saved:
 def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder, prefix: str = ALGORITHM) -> Saved:
     cfg, spec = folder.adopt(contents["config"]), EnvSpec.from_dict(contents["spec"])
     loss = build_algorithm(spec, cfg.agent)
+    if "batch" in contents:  # A NaN report holds the weights of one policy.
+        loss = member_called(loss, contents["batch"].get("policy")).algorithm
     load_weights(loss, contents, prefix)
     return Saved(cfg, spec, loss)
 
@@ -71,7 +75,8 @@ class Policy:
         cfg, self.spec = saved.cfg, saved.spec
         greedy = cfg.eval.greedy if greedy is None else greedy
         self._algorithm, self._greedy = saved.loss, greedy
-        self._actor = trained_actor(saved.loss, generator(cfg.seed, Stream.ACTIONS), greedy, 1)
+        rng = generator(cfg.seed, Stream.ACTIONS)
+        self._actor = playing_actor(self.spec, Trained(saved.loss, greedy), None, rng, 1)
         self._codec = codec_for(self.spec)
         self._view = {name: array[0, ...] for name, array in self._actor.row.items()}
 
@@ -110,33 +115,21 @@ class Policy:
         agents = [agent for agent in everyone if agent in obs]
         if obs and not agents:
             raise ValueError(f"obs should be a dict by agent, such as {everyone[0]!r}")
-        view["first"][:] = ~self._view["valid"]  # An agent that was away starts with no memory.
-        view["valid"][:] = view["alive"][:] = [agent in obs for agent in everyone]
+        opposed = [everyone[slot] for slot in self.spec.opposed]
+        if agents and not (agents := [agent for agent in agents if agent not in opposed]):
+            raise ValueError(f"An opponent played {opposed} in training, so they have no policy")
+        # An agent that was away starts with no memory, unless it only waited for its turn.
+        view["first"][:] = ~self._view["valid"] & (not self.spec.turn_based)
+        view["valid"][:] = view["alive"][:] = [agent in agents for agent in everyone]
         self._codec.encode(agents, obs, {agent: {MASK: masks.get(agent)} for agent in agents}, view)
         return agents
 
-    def _estimate(
-        self, estimate: Callable[[Algorithm, Trajectory], ByHead | Tensor], obs: Any, mask: Any
-    ) -> Any:
-        view, algorithm = allocate(self.spec.view_layout()), self._algorithm
-        if not (agents := self._observe(obs, mask, view)):
+    def _estimate(self, estimate: estimates.Estimate, obs: Any, mask: Any) -> Any:
+        view = allocate(self.spec.view_layout())
+        if not self._observe(obs, mask, view):
             return {}
-        row = estimates.one_row(view, self._actor.hidden[0] * ~view["first"][:, None])
-        training = algorithm.training
-        try:
-            with torch.no_grad():
-                found = estimate(algorithm.eval(), row)
-        finally:
-            algorithm.train(training)
-        return self._answer({agent: self._own(found, self._codec.slot[agent]) for agent in agents})
-
-    def _own(self, found: ByHead | Tensor, slot: int) -> Any:
-        """One agent's part of an estimate."""
-        if isinstance(found, Tensor):
-            return float(found[slot])
-        heads = heads_of(self.spec, slot)
-        own = {name: found[name][slot].numpy() for name in heads if name in found}
-        return own.get(heads[0], own) if len(heads) == 1 else own
+        hidden = self._actor.hidden[0] * ~view["first"][:, None]
+        return self._answer(estimates.of_agents(self._algorithm, estimate, view, hidden))
 
     def _answer(self, by_agent: dict[Agent, Any]) -> Any:
         return by_agent if self.spec.multi_agent else by_agent[self.spec.agents[0]]

@@ -22,7 +22,7 @@ class _Episode:
         self.steps: list[Arrays] = []
         self._latest: dict[int, tuple[Arrays, int]] = {}
 
-    def add(self, row: Arrays, frame: Arrays) -> None:
+    def add(self, row: Arrays, frame: Arrays, turn_based: bool) -> None:
         """Both are one environment's, `[N, …]`."""
         acted = row["valid"].nonzero()[0]
         if len(acted):
@@ -36,10 +36,12 @@ class _Episode:
         # What comes for an agent that did not act belongs to its latest step.
         for slot in self._latest.keys() - acted.tolist():
             step, place = self._latest[slot]
-            step["reward"][place] += frame["late_reward"][slot]
-            if not any(step[flag][place] for flag in FLAGS):
-                for flag in FLAGS:
-                    step[flag][place] = frame[flag][slot]
+            step["reward"][place] += frame["reward" if turn_based else "late_reward"][slot]
+            if any(step[flag][place] for flag in FLAGS):
+                continue
+            for name in step:
+                if name in FLAGS or (turn_based and name.startswith("next_")):
+                    step[name][place] = frame[name.removeprefix("next_")][slot]
 
     def by_agent(self) -> Arrays:
         """Each agent's steps together, in order."""
@@ -70,7 +72,7 @@ class Recording:
         for b in counted.nonzero()[0].tolist():
             before, after = ({name: x[b] for name, x in each.items()} for each in (row, frame))
             episode = self._playing.setdefault(b, _Episode())
-            episode.add(before, after)
+            episode.add(before, after, self._spec.turn_based)
             # One that is over with neither flag was abandoned, and has no score.
             if after["over"] and episode.steps and any(after[flag].any() for flag in FLAGS):
                 steps = episode.by_agent()

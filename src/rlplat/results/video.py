@@ -9,6 +9,7 @@ from pathlib import Path
 import imageio.v3 as iio
 import numpy as np
 
+from rlplat.data.contestants import Contestant
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import VectorEnv
 from rlplat.errors import Refusal
@@ -28,7 +29,9 @@ def check_name(file: Path) -> None:
         raise Refusal(f"--video {file} should end in .gif or .mp4.")
 
 
-def record_video(saved: Saved, source: EnvSource, file: Path) -> int:
+def record_video(
+    saved: Saved, source: EnvSource, file: Path, opponent: Contestant | None = None
+) -> int:
     """Returns the number of frames."""
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
@@ -51,7 +54,7 @@ def record_video(saved: Saved, source: EnvSource, file: Path) -> int:
         step += 1
 
     try:
-        evaluate(cfg, source, saved.loss, watch, "video", step=saved.step)
+        evaluate(cfg, source, saved.loss, watch, "video", step=saved.step, opponent=opponent)
     except TypeError as error:
         raise Refusal(
             f"This environment cannot be filmed with render_mode=rgb_array: {error}"

@@ -13,6 +13,8 @@ from rlplat.storage.folder import RunFolder, typed
 from rlplat.tracking.uri import resolve
 from rlplat.units import format_duration, format_score
 
+FEW_TEAMS = 4
+
 
 def describe_evaluation(result: dict[str, Any]) -> str:
     if not result.get("episodes"):
@@ -24,9 +26,15 @@ def describe_evaluation(result: dict[str, Any]) -> str:
     parts.append(
         f"{'lifespan' if 'team_return_mean' in result else 'length'} {result['length_mean']:.1f}"
     )
-    for name, team in result.get("teams", {}).items():
-        parts.append(f"{name} {format_score(team['return_mean'])}")
-    if "success_rate" in result:
+    if len(teams := result.get("teams", {})) <= FEW_TEAMS:
+        parts += [f"{name} {format_score(team['return_mean'])}" for name, team in teams.items()]
+    if "exploitability" in result:
+        parts.append(f"exploitability {result['exploitability']:.3f}")
+    if "loss_rate" in result:
+        parts.append(
+            "wins {win_rate:.0%}, draws {draw_rate:.0%}, losses {loss_rate:.0%}".format(**result)
+        )
+    elif "success_rate" in result:
         parts.append(
             f"{'wins' if 'win_rate' in result else 'success'} {result['success_rate']:.0%}"
         )

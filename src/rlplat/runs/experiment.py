@@ -67,7 +67,8 @@ def run(cfg: Config, folder: RunFolder, interrupts: Watchdog) -> dict[str, Any]:
             *(f"{before['steps']:,}", f"{kept:,}"),
         )
     with _own_torch_settings(), contextlib.ExitStack() as opened:
-        plan = preflight.check(cfg, folder.path, origin.get("cores"), resuming=saved is not None)
+        opponents = saved.get("opponents") if saved else None
+        plan = preflight.check(cfg, folder.path, origin.get("cores"), saved is not None, opponents)
         if saved is not None:
             plan.source.require_same_as(EnvSpec.from_dict(saved["spec"]))
         torch.set_num_threads(int(cfg.hardware.threads))

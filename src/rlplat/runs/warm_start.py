@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import logging
 
-from rlplat.algorithms.base import Algorithm
+from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.policies import Member, members_in
 from rlplat.algorithms.targets import is_target
 from rlplat.config import Config
 from rlplat.errors import Refusal
-from rlplat.runs.locate import locate
 from rlplat.spec import EnvSpec, leaves_of
+from rlplat.storage.checkpoints import Checkpoint
+from rlplat.storage.folder import RunFolder
 from rlplat.storage.weights import ALGORITHM, weights_for
+from rlplat.tracking.locate import locate
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +27,37 @@ def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> None
     if cfg.init_from is None:
         return
     try:
-        saved, _ = locate(cfg.init_from, cfg.tracking.uri)
+        saved, folder = locate(cfg.init_from, cfg.tracking.uri)
     except Refusal as refusal:
         raise Refusal(f"init_from: {refusal}") from None
-    theirs, ours = weights_for(algorithm, saved, ALGORITHM), algorithm.state_dict()
+    fresh: set[str] = set()
+    for member in members_in(algorithm):
+        fresh |= _take(cfg, member.algorithm, *_counterpart(cfg, member, saved, folder))
+    if announce:
+        others = f" It has no {', '.join(sorted(fresh))} that fits: that starts afresh."
+        log.info("Starting from the weights of %s.%s", cfg.init_from, others * bool(fresh))
+
+
+def _counterpart(
+    cfg: Config, member: Member, saved: Checkpoint, folder: RunFolder
+) -> tuple[Checkpoint, str]:
+    """The saved policy that played this one's agents, and the prefix of its weights."""
+    if saved["config"]["agent"]["policies"] not in ("by_team", "by_agent"):
+        return saved, ALGORITHM
+    theirs = build_algorithm(EnvSpec.from_dict(saved["spec"]), folder.adopt(saved["config"]).agent)
+    for number, other in enumerate(members_in(theirs)):
+        if set(member.algorithm.spec.agents) <= set(other.algorithm.spec.agents):
+            own = saved | {"spec": other.algorithm.spec.to_dict()}
+            return own, f"{ALGORITHM}algorithms.{number}."
+    raise Refusal(
+        f"init_from={cfg.init_from} has no one policy for {member.name or 'all agents'}.\n"
+        f"It was trained with agent.policies={theirs.cfg.policies}. Use its settings."
+    )
+
+
+def _take(cfg: Config, algorithm: Algorithm, saved: Checkpoint, prefix: str) -> set[str]:
+    """Returns the networks that start afresh."""
+    theirs, ours = weights_for(algorithm, saved, prefix), algorithm.state_dict()
     misfits = [
         name
         for name in {**ours, **theirs}
@@ -39,9 +69,7 @@ def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> None
     algorithm.load_state_dict({name: theirs.get(name) for name in ours} | kept)
     if "target" in fresh and is_target(target := algorithm.get_submodule("target")):
         target.load_state_dict(algorithm.network.state_dict())
-    if announce:
-        others = f" It has no {', '.join(sorted(fresh))} that fits: that starts afresh."
-        log.info("Starting from the weights of %s.%s", cfg.init_from, others * bool(fresh))
+    return fresh
 
 
 def _require_same_policy(cfg: Config, spec: EnvSpec, saved: dict, misfits: list[str]) -> None:

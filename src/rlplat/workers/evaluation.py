@@ -15,14 +15,16 @@ from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
 from rlplat.config.scoring import SUMMARY_KEYS
 from rlplat.config.validation import evaluation_env
-from rlplat.data.actor import trained_actor
+from rlplat.data import estimates
 from rlplat.data.collector import Collector
+from rlplat.data.contestants import Contestant, Trained, bots_among
+from rlplat.data.lineup import Lineup, playing_actor
 from rlplat.envs.game import Purpose
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import VectorEnv
 from rlplat.seeding import Stream, derive, generator, global_generators
 from rlplat.spec import Arrays, prefixed
-from rlplat.tally import Episode, Tally, means_by_name
+from rlplat.tally import Episode, Tally, means_by_name, rates_of
 from rlplat.workers.evaluation_envs import evaluation_envs, seating
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 MAX_COPIES = 10
 MAX_AGENTS = 256
 EVAL_METRICS = {key: f"eval/{metric}" for metric, key in SUMMARY_KEYS.items()}
+EVAL_METRICS |= {key: f"eval/{key}" for key in ("draw_rate", "loss_rate", "exploitability")}
 Recorder = Callable[[Arrays, Arrays, np.ndarray], None]
 """Takes a step's row, the frame after it, and which of its rows count towards the score."""
 
@@ -62,27 +65,56 @@ def evaluate(
     last: bool = False,
     step: int = 0,
     record: Recorder | None = None,
+    opponent: Contestant | None = None,
 ) -> dict[str, Any]:
     """The `eval` object of `summary.json`. `watch` is called after every step.
 
     `last` says that training is over, so that its environments may be closed to make room. `step`
     is the one at which `env.schedules` stand.
     """
-    copies, seed, tally = evaluation_copies(cfg, source), evaluation_seed(cfg), Tally()
     source = source.for_evaluation(evaluation_env(cfg)) if cfg.eval.env else source
+    source, players = source.without_state().probed(), (Trained(loss, cfg.eval.greedy), opponent)
+    with _float32(loss):
+        result = _play(cfg, source, players, watch, purpose, restarts, last, step, record)
+        if purpose == "eval" and not (loss.network.state_size or loss.spec.opposed):
+            result |= source.assess(estimates.without_memory(loss, cfg.eval.greedy))
+    return result
+
+
+def play_match(
+    cfg: Config, source: EnvSource, home: Contestant, away: Contestant, opening: int = 0
+) -> dict[str, Any]:
+    """What `evaluate` gives, for `home`. Each episode's first `opening` steps are random."""
+    return _play(cfg, source.without_state().probed(), (home, away), opening=opening)
+
+
+def _play(
+    cfg: Config,
+    source: EnvSource,
+    players: tuple[Contestant, Contestant | None],
+    watch: Callable[[VectorEnv], None] | None = None,
+    purpose: Purpose = "eval",
+    restarts: Tally | None = None,
+    last: bool = False,
+    step: int = 0,
+    record: Recorder | None = None,
+    opening: int = 0,
+) -> dict[str, Any]:
+    copies, seed, tally = evaluation_copies(cfg, source), evaluation_seed(cfg), Tally()
     health = dataclasses.replace(cfg.health, nan_reports=0)
     quiet = dataclasses.replace(cfg, env=source.cfg, health=health)
-    source = dataclasses.replace(source.without_state().probed(), max_steps=cfg.eval.max_steps)
+    source = dataclasses.replace(source, max_steps=cfg.eval.max_steps, bots=bots_among(*players))
     cut = 0
     with (
         global_generators(seed),
         evaluation_envs(cfg, source, purpose, seed, copies, restarts or tally, last) as envs,
-        _float32(loss),
     ):
         frame, rows = envs.frame, len(envs.frame["over"])
         frame["keep_last"][:] = record is not None
         shares = _Shares(cfg.eval.episodes, copies, frame)
-        actor = trained_actor(loss, generator(seed, Stream.ACTIONS), cfg.eval.greedy, rows)
+        actor = playing_actor(source.spec, *players, generator(seed, Stream.ACTIONS), rows)
+        if isinstance(actor, Lineup):
+            actor.stride, actor.opening = copies, opening
         collector, ages = Collector(quiet, envs, actor, tally), np.zeros(rows, np.int64)
         collector.clock, patience = step, cfg.health.max_nan_streak * cfg.eval.episodes
         while shares.left.any() and tally.nan_events <= patience:
@@ -90,8 +122,9 @@ def evaluate(
             played = collector.step()
             for row in ((ages == cfg.eval.max_steps) & ~frame["over"]).nonzero()[0].tolist():
                 lost = 0.0 if source.spec.has_winner else math.nan
-                tally.finished += filter(None, [collector.scoreboard.close(row, lost)])
-                frame["truncated"][row] |= played["valid"][row] & ~frame["terminated"][row]
+                tally.finished += filter(None, [collector.close(row, lost)])
+                in_play = frame["seated"] if source.spec.turn_based else played["valid"]
+                frame["truncated"][row] |= in_play[row] & ~frame["terminated"][row]
                 frame["over"][row], frame["valid"][row] = True, False
                 cut += not frame["paused"][row]
             if record:
@@ -111,9 +144,9 @@ def evaluate(
             *(tally.nan_events, len(episodes), cfg.eval.episodes),
         )
     result = describe(episodes, source.spec.multi_agent)
-    return result | (
-        {"win_rate": result["success_rate"]} if episodes and source.spec.has_winner else {}
-    )
+    if episodes and source.spec.has_winner:
+        result["win_rate"] = result["success_rate"]
+    return result | rates_of(episodes)
 
 
 class _Shares:

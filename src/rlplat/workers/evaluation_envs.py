@@ -79,7 +79,10 @@ def evaluation_envs(
         with contextlib.closing(open_in(workers)) as opened:
             yield opened
         return
-    kept, key = _kept.setdefault(training[0], {}), (purpose, seed, rows, workers, source.max_steps)
+    kept, key = (
+        _kept.setdefault(training[0], {}),
+        (purpose, seed, rows, workers, source.max_steps, str(source.bots)),
+    )
     if key in kept:
         opened = kept.pop(key)
         opened.start_again()

@@ -15,7 +15,8 @@ from rlplat.data.batches import Groups, as_trajectory, by_team
 from rlplat.errors import Refusal
 from rlplat.spec import Arrays, Layout, allocate, prefixed
 from rlplat.tally import Tally
-from rlplat.workers.rollout_worker import Assignment, RolloutWorker, tensor_layout
+from rlplat.workers.rollout_worker import Assignment, RolloutWorker
+from rlplat.workers.shared_weights import tensor_layout
 
 
 def _untrained(loss: Algorithm) -> dict[str, Tensor]:
@@ -76,7 +77,7 @@ def share(optimiser: Learner, arrays: Arrays, owner: bool) -> None:
 
 class HogwildWorker(RolloutWorker):
     def __init__(self, job: Assignment, arrays: Arrays) -> None:
-        super().__init__(job)
+        super().__init__(job, arrays=arrays)
         self._learner = Learner(self.loss, self.cfg, self.tally)
         share(self._learner, arrays, owner=False)
         self._shared = self._learner.state["weights"]

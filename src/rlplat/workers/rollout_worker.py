@@ -6,19 +6,24 @@ import dataclasses
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
 from rlplat.algorithms.base import build_algorithm
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
-from rlplat.data.actor import Actor
+from rlplat.data.contestants import Contestant
+from rlplat.data.lineup import training_actor
+from rlplat.data.past_selves import PastSelves
 from rlplat.data.queued import collector_for
 from rlplat.envs.source import EnvSource
 from rlplat.seeding import Stream, generator
-from rlplat.spec import Layout
+from rlplat.spec import Arrays, under
 from rlplat.tally import Tally
 from rlplat.workers.machine import keep_freed_memory
 from rlplat.workers.pool import shares
+from rlplat.workers.shared_weights import SharedWeights
+
+POOL = "pool"
+"""Where the pool of past selves lies in the arena."""
 
 
 @dataclass
@@ -28,21 +33,17 @@ class Assignment:
     worker: int
     seed: int
     """New at each restart and resume, so that a worker does not play its episodes again."""
+    opponent: Contestant | None = None
 
 
 def copies_by_worker(cfg: Config) -> list[slice]:
     return shares(cfg.agent.num_envs, max(1, cfg.hardware.workers))
 
 
-def tensor_layout(tensors: dict[str, Tensor]) -> Layout:
-    return {
-        name: (tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
-        for name, tensor in tensors.items()
-    }
-
-
 class RolloutWorker:
-    def __init__(self, job: Assignment, log_prob: bool = False) -> None:
+    def __init__(
+        self, job: Assignment, log_prob: bool = False, arrays: Arrays | None = None
+    ) -> None:
         agent = job.cfg.agent.for_worker(job.worker, job.cfg.hardware.workers)
         cfg = self.cfg = dataclasses.replace(job.cfg, agent=agent)
         self._schedules = Schedules(agent)
@@ -57,7 +58,11 @@ class RolloutWorker:
         self.loss = build_algorithm(job.source.spec, cfg.agent)
         self.loss.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
         rng = generator(job.seed, Stream.ACTIONS, job.worker)
-        actor = Actor(self.loss.network, rng, None, self.copies, log_prob, self.loss.explore)
+        opponent, self._past_weights = job.opponent, None
+        if shared := under(POOL, arrays or {}):
+            opponent = pool = PastSelves(self.loss, cfg.opponent)
+            pool.record, self._past_weights = shared["record"], SharedWeights(pool, shared)
+        actor = training_actor(self.loss, opponent, rng, self.copies, log_prob)
         self.loss.report_to(self.tally)
         envs = job.source.open_here("train", job.seed, self.copies, mine.start)
         self.collector = collector_for(cfg, envs, actor, self.tally)
@@ -66,6 +71,8 @@ class RolloutWorker:
         """Take up the schedules and the exploration of the run's step."""
         self._schedules.apply(step)
         self.collector.clock = step
+        if self._past_weights:
+            self._past_weights.fetch()
         self.collector.actor.epsilon = self.loss.exploration(step)
 
     def close(self) -> None:

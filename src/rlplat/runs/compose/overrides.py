@@ -16,7 +16,13 @@ from rlplat.tracking.uri import hide_password, redact
 
 OPEN_GROUPS = ("callbacks", "logger", "trainer")
 """Config groups that start empty, and take any key."""
-_OPEN_SETTINGS = ("agent.schedules", "agent.optimizer", "agent.mixer", "agent.network.encoder")
+_OPEN_SETTINGS = (
+    "agent.schedules",
+    "agent.optimizer",
+    "agent.mixer",
+    "agent.network.encoder",
+    "eval.opponent",
+)
 _OPEN_KEYS = ("env.wrappers", "env.log_info", "env.schedules", "eval.env", "tracking.tags")
 """These are open too, and a config need not list them."""
 _OPEN_NMMO_KEYS = ("env.tasks", "env.reward", "env.settings")

@@ -5,16 +5,19 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rich.table import Table
 
 from rlplat.config import Config
 from rlplat.envs.source import EnvSource, probe
+from rlplat.modules.opponents import with_opposed
 from rlplat.runs import trainer
 from rlplat.runs.compose.continuous import settle
 from rlplat.runs.preflight import environment
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.idle import warn_of_idle_settings
+from rlplat.runs.preflight.opponents import check_opponents
 from rlplat.runs.preflight.resources import Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
 from rlplat.workers import machine
@@ -36,17 +39,28 @@ class Plan:
         return table
 
 
-def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = False) -> Plan:
-    """Resolves every `auto` of `cfg` in place, or refuses with the override that would fit."""
+def check(
+    cfg: Config,
+    folder: Path,
+    cores: int | None = None,
+    resuming: bool = False,
+    kept: dict[str, Any] | None = None,
+) -> Plan:
+    """Resolves every `auto` of `cfg` in place, or refuses with the override that would fit.
+
+    `kept` are the opponents in the checkpoint of a run that resumes.
+    """
     resolve_device(cfg)
     trainer.check(cfg)
     source = probe(cfg.env, ask_state=False)
     if notice := settle(cfg, any(head.continuous for head in source.spec.heads.values())):
         log.info("%s", notice)
+    source.spec = with_opposed(source.spec, cfg.opponent.teams)
     check_pair(cfg, source.spec)
     environment.check_evaluation(cfg, source)
     cores = cores or machine.cores()
     planner = Planner(source, environment.settle_state(cfg, source), folder)
+    planner.rivals = check_opponents(cfg, source, planner.loss, kept)
     environment.check_portable(cfg, source)
     resolve_rest(cfg, source, cores, planner.fits)
     warn_of_idle_settings(cfg, source.spec)
@@ -59,7 +73,7 @@ def check(cfg: Config, folder: Path, cores: int | None = None, resuming: bool = 
             "The environment has no state(), so %s uses each team's joined observations instead.",
             cfg.agent.name,
         )
-    environment.announce_teams(source.spec)
+    environment.announce_teams(cfg, source.spec)
     hardware = cfg.hardware
     used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"

@@ -16,6 +16,7 @@ from rlplat.envs.wrappers import warn_of_statistics
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
+from rlplat.runs.preflight.opponents import has_opponent
 from rlplat.runs.preflight.trial import sketch_algorithm
 from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
@@ -89,11 +90,12 @@ def check_sharing(cfg: Config, source: EnvSource, resuming: bool) -> None:
     log.warning("%s", message)
 
 
-def announce_teams(spec: EnvSpec) -> None:
-    if teams := named_teams(spec):
+def announce_teams(cfg: Config, spec: EnvSpec) -> None:
+    if (teams := named_teams(spec)) and "team_1" not in teams and not has_opponent(cfg):
         log.info(
             "Each of %s has its own score, in eval/teams/NAME/return. best.ckpt is chosen by "
-            "eval/return, the mean over all agents, which says little if they compete.",
+            "eval/return, the mean over all agents, which says little if they compete. For a "
+            "score that does, set eval.opponent=random.",
             ", ".join(teams),
         )
 
@@ -107,8 +109,8 @@ def check_evaluation(cfg: Config, source: EnvSource) -> None:
         raise Refusal(f"eval.metric={metric} is not recorded. Add env.log_info.{key}=last, or sum.")
     if metric == "team_return" and not spec.multi_agent:
         raise Refusal("eval.metric=team_return needs several agents. Use return.")
-    if metric == "win_rate" and not spec.has_winner:
+    if metric == "win_rate" and not (spec.has_winner or has_opponent(cfg)):
         raise Refusal(
             f"eval.metric=win_rate needs a game with a winner, and env={cfg.env.name} has none.\n"
-            "Use success_rate if its info has is_success, or else info/KEY."
+            "Name an eval.opponent; or use success_rate if its info has is_success, or info/KEY."
         )

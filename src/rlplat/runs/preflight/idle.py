@@ -33,7 +33,12 @@ def idle_settings(cfg: Config, spec: EnvSpec) -> dict[str, str]:
     rules: list[tuple[str, Any, str]] = [
         ("env.teams env.shared_reward env.agent_id", len(spec.agents) > 1, "several agents"),
         ("env.channels", "image" in kinds, "an observation that is an image"),
-        ("eval.every", flat["eval.episodes"], "eval.episodes above 0"),
+        (
+            "opponent.size opponent.every opponent.current",
+            cfg.opponent.kind == "pool",
+            "opponent=pool",
+        ),
+        ("eval.every eval.opponent", flat["eval.episodes"], "eval.episodes above 0"),
         (
             "health.max_restarts health.worker_timeout hardware.shm_size hardware.dev_shm_size",
             workers,
@@ -118,6 +123,7 @@ def _shipped(agent: str, env: str) -> list[dict[str, Any]]:
     agent = agent if (CONF / "agent" / f"{agent}.yaml").is_file() else "*"
     env = env if (CONF / "env" / f"{env}.yaml").is_file() else "*"
     patterns = ["config", "hardware/*", f"agent/{agent}", f"env/{env}", "tuned/continuous/*"]
+    patterns += [f"tuned/any/{env}/*"]
     patterns += [f"tuned/any/{env}", f"tuned/{agent}/{env}", f"tuned/{agent}/{env}/*"]
     files = [file for pattern in patterns for file in CONF.glob(f"{pattern}.yaml")]
     return [settings for file in files for settings in _with_parents(file)]

@@ -7,6 +7,8 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
+from torch import nn
+
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
 from rlplat.envs.source import EnvSource
@@ -35,6 +37,7 @@ LEVERS = {
     "hardware.num_workers": 0,
     "agent.num_envs": 1,
     "agent.unroll_length": 1,
+    "opponent.size": 1,
     "checkpoint.keep": 1,
 }
 """Settings that a refusal may suggest lowering, in order, each with its least value."""
@@ -51,7 +54,9 @@ class Planner:
         self._source, self.loss = source, loss
         self.row_bytes = 0
         """What each observation in a batch costs, once a trial update has measured it."""
-        self._weights = sum(x.numel() * x.element_size() for x in loss.state_dict().values())
+        self.rivals: list[Algorithm] = []
+        """Of other runs, which play as opponents."""
+        self._weights, self._acting = _bytes_in(loss), _bytes_in(loss.network)
         already_saved = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*.*"))
         self._have = {
             "RAM": machine.free_memory(),
@@ -61,6 +66,11 @@ class Planner:
 
     def _needs(self, cfg: Config) -> Needs:
         return load_class(cfg.agent.module, AgentModule, "agent.module").needs(cfg, self.loss)
+
+    def _opponents(self, cfg: Config) -> int:
+        """The bytes of one copy of their weights."""
+        pool = cfg.opponent.size * self._acting * (cfg.opponent.kind == "pool")
+        return pool + sum(map(_bytes_in, self.rivals))
 
     def _memory(self, cfg: Config, needs: Needs) -> dict[str, int]:
         agent, workers, playing = (
@@ -74,6 +84,8 @@ class Planner:
             "the rollout": needs.rollout + size_of(needs.shared),
             "a batch": needs.batch_rows * self.row_bytes,
             "the network": WEIGHT_COPIES * self._weights + WORKING_ROOM,
+            # They play, and are in a snapshot and in its checkpoint; each actor has them too.
+            "the opponents": self._opponents(cfg) * (3 + (1 + workers) * agent.asynchronous),
             "the environments": (agent.num_envs + playing) * self._source.memory,
             "the workers": workers * worker
             + evaluation_workers(cfg, self._source) * STEPPING_WORKER,
@@ -83,17 +95,19 @@ class Planner:
         needs, workers = self._needs(cfg), cfg.hardware.workers
         playing = evaluation_copies(cfg, self._source)
         arenas = (needs.shared, frame_layout(self._source.spec, playing))
-        saved_replay = 0
+        saved_replay, pool = 0, self._opponents(cfg) * cfg.agent.asynchronous
         if needs.replay:  # Older checkpoints keep rows that the buffer has since overwritten.
             steps = getattr(cfg.agent, "buffer_size", 1)
             held = steps + cfg.checkpoint.keep * min(steps, cfg.checkpoint.every or 0)
             saved_replay = needs.replay * min(held, cfg.total_steps) // steps
         return {
             "RAM": sum(self._memory(cfg, needs).values()),
-            "shared memory": sum(map(arena_size, arenas)) if workers else 0,
+            "shared memory": sum(map(arena_size, arenas)) + pool if workers else 0,
             "descriptors": SPARE_DESCRIPTORS
             + 2 * (workers + evaluation_workers(cfg, self._source)),
-            "disk": 3 * self._weights * (cfg.checkpoint.keep + 4) + saved_replay + MIB,
+            "disk": (3 * self._weights + self._opponents(cfg)) * (cfg.checkpoint.keep + 4)
+            + saved_replay
+            + MIB,
         }
 
     def _available(self, cfg: Config) -> dict[str, int]:
@@ -182,6 +196,10 @@ class Planner:
         trial = copy.deepcopy(cfg)
         setattr(getattr(trial, group), name, value)
         return self.fits(trial)
+
+
+def _bytes_in(module: nn.Module) -> int:
+    return sum(x.numel() * x.element_size() for x in module.state_dict().values())
 
 
 def _shown(name: str, amount: int) -> str:

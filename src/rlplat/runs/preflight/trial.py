@@ -13,6 +13,7 @@ import torch
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
 from rlplat.algorithms.learner import Learner
+from rlplat.algorithms.policies import members_in, seats_of
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
@@ -36,7 +37,8 @@ WIDE_REACH = 1000.0
 
 def check_pair(cfg: Config, spec: EnvSpec) -> None:
     """What the agent makes of the environment and of its own schedules."""
-    cfg.agent.check_spaces(spec)
+    if not cfg.agent.several_policies:  # Each of several is checked on its own spaces.
+        cfg.agent.check_spaces(spec)
     _check_action_bounds(spec)
     schedules = Schedules(cfg.agent)
     for step in (0, cfg.total_steps // 2, cfg.total_steps):
@@ -81,23 +83,28 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> int:
     module = load_class(cfg.agent.module, AgentModule, "agent.module")
     try:
         loss.to(cfg.hardware.device).use_bf16(cfg.hardware.precision == "bf16")
-        learner = Learner(loss, cfg, Tally())
-        with torch.random.fork_rng(devices=[]), reads_of(cfg.agent) as read:
-            (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
-            loss.after_update(1)
-            _try_acting(loss)
-        _check_effects(cfg, module, learner, read)
-        if issubclass(module, HogwildModule):
-            shared_tensors(learner)
+        return max(_try_one(cfg, module, member.algorithm) for member in members_in(loss))
     except Refusal:
         raise
     except Exception as error:
         raise _refusal(cfg, f"A trial update on {cfg.hardware.device}", error) from error
+
+
+def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> int:
+    learner = Learner(loss, cfg, Tally())
+    with torch.random.fork_rng(devices=[]), reads_of(cfg.agent) as read:
+        (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
+        loss.after_update(1)
+        _try_acting(loss)
+    _check_effects(cfg, module, learner, read)
+    if issubclass(module, HogwildModule):
+        shared_tensors(learner)
     return 2 * (much - little) // (many - few)  # as much again, for gradients and temporaries
 
 
 def _try_acting(loss: Algorithm) -> None:
-    actor = Actor(loss.network, np.random.default_rng(0), None, 1, explore=loss.explore)
+    network = seats_of(loss)[0].network
+    actor = Actor(network, np.random.default_rng(0), None, 1, explore=loss.explore)
     _switch_on(actor.row)
     for step in (0, None):
         actor.epsilon = loss.exploration(step)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,17 +13,22 @@ from torch import Tensor
 from rlplat.algorithms.actor_critic import ActorCritic
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.dqn import QLearning
+from rlplat.algorithms.policies import members_in
 from rlplat.algorithms.ppo import Ppo
 from rlplat.algorithms.twin_critic import TwinCritic
+from rlplat.envs.game import Probabilities, codec_for
 from rlplat.errors import Refusal
 from rlplat.maths.actions import ActionDistribution, ByHead
-from rlplat.networks.network import EVERY_ROW
-from rlplat.spec import Arrays, Trajectory, under
+from rlplat.networks.network import EVERY_ROW, Network
+from rlplat.spec import MASK, PER_COPY, Agent, Arrays, Trajectory, allocate, heads_of, under
+
+Estimate = Callable[[Algorithm, Trajectory], ByHead | Tensor]
 
 
-def one_row(view: Arrays, hidden: np.ndarray) -> Trajectory:
+def one_row(view: Arrays, hidden: np.ndarray, network: Network) -> Trajectory:
     """A batch of one environment's `view` `[N, …]`, with the recurrent state before it."""
-    row = {name: torch.from_numpy(values)[None, None] for name, values in view.items()}
+    device = next(network.parameters()).device
+    row = {name: torch.from_numpy(values)[None, None].to(device) for name, values in view.items()}
     no_steps = row["alive"][:0]
     return Trajectory(
         obs=under("obs", row),
@@ -33,6 +42,47 @@ def one_row(view: Arrays, hidden: np.ndarray) -> Trajectory:
         valid=no_steps,
         hidden=torch.from_numpy(hidden)[None] if hidden.size else None,
     )
+
+
+def of_agents(
+    algorithm: Algorithm, estimate: Estimate, view: Arrays, hidden: np.ndarray
+) -> dict[Agent, Any]:
+    """For each agent that acts in `view`: a number, one head's array, or a dict of them."""
+    answers: dict[Agent, Any] = {}
+    for member in members_in(algorithm):
+        own, slots = member.algorithm, list(member.slots)
+        if not view["valid"][slots].any():
+            continue
+        seen = {n: x if n in PER_COPY else x[slots] for n, x in member.own(view).items()}
+        training = own.training
+        try:
+            with torch.no_grad():
+                found = estimate(own.eval(), one_row(seen, hidden[slots], own.network))
+        finally:
+            own.train(training)
+        for slot in seen["valid"].nonzero()[0].tolist():
+            answers[own.spec.agents[slot]] = _own(found, heads_of(own.spec, slot), slot)
+    return answers
+
+
+def _own(found: ByHead | Tensor, heads: list[str], slot: int) -> Any:
+    if isinstance(found, Tensor):
+        return float(found[slot])
+    own = {name: found[name][slot].numpy(force=True) for name in heads if name in found}
+    return own.get(heads[0], own) if len(heads) == 1 else own
+
+
+def without_memory(algorithm: Algorithm, greedy: bool) -> Probabilities:
+    """For a policy that is not recurrent, and so can be asked about any moment of a game."""
+    spec, estimate = algorithm.spec, functools.partial(probabilities, greedy=greedy)
+
+    def ask(agent: Agent, obs: Any, mask: Any) -> Any:
+        view, codec = allocate(spec.view_layout()), codec_for(spec)
+        view["valid"][codec.slot[agent]] = view["alive"][codec.slot[agent]] = True
+        codec.encode([agent], {agent: obs}, {agent: {MASK: mask}}, view)
+        return of_agents(algorithm, estimate, view, np.zeros((len(spec.agents), 0)))[agent]
+
+    return ask
 
 
 def probabilities(algorithm: Algorithm, row: Trajectory, greedy: bool) -> ByHead:

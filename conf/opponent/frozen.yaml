@@ -1,0 +1,1 @@
+kind: frozen # with opponent.run

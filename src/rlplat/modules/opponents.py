@@ -1,0 +1,109 @@
+"""From `opponent` and `eval.opponent` to those who play."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any
+
+from rlplat.algorithms.base import build_algorithm
+from rlplat.config import Config, parse
+from rlplat.config.migration import upgrade
+from rlplat.data.contestants import Contestant, Scripted, Trained, Uniform
+from rlplat.envs.bots import BotName
+from rlplat.envs.source import EnvSource
+from rlplat.errors import Refusal, suggest
+from rlplat.imports import search_also
+from rlplat.spec import EnvSpec
+from rlplat.storage.checkpoints import Checkpoint
+from rlplat.storage.weights import ALGORITHM, load_weights
+from rlplat.teams import sides_of
+from rlplat.tracking.locate import locate
+
+RANDOM, NOBODY = "random", "none"
+KEPT = ("format_version", "config", "spec", "state_dict", "origin")
+
+
+def is_run(name: str) -> bool:
+    """A name with a slash is taken for a path, so that a mistyped one is refused as such."""
+    path = Path(name).expanduser()
+    holds_one = path.is_file() or any((path / x).exists() for x in ("checkpoints", "last.ckpt"))
+    return name != RANDOM and (holds_one or bool(re.fullmatch(r"[0-9a-f]{32}|.*/.*", name)))
+
+
+def contestant(name: str, source: EnvSource, uri: str | None = None) -> Contestant:
+    """`name` is `random`, a bot's, or a run's. `uri` is the MLflow store of a run id."""
+    return Opponents(source, uri).named(name)
+
+
+def with_opposed(spec: EnvSpec, teams: list[str] | None) -> EnvSpec:
+    if teams is None:
+        return spec
+    sides = sides_of(spec)
+    for name in set(teams) - sides.keys():
+        raise Refusal(f"opponent.teams names {name}, which is no team. {suggest(name, sides)}")
+    if not teams or set(teams) == sides.keys():
+        raise Refusal(f"opponent.teams should name some, and not all, of {', '.join(sides)}.")
+    return dataclasses.replace(spec, opposed=tuple(sorted({x for t in teams for x in sides[t]})))
+
+
+class Opponents:
+    """A run that plays is read once, and is then `kept` in every checkpoint.
+
+    So a resume and an evaluation meet the same weights, whatever has become of that run.
+    """
+
+    def __init__(
+        self, source: EnvSource, uri: str | None, kept: dict[str, Checkpoint] | None = None
+    ) -> None:
+        self._source, self._uri, self._earlier = source, uri, kept or {}
+        self.kept: dict[str, Checkpoint] = {}
+
+    def of_training(self, cfg: Config) -> Contestant | None:
+        """None for the pool too, which is the module's to keep."""
+        opponent = cfg.opponent
+        if opponent.run is not None:
+            return self._trained(opponent.run)
+        if opponent.name is not None:
+            return self._scripted(opponent.name)
+        return Uniform() if opponent.kind == RANDOM else None
+
+    def of_evaluation(self, cfg: Config) -> Contestant | None:
+        """By default training's. A pool changes, and so is no measure: random play stands in."""
+        name = cfg.eval.opponent or (RANDOM if cfg.opponent.kind == "pool" else None)
+        if name == NOBODY and cfg.opponent.teams:
+            raise Refusal("The learner has no policy for opponent.teams. Name an eval.opponent.")
+        if name is None:
+            return self.of_training(cfg)
+        return None if name == NOBODY else self.named(name)
+
+    def named(self, name: BotName) -> Contestant:
+        if name == RANDOM:
+            return Uniform()
+        if isinstance(name, str) and (name in self._earlier or is_run(name)):
+            return self._trained(name)
+        return self._scripted(name)
+
+    def _scripted(self, name: BotName) -> Scripted:
+        self._source.probed().check_bot(name)
+        return Scripted(name)
+
+    def _trained(self, run: str) -> Trained:
+        try:
+            saved = self.kept.get(run) or self._earlier.get(run) or locate(run, self._uri)[0]
+            self.kept[run] = {key: saved[key] for key in KEPT if key in saved}
+            return self._rebuilt(saved)
+        except Refusal as refusal:
+            raise Refusal(f"{run} cannot play here. {refusal}") from None
+
+    def _rebuilt(self, saved: dict[str, Any]) -> Trained:
+        with contextlib.suppress(KeyError):
+            search_also(Path(saved["origin"]["working_folder"]))
+        cfg, spec = parse(upgrade(saved["config"])), EnvSpec.from_dict(saved["spec"])
+        copy.copy(self._source).require_spaces_of(spec)
+        algorithm = build_algorithm(spec, cfg.agent)
+        load_weights(algorithm, saved, ALGORITHM)
+        return Trained(algorithm, cfg.eval.greedy)
