@@ -84,7 +84,7 @@ def test_copying_settings_is_not_reading_them():
     with unread(cfg.eval, "") as left:
         cfg.to_dict()
         assert cfg.eval.episodes
-    assert left == {"every", "greedy", "max_steps", "metric", "env"}
+    assert left == {"every", "greedy", "max_steps", "metric", "env", "opponent"}
 
 
 def unread_in_training(cfg):

@@ -1,5 +1,6 @@
 """What a researcher might plug in: algorithms, modules, callbacks, an encoder and a schedule."""
 
+import math
 from collections import defaultdict, deque
 
 import numpy as np
@@ -175,3 +176,9 @@ class FreezesTheCritic(Callback):
         module.log("mine/gradient", module.loss.critic.value.weight.grad.norm())
         for weights in module.loss.critic.parameters():
             weights.grad = None
+
+
+class BlueNan(Ppo):
+    def forward(self, batch):
+        result = super().forward(batch)
+        return result._replace(total=result.total * math.nan) if batch.policy == "blue" else result
