@@ -53,7 +53,7 @@ def test_a_match_swaps_seats_and_an_opening_is_random():
 def test_the_pool_is_bounded_and_leans_to_those_that_the_learner_loses_to():
     cfg = configure("ppo", "nim", "opponent=pool", "opponent.size=3", "opponent.every=10")
     with started(cfg) as module:
-        pool = module.past_selves
+        pool = module.opposition.pool
     assert [pool.add_if_due(step) for step in (9, 10, 20)] == [False, True, True]
     for born, score in ((0, 0.0), (10, 1.0), (20, 0.5)):
         pool.count([Episode(0, 0, 0, 0, 0, score=score, past_self=born)] * 99)
@@ -83,7 +83,7 @@ def test_actors_in_workers_play_the_pool_and_report_on_it():
     pool = ["opponent=pool", "opponent.every=100", "hardware.num_workers=1"]
     with started(configure("impala", "nim", *brief("impala"), *pool)) as module:
         learn(module, 500)
-        games = module.past_selves.record[1].copy()
+        games = module.opposition.pool.record[1].copy()
     assert (games[:3] > 1).all()
 
 

@@ -83,7 +83,7 @@ def learn(module, steps):
     """Train until the count reaches `steps`."""
     module.cfg.total_steps = steps
     while module.tally.steps < steps:
-        module.advance()
+        module.run_cycle()
 
 
 def score(module):

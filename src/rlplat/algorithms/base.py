@@ -59,7 +59,7 @@ class Algorithm(nn.Module):
     uses_state = False
     """Batches then hold whole teams, so that `joint_state` can be had."""
     _tally: Tally | None = None
-    _policy: str | None = None
+    _logged_under: str | None = None
 
     def __init__(self, spec: EnvSpec, cfg: Any) -> None:
         super().__init__()
@@ -111,7 +111,7 @@ class Algorithm(nn.Module):
     def log(self, name: str, value: float | Tensor) -> None:
         """Record a metric from any method. Its mean goes to the module's `log` at each entry."""
         if self._tally is not None:
-            self._tally.measure(of_policy(name, self._policy), float(value))
+            self._tally.measure(of_policy(name, self._logged_under), float(value))
 
     def joint_state(self, teams: Trajectory) -> Tensor:
         """`[T + 1, B, S]`: the environment's `state()`, or else its members' observations."""
@@ -131,7 +131,7 @@ class Algorithm(nn.Module):
         return [module for module in self.modules() if isinstance(module, InputNormaliser)]
 
     def report_to(self, tally: Tally, policy: str | None = None) -> None:
-        self._tally, self._policy = tally, policy
+        self._tally, self._logged_under = tally, policy
 
     def replace_network(self, network: Any) -> None:
         """For `agent.policies=by_agent` where batches are whole teams."""

@@ -100,7 +100,7 @@ class Metrics(RunCallback):
             if self.run.module.spec.has_winner:
                 metrics["train/win_rate"] = success
             metrics |= prefixed("train", rates_of(tally.finished))
-        if pool := self.run.module.past_selves:
+        if pool := self.run.module.opposition.pool:
             metrics |= pool.metrics()
         if self.run.module.spec.multi_agent:
             agent_steps = tally.agent_steps - self._counts["agent_steps"]

@@ -5,7 +5,7 @@ They are drawn as in the prioritised fictitious self-play of Vinyals et al. (201
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -39,6 +39,8 @@ class PastSelves(nn.Module, Contestant):
         self.register_buffer("born", torch.full((cfg.size,), -1))
         self.record = np.zeros((2, cfg.size))
         """The learner's mean score against each, with a draw as a half; and the games behind it."""
+        self.added: Callable[[int], None] = lambda step: None
+        """Called after each addition."""
 
     def draw(self, rng: np.random.Generator) -> int | None:
         """The step of a past self to play; or None, to play every seat."""
@@ -68,6 +70,7 @@ class PastSelves(nn.Module, Contestant):
         for past, living in zip(self.places[place], self._living, strict=True):
             past.load_state_dict(living.state_dict())
         born[place], self.record[:, place] = step, (0.5, 1)
+        self.added(step)
         return True
 
     def metrics(self) -> dict[str, float]:

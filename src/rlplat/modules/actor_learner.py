@@ -43,10 +43,10 @@ class ActorLearnerModule(AsynchronousModule):
 
     def start(self) -> None:
         super().start()
-        self._waiting: dict[str | None, Arrays] = {member.name: {} for member in self.members}
+        self._waiting: dict[str | None, Arrays] = {member.name: {} for member in self._members}
         """By policy, the sequences short of a batch, and the version of the weights behind each."""
         self._groups = {
-            x.name: Groups.of(x.algorithm.spec, teams=x.algorithm.uses_state) for x in self.members
+            x.name: Groups.of(x.algorithm.spec, teams=x.algorithm.uses_state) for x in self._members
         }
         for worker in range(self.pool.size):
             self.pool.send(worker, "fill", self.tally.steps)
@@ -56,7 +56,7 @@ class ActorLearnerModule(AsynchronousModule):
         if answer is not LOST:
             version, tally = answer
             self.tally.add(tally, worker)
-            for member in self.members:
+            for member in self._members:
                 self._take(member, self._slots[worker], version)
         # The slot has been copied out, so its actor can go on.
         self.pool.send(worker, "fill", self.tally.steps)

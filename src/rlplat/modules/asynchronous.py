@@ -32,7 +32,7 @@ class AsynchronousModule(AgentModule):
 
     def start(self) -> None:
         cfg, starts = self.cfg, itertools.count()
-        layout, past = self.shared_layout(), self.past_selves
+        layout, past = self.shared_layout(), self.opposition.pool
         if past:
             record: Layout = {"record": (past.record.shape, "float64")}
             layout = layout | prefixed(POOL, SharedWeights.layout(past) | record)
@@ -42,18 +42,17 @@ class AsynchronousModule(AgentModule):
         if past:
             shared = under(POOL, self.pool.arrays)
             shared["record"][:] = past.record
-            past.record, self._past_weights = shared["record"], SharedWeights(past, shared)
-            self.pool_changed()
+            past.record, past.added = shared["record"], SharedWeights(past, shared).publish
+            past.added(self.tally.steps)
 
         def builder(worker: int) -> Callable[[Arrays], Any]:
             seed = derive(cfg.seed, Stream.WORKERS, self.tally.steps, next(starts))
-            job = Assignment(cfg, self.source, worker, seed, None if past else self.opponent)
+            job = Assignment(
+                cfg, self.source, worker, seed, None if past else self.opposition.in_training
+            )
             return functools.partial(self.worker, job)
 
         self.pool.start(builder)
-
-    def pool_changed(self) -> None:
-        self._past_weights.publish(self.tally.updates)
 
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         log.info("%s is asynchronous, so its episodes in flight restart.", self.cfg.agent.name)

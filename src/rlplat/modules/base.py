@@ -20,12 +20,11 @@ from rlplat.algorithms.learners import learner_for
 from rlplat.algorithms.policies import members_in
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
-from rlplat.data.contestants import Contestant, bots_among
-from rlplat.data.past_selves import PastSelves
+from rlplat.data.contestants import bots_among
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
-from rlplat.modules.opponents import Opponents
+from rlplat.modules.opposition import Opposition
 from rlplat.seeding import Stream, derive, seed_globals
 from rlplat.spec import EnvSpec, Layout, Trajectory
 from rlplat.storage import checkpoints
@@ -76,11 +75,8 @@ class AgentModule(LightningModule):
         self.loss = build_algorithm(self.spec, cfg.agent, derive(cfg.seed, Stream.WEIGHTS))
         self.loss.to(self.place).use_bf16(cfg.hardware.precision == "bf16")
         self.optimiser: Learner = learner_for(self.loss, cfg, self.tally)
-        self.members = members_in(self.loss)
-        """One for each policy that learns."""
-        self._opponents = Opponents(source, cfg.tracking.uri)
-        self._seated: list[Contestant | None] = []
-        """The opponents of training and of evaluation. In a list, a pool is no submodule."""
+        self._members = members_in(self.loss)
+        self.opposition = Opposition(cfg, source, self.loss)
         self.resources = contextlib.ExitStack()
         """Closed when the run ends, however it ends."""
         self.evaluations, self.evaluated_at = 0, 0
@@ -119,34 +115,14 @@ class AgentModule(LightningModule):
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         """Called after `start`, with what `save_progress` gave."""
 
-    def _opponent(self, of_evaluation: bool) -> Contestant | None:
-        if not self._seated:
-            cfg, opponents = self.cfg, self._opponents
-            pool = PastSelves(self.loss, cfg.opponent) if cfg.opponent.kind == "pool" else None
-            self._seated = [pool or opponents.of_training(cfg), opponents.of_evaluation(cfg)]
-        return self._seated[of_evaluation]
-
-    @property
-    def opponent(self) -> Contestant | None:
-        """Who plays the seats that the learner does not, in training."""
-        return self._opponent(of_evaluation=False)
-
-    @property
-    def past_selves(self) -> PastSelves | None:
-        return self.opponent if isinstance(self.opponent, PastSelves) else None
-
-    def pool_changed(self) -> None:
-        """Follows each addition to the pool."""
-
-    def advance(self) -> None:
-        """A cycle, at the schedules' values, and what the pool makes of it."""
+    def run_cycle(self) -> None:
+        """A cycle at the schedules' values, and what the pool of past selves makes of it."""
         tally, known = self.tally, len(self.tally.finished)
         self.scheduled.apply(tally.steps)
         self.cycle()
-        if pool := self.past_selves:
+        if pool := self.opposition.pool:
             pool.count(tally.finished[known:])
-            if pool.add_if_due(tally.steps):
-                self.pool_changed()
+            pool.add_if_due(tally.steps)
 
     def learn_from(self, batch: Trajectory, step: int) -> Result | None:
         """One update at the rates of `step`, and what follows it. None if it was dropped."""
@@ -168,7 +144,7 @@ class AgentModule(LightningModule):
             while (
                 tally.steps < end and time.perf_counter() < deadline and not self.stop_requested()
             ):
-                self.advance()
+                self.run_cycle()
                 if tally.events:
                     break
         finally:
@@ -198,7 +174,7 @@ class AgentModule(LightningModule):
                     restarts=self.tally,
                     last=last,
                     step=self.tally.steps,
-                    opponent=self._opponent(of_evaluation=True),
+                    opponent=self.opposition.in_evaluation,
                 )
         self.evaluation, self.evaluated_at = result, self.tally.steps
         self.evaluations += 1
@@ -237,7 +213,7 @@ class AgentModule(LightningModule):
         checkpoint.update(self.standing())
 
     def standing(self) -> Checkpoint:
-        kept = {"opponents": self._opponents.kept} if self._opponents.kept else {}
+        kept = self.opposition.frozen_runs()
         return {"counts": self.tally.counts(), "train_seconds": self.train_seconds} | kept
 
     @contextlib.contextmanager
@@ -258,8 +234,7 @@ class AgentModule(LightningModule):
     def training_state(self, replay_folder: Path) -> Checkpoint:
         """What makes a checkpoint one to resume from, and not only one to play."""
         progress = self.save_progress(replay_folder)
-        pool = self.past_selves
-        return ({"pool": [pool.state_dict(), pool.record]} if pool else {}) | {
+        return self.opposition.progress() | {
             "replay_files": progress.pop("replay_files", []),
             "progress": progress,
             "optimiser": self.optimiser.state_dict(),
@@ -278,13 +253,9 @@ class AgentModule(LightningModule):
                 self.optimiser.load_state_dict(saved["optimiser"])
             self.evaluations, self.evaluated_at = saved.get("evaluations", (0, self.tally.steps))
         self.scheduled.apply(self.tally.steps)
-        if bots := bots_among(self.opponent):
+        self.opposition.begin(saved or {}, self.tally.steps)
+        if bots := bots_among(self.opposition.in_training):
             self.source = dataclasses.replace(self.source, bots=bots)
-        if pool := self.past_selves:
-            if saved is not None and "pool" in saved:
-                pool.load_state_dict(saved["pool"][0])
-                pool.record[:] = saved["pool"][1].numpy()
-            pool.add_if_due(self.tally.steps)
         self.start()
         if saved is None or "progress" not in saved:
             return
@@ -300,7 +271,7 @@ class AgentModule(LightningModule):
         load_weights(self, saved, strict=strict)
         self.train_seconds = saved["train_seconds"]
         vars(self.tally).update(saved["counts"])
-        self._opponents = Opponents(self.source, self.cfg.tracking.uri, saved.get("opponents"))
+        self.opposition = Opposition(self.cfg, self.source, self.loss, saved.get("opponents"))
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]

@@ -37,7 +37,7 @@ class OffPolicyModule(SynchronousModule):
         return steps + 1, size, loss.spec.team_size if teams else 1
 
     def build_sampler(self) -> Sampler:
-        return self._sampler_of(self.members[0])
+        return self._sampler_of(self._members[0])
 
     def _sampler_of(self, member: Member) -> Sampler:
         kind, _, steps, burn_in, teams = self.agent.sampling
@@ -73,7 +73,7 @@ class OffPolicyModule(SynchronousModule):
         self.agent = self.cfg.agent
         self.replay = Replay(self.spec, self.stored(self.agent, self.loss))
         self.sampler = self.build_sampler()
-        self._more_samplers = [self._sampler_of(member) for member in self.members[1:]]
+        self._more_samplers = [self._sampler_of(member) for member in self._members[1:]]
         """Policies share the replay, and each draws its own agents' steps from it."""
         self._batch_size = self.batch_shape(self.agent, self.loss)[1]
         self._paid = float(getattr(self.tally, self.agent.update_unit))
@@ -89,11 +89,11 @@ class OffPolicyModule(SynchronousModule):
             self._paid = earned
         while earned - self._paid >= agent.update_every:  # while workers step the environments
             self._paid += agent.update_every
-            for member, sampler in zip(self.members, self._samplers, strict=True):
+            for member, sampler in zip(self._members, self._samplers, strict=True):
                 self._learn(member, sampler)
         row = self.collector.finish()
         self.replay.append(row)
-        for member, sampler in zip(self.members, self._samplers, strict=True):
+        for member, sampler in zip(self._members, self._samplers, strict=True):
             sampler.added()
             if member.algorithm.observes:
                 rows = rows_of(member, {name: x[None] for name, x in row.items()}, self.spec)

@@ -61,7 +61,7 @@ class OnPolicyModule(SynchronousModule):
         step, rows = self.tally.steps, self._rows
         self.collector.actor.epsilon = self.loss.exploration(step)
         self.collector.unroll(rows)
-        for member in self.members:
+        for member in self._members:
             self._learn(member, rows_of(member, rows, self.spec), step)
 
     def _learn(self, member: Member, rows: Arrays, step: int) -> None:

@@ -20,7 +20,7 @@ class SynchronousModule(AgentModule):
         envs = open_envs(cfg, self.source, "train", cfg.seed, copies, self.tally)
         self.resources.callback(envs.close)
         rng = generator(cfg.seed, Stream.ACTIONS)
-        actor = training_actor(self.loss, self.opponent, rng, copies)
+        actor = training_actor(self.loss, self.opposition.in_training, rng, copies)
         self.collector = collector_for(cfg, envs, actor, self.tally)
         self.rng = generator(cfg.seed, Stream.BATCHES)
 

@@ -49,7 +49,7 @@ def _named(runs: list[Run], group: str, counts: Callable[[str], bool]) -> dict[s
             varies = _kinds(alike, [key]) > 1
             if (varies and key in swept) or _kinds(alike, [*shown, key]) > _kinds(alike, shown):
                 shown.append(key)
-        if group == "env" and name in ("gym", "pettingzoo", "atari", "minatar"):
+        if group == "env" and name in ("gym", "pettingzoo", "atari", "minatar", "openspiel"):
             shown = list(dict.fromkeys([*first[:1], *shown]))
         texts = {key: _texts(key, alike) for key in shown}
         for run in alike:
