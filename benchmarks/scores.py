@@ -7,8 +7,12 @@ python benchmarks/scores.py --figure docs/images/scores.png
 import argparse
 import shutil
 import statistics
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from board_games import losing_lines
+from matches import progress_of_each_side, worst_win_rate
 
 from rlplat.cli.main import main as rlplat
 from rlplat.storage.atomic import read_json
@@ -22,7 +26,9 @@ class Row(NamedTuple):
     seeds: int = 3
     quick: bool = True
     ceiling: bool = False
-    """The score should stay below the target."""
+    """The score of every seed should stay at or below the target."""
+    measure: Callable[[Path], float] | None = None
+    """From a run's folder to its score, where the summary does not hold that."""
 
 
 NO_VELOCITY = (
@@ -52,7 +58,38 @@ ROWS = {
     "qrdqn-minatar": Row("agent=qrdqn env=minatar env.game=breakout", 14, seeds=1, quick=False),
     "vdn-lbf": Row("agent=vdn env=lbf", 0.7, "team_return_mean", seeds=1, quick=False),
     "dqn-minatar": Row("agent=dqn env=minatar env.game=breakout", 8, seeds=1, quick=False),
-    "vdn-nmmo": Row("agent=vdn env=nmmo", 350, "length_mean", quick=False),
+    "dqn-tic-tac-toe": Row(
+        "agent=dqn env=openspiel env.game=tic_tac_toe",
+        0,
+        "losing_lines",
+        quick=False,
+        ceiling=True,
+        measure=losing_lines,
+    ),
+    "ppo-kuhn": Row(
+        "agent=ppo env=openspiel env.game=kuhn_poker",
+        0.05,
+        "exploitability",
+        quick=False,
+        ceiling=True,
+    ),
+    "ppo-connect-four": Row(
+        "agent=ppo env=openspiel env.game=connect_four",
+        0.5,
+        "win_rate",
+        seeds=1,
+        quick=False,
+        measure=worst_win_rate("random", "mcts", episodes=400),
+    ),
+    "ppo-tag": Row(
+        "agent=ppo env=mpe env.id=mpe2.simple_tag_v4 agent.policies=by_team checkpoint.keep=99",
+        0,
+        "gain",
+        seeds=1,
+        quick=False,
+        measure=progress_of_each_side,
+    ),
+    "vdn-nmmo": Row("agent=vdn env=nmmo", 850, "length_mean", seeds=5, quick=False),
     "impala-nmmo": Row("agent=impala env=nmmo", 200, "length_mean", seeds=1, quick=False),
     "ppo-pong": Row("agent=ppo env=atari env.game=pong", 0, seeds=1, quick=False),
     "dqn-breakout": Row("agent=dqn env=atari env.game=breakout", 10, seeds=1, quick=False),
@@ -77,15 +114,25 @@ def run(name: str, folder: Path, extra: list[str]) -> None:
     )
 
 
+def score_of(result: dict, key: str) -> float:
+    return (result["info"] if key.startswith("info/") else result)[key.removeprefix("info/")]
+
+
 def report(name: str, folder: Path) -> str:
-    row, runs = ROWS[name], [read_json(f) for f in sorted(folder.glob(f"{name}/*/summary.json"))]
-    scores = [run["eval"][row.score] for run in runs if run["status"] == "finished"]
+    row, files = ROWS[name], sorted(folder.glob(f"{name}/*/summary.json"))
+    runs = [read_json(file) for file in files]
+    scores = [
+        row.measure(file.parent) if row.measure else score_of(run["eval"], row.score)
+        for file, run in zip(files, runs, strict=True)
+        if run["status"] == "finished"
+    ]
     if len(scores) < row.seeds:
         return f"{name:<17} {len(scores)} of {row.seeds} seeds finished"
     median = statistics.median(scores)
+    met = max(scores) <= row.target if row.ceiling else median >= row.target
     return (
         f"{name:<17} {row.score} {median:.4g} ({', '.join(f'{x:.4g}' for x in scores)}), "
-        f"target {row.target:g}: {'met' if (median >= row.target) != row.ceiling else 'MISSED'}; "
+        f"target {row.target:g}: {'met' if met else 'MISSED'}; "
         f"{max(run['steps'] for run in runs):,} steps, "
         f"{statistics.median(run['train_seconds'] for run in runs):.0f} s, "
         f"{sum(run['nan_events'] for run in runs)} NaN events"
@@ -103,7 +150,10 @@ def draw(names: list[str], folder: Path, file: Path) -> None:
         rows = -(-len(names) // 4)
         figure = Figure((11, 2.1 * rows), layout="constrained")
         for place, name in enumerate(names, 1):
-            axes, metric = figure.add_subplot(rows, 4, place), CURVES[ROWS[name].score]
+            axes, metric = (
+                figure.add_subplot(rows, 4, place),
+                CURVES.get(ROWS[name].score, "train/length"),
+            )
             for colour, path in zip(
                 COLOURS, sorted(folder.glob(f"{name}/*/metrics.jsonl")), strict=False
             ):

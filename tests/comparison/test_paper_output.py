@@ -160,3 +160,10 @@ def test_load_runs_gives_every_logged_value_without_pytorch(runs):
         rlplat.load_runs("nowhere")
     program = "import rlplat, sys; rlplat.load_runs('runs'); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_scores_against_different_opponents_get_a_note(runs):
+    kinds = [{"opponent.kind": kind} for kind in ("none", "pool", "random")]
+    assert "against random, themselves" in " ".join(compare(varied(runs[0], *kinds)).notes)
+    alike = varied(runs[0], *(kind | {"eval.opponent": "mcts"} for kind in kinds))
+    assert "against" not in " ".join(compare(alike).notes)

@@ -252,7 +252,24 @@ def _caveats(task: str, groups: list[Group]) -> list[str]:
     secret = {key for run in scored for key, x in run.settings.items() if f":{secrets.TYPED}" in x}
     if secret and len(scored) > 1:
         notes.append(f"Not saved, so runs may differ in it unseen: {', '.join(sorted(secret))}.")
-    return [f"{task}: {note}" for note in (*notes, *_stage_notes(scored), *_tuning_notes(groups))]
+    notes += [*_stage_notes(scored), *_opponent_notes(scored), *_tuning_notes(groups)]
+    return [f"{task}: {note}" for note in notes]
+
+
+def _opponent_notes(runs: list[Run]) -> Iterator[str]:
+    """Unless `eval.opponent` says otherwise, a run is scored against its training's."""
+
+    def met(run: Run) -> str:
+        named = ("eval.opponent", "eval.opponent._target_", "opponent.run", "opponent.name")
+        keys = (*named, "opponent.name._target_", "opponent.kind")
+        name = next((x for key in keys if (x := run.settings.get(key, "None")) != "None"), "none")
+        return {"pool": "random", "none": "themselves"}.get(name, name)
+
+    if len(opponents := set(map(met, runs))) > 1:
+        yield (
+            "These scores do not compare: they were measured against "
+            f"{', '.join(sorted(opponents))}. Resume them with one eval.opponent."
+        )
 
 
 def _stage_notes(runs: list[Run]) -> Iterator[str]:
