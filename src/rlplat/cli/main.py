@@ -13,6 +13,7 @@ COMMANDS = {
     "doctor": "make the checks that come before a run, and train nothing",
     "eval": "play a checkpoint",
     "compare": "statistics and figures across runs",
+    "tournament": "play runs and bots each against each, and rate them by Elo",
     "export": "write a policy as one ONNX file, or register it in MLflow",
     "ui": "open MLflow's UI on the runs",
     "install": "install Neural MMO or pysc2 ahead of time",
@@ -20,7 +21,7 @@ COMMANDS = {
 USAGE = "\n".join(
     [
         "usage: rlplat COMMAND [ARGUMENTS]\n",
-        *(f"  {name:<9}{purpose}" for name, purpose in COMMANDS.items()),
+        *(f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items()),
         "\nStart with: rlplat train agent=ppo env=cartpole\nEach command has its own --help.",
     ]
 )

@@ -1,0 +1,1 @@
+"""Runs and bots, each against each. Workers import `matches`, so nothing is imported here."""
