@@ -68,6 +68,7 @@ NAMES = {
     "build_loss": "algorithms.base.build_algorithm",
     "final_epsilon": "algorithms.async_q.final_epsilon",
     "optimiser_layout": "workers.hogwild.optimiser_layout",
+    "tensor_layout": "workers.shared_weights.tensor_layout",
     "trained": "algorithms.groups.trained",
     "film": "results.video.record_video",
     "lock_free_layout": "workers.hogwild.hogwild_layout",
