@@ -19,7 +19,8 @@ NUMBERED_UP_TO = 10
 def standings_figure(standings: Standings) -> Figure:
     count = len(standings.players)
     height = 1.4 + count * (0.36 if count <= NUMBERED_UP_TO else 0.18)
-    figure = Figure((WIDTH, height), layout="constrained")
+    longest = max(len(x["player"]) for x in standings.players)
+    figure = Figure((WIDTH + 0.07 * max(0, longest - 16), height), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     _draw_scores(right, standings)
     _draw_ratings(left, standings.players)

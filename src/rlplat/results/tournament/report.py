@@ -31,7 +31,7 @@ WINS = "Wins, draws and losses of each row against each column"
 
 
 def _heading(standings: Standings) -> str:
-    opening = f", each opened at random for {standings.opening} of its steps"
+    opening = f", {standings.opening}-step random opening"
     played = f"{standings.episodes:,} episodes a pair{opening * bool(standings.opening)}"
     return f"{standings.game}: {played}"
 
