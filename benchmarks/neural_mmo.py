@@ -1,6 +1,8 @@
 """Neural MMO: the baselines on a run's own evaluation maps, and the cost of collecting.
 
 python benchmarks/neural_mmo.py baselines 0 1 2    # seeds
+python benchmarks/neural_mmo.py race 0             # how often random moves reach the centre
+python benchmarks/neural_mmo.py battle RUN         # a run's wins against each combat bot
 python benchmarks/neural_mmo.py collecting RUN     # with the policy of a trained run
 """
 
@@ -9,9 +11,11 @@ import contextlib
 import copy
 import statistics
 import time
+from pathlib import Path
 from typing import Any
 
 import torch
+from matches import worst_win_rate
 from timing import settings_of
 
 from rlplat.algorithms.base import build_algorithm
@@ -30,6 +34,7 @@ from rlplat.workers.remote_envs import open_envs
 
 TICKS = 250
 REPEATS = 9
+BATTLES = 50
 
 
 class ForageGame(NmmoGame):
@@ -51,16 +56,29 @@ PLAYERS = {
 }
 
 
+def untrained(seed: str, overrides: list[str]) -> dict[str, Any]:
+    workers = f"hardware.num_workers={machine.cores()}"
+    cfg = parse(settings_of([f"seed={seed}", workers, *overrides]))
+    source = probe(cfg.env)
+    return evaluate(cfg, source, build_algorithm(source.spec, cfg.agent))
+
+
+def race(seeds: list[str]) -> None:
+    for seed in seeds:
+        result = untrained(seed, ["env.game=race_to_center", *PLAYERS["random legal moves"]])
+        print(f"random legal moves: a winner in {result['info']['winner']:.0%} of", end=" ")
+        print(f"{result['episodes']} episodes, on seed {seed}", flush=True)
+
+
+def battle(runs: list[str]) -> None:
+    for run in runs:
+        worst = worst_win_rate("Melee", "Range", "Mage", episodes=BATTLES)(Path(run))
+        print(f"{run}: {worst:.0%} wins against the hardest")
+
+
 def baselines(seeds: list[str]) -> None:
     for name, overrides in PLAYERS.items():
-        spans = []
-        for seed in seeds:
-            workers = f"hardware.num_workers={machine.cores()}"
-            cfg = parse(settings_of([f"seed={seed}", workers, *overrides]))
-            source = probe(cfg.env)
-            spans.append(
-                evaluate(cfg, source, build_algorithm(source.spec, cfg.agent))["length_mean"]
-            )
+        spans = [untrained(seed, overrides)["length_mean"] for seed in seeds]
         each = ", ".join(f"{span:.0f}" for span in spans)
         print(f"{name}: lifespan {statistics.median(spans):.0f} ({each})", flush=True)
 
@@ -112,14 +130,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("what", choices=["baselines", "collecting"])
+    parser.add_argument("what", choices=["baselines", "race", "battle", "collecting"])
     parser.add_argument("arguments", nargs="+")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    if options.what == "baselines":
-        baselines(options.arguments)
-    else:
+    if options.what == "collecting":
         collecting(options.arguments[0])
+    else:
+        {"baselines": baselines, "race": race, "battle": battle}[options.what](options.arguments)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from support.agents import configure
+from support.commands import same_weights, short_run, summary
 
+import rlplat
 from rlplat.config import parse
 from rlplat.config.migration import upgrade
 from rlplat.envs.game import codec_for
@@ -204,6 +206,18 @@ def test_a_setting_wins_over_the_minigames_own_and_has_maps_of_its_own():
     assert (usual.world.config.DEATH_FOG_ONSET, game.world.config.DEATH_FOG_ONSET) == (32, 3)
     assert game.world.tasks[0].kwargs == {"num_ticks": 50}
     assert (game.world._heights(1) != usual.world._heights(1)).any()
+
+
+def test_a_battle_against_bots_is_logged_and_resumes_exactly(mlflow):
+    settings = [*SMALL, *BATTLE, "env.horizon=25", "opponent=bot", "opponent.name=Mage"]
+    settings += ["agent.lr_decay_steps=0", "agent.network.hidden=[16]", "eval.episodes=2"]
+    rlplat.train(short_run("ppo", "nmmo", *settings, "total_steps=100", folder="whole"))
+    rlplat.train(short_run("ppo", "nmmo", *settings, "total_steps=64"))
+    rlplat.resume("run", ["total_steps=100"])
+    assert same_weights("run", "whole")
+    assert summary()["eval"] == summary("whole")["eval"]
+    logged = mlflow.get_run(summary()["mlflow_run_id"]).data.metrics
+    assert {"train/info/kills", "eval/info/winner", "eval/win_rate"} <= logged.keys()
 
 
 def test_a_picture_has_each_teams_colour():

@@ -40,8 +40,11 @@ def weights_of(cfg: NmmoConfig) -> dict[str, float]:
         name = rules.find(typed, TERMS, "env.reward")
         if type(weight) not in (int, float) or not math.isfinite(weight):
             raise Refusal(f"env.reward.{typed}={weight} should be a number.")
-        if weight:
-            rules.require_system(cfg, TERMS[name], f"env.reward.{name}")
+        if weight and TERMS[name] not in (None, *rules.systems_of(cfg)):
+            raise Refusal(
+                f"env.reward.{name} needs the {TERMS[name]} system.\n"
+                f"Add it to env.systems, or set env.reward.{name}=0."
+            )
         if weight and name == "seize_tile" and cfg.game != "king_of_the_hill":
             raise Refusal("env.reward.seize_tile needs env.game=king_of_the_hill.")
         weights[name] = float(weight)

@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [/tuned/ppo/nmmo/team_battle, _self_]
