@@ -7,13 +7,14 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import torch
+from support import duel
 from support.agents import batches_of, brief, configure, learn, started
 from support.commands import same_weights, saved, short_run, summary
 
 import rlplat
 from rlplat.cli.main import main
 from rlplat.data.contestants import Scripted, Uniform
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, RunFailed
 from rlplat.seeding import generator
 from rlplat.tally import Episode
 from rlplat.workers.evaluation import play_match
@@ -152,3 +153,22 @@ def test_a_frozen_run_is_kept_in_the_checkpoint(mlflow, capsys):
 def test_an_opponent_that_cannot_play_is_refused(task, settings, message):
     with pytest.raises(Refusal, match=message), started(configure("ppo", task, *settings)):
         pass
+
+
+@pytest.mark.parametrize(("action", "fault"), [(1, "mask forbids"), (2, "space"), (None, "space")])
+def test_a_bots_illegal_action_is_not_taken_for_a_win(action, fault):
+    with started(configure("ppo", "nim", piles=[1])) as module:
+        bot = Scripted({"_target_": "support.nim.Stubborn", "action": action})
+        with pytest.raises(RunFailed, match=f"player_0.*Stubborn chose {action}.*{fault}"):
+            play_match(module.cfg, module.source, bot, Scripted("support.nim.Perfect"))
+
+
+def test_a_run_with_a_policy_for_one_side_plays_only_that(mlflow, messages):
+    rlplat.train(short_run("ppo", "duel", "opponent=random", "opponent.teams=[red]", folder="blue"))
+    assert list(rlplat.load_policy("blue").act(duel.Duel().reset(seed=0)[0])) == ["blue_0"]
+    frozen = configure("ppo", "duel", "opponent=frozen", "opponent.run=blue")
+    with pytest.raises(Refusal, match=r"Add 'opponent.teams=\[blue\]'"), started(frozen):
+        pass
+    with started(configure("ppo", "duel", "eval.opponent=blue")) as module:
+        assert list(module.evaluate()["teams"]) == ["red"]
+    assert "seats are not swapped" in messages.text

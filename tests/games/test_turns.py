@@ -3,10 +3,13 @@
 import contextlib
 
 import numpy as np
+import pyspiel
 import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from open_spiel.python.algorithms.exploitability import exploitability
+from open_spiel.python.policy import TabularPolicy
 from support import nim
 from support.agents import configure, learn, started
 
@@ -192,3 +195,19 @@ def test_teammates_who_take_turns_have_no_joint_value(agent):
     cfg = configure(agent, "nim", "env.shared_reward=true")
     with pytest.raises(Refusal, match="move at different times"), started(cfg):
         pass
+
+
+@pytest.mark.parametrize("greedy", [False, True])
+def test_exploitability_is_of_the_policy_that_plays(greedy):
+    settings = ["env.game=kuhn_poker", "agent.policies=by_team", f"eval.greedy={greedy}"]
+    with started(configure("ppo", "openspiel", *settings, "eval.episodes=2")) as module:
+        found = module.evaluate()["exploitability"]
+    policy = Policy(Saved(module.cfg, module.spec, module.loss))
+    table = TabularPolicy(pyspiel.load_game("kuhn_poker"))
+    for row, state in zip(table.action_probability_array, table.states, strict=True):
+        agent = f"player_{state.current_player()}"
+        seen = {agent: state.information_state_tensor()}, {agent: state.legal_actions_mask()}
+        row[:] = (
+            np.eye(2)[policy.act(*seen)[agent]] if greedy else policy.probabilities(*seen)[agent]
+        )
+    assert found == pytest.approx(exploitability(table.game, table), abs=1e-5)

@@ -60,4 +60,12 @@ class Erratic:
         return int(np.random.choice(np.flatnonzero(mask)))
 
 
+class Stubborn:
+    def __init__(self, action=1):
+        self.action = action
+
+    def act(self, obs, mask):
+        return self.action
+
+
 env = Nim

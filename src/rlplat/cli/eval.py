@@ -46,8 +46,9 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     import torch
 
     from rlplat.config.scoring import score_of
+    from rlplat.data.contestants import Trained
     from rlplat.envs.source import probe
-    from rlplat.modules.opponents import Opponents
+    from rlplat.modules.opponents import Opponents, note_seats
     from rlplat.results import video
     from rlplat.results.policy import open_saved
     from rlplat.results.recording import Recording
@@ -66,6 +67,7 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     named = any(line.lstrip("+").startswith("eval.opponent") for line in options.overrides)
     kept = None if named else saved.opponents
     opponent = Opponents(source, options.uri or cfg.tracking.uri, kept).of_evaluation(cfg)
+    note_seats(source.spec, Trained(saved.loss, cfg.eval.greedy), opponent)
     recording = Recording(options.record, source.spec) if options.record else None
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
     if (

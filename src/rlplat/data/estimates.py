@@ -73,14 +73,15 @@ def _own(found: ByHead | Tensor, heads: list[str], slot: int) -> Any:
 
 
 def without_memory(algorithm: Algorithm, greedy: bool) -> Probabilities:
-    """For a policy that is not recurrent, and so can be asked about any moment of a game."""
+    """Of the policy as it plays. With no memory, it can be asked about any moment of a game."""
     spec, estimate = algorithm.spec, functools.partial(probabilities, greedy=greedy)
 
     def ask(agent: Agent, obs: Any, mask: Any) -> Any:
         view, codec = allocate(spec.view_layout()), codec_for(spec)
         view["valid"][codec.slot[agent]] = view["alive"][codec.slot[agent]] = True
         codec.encode([agent], {agent: obs}, {agent: {MASK: mask}}, view)
-        return of_agents(algorithm, estimate, view, np.zeros((len(spec.agents), 0)))[agent]
+        chances = of_agents(algorithm, estimate, view, np.zeros((len(spec.agents), 0)))[agent]
+        return np.eye(1, len(chances), chances.argmax())[0] if greedy else chances
 
     return ask
 

@@ -41,6 +41,12 @@ def home_sides(spec: EnvSpec, home: Contestant, away: Contestant) -> list[list[i
     return [[slot for name in turn for slot in sides[name]] for turn in turns]
 
 
+def untaken_sides(spec: EnvSpec, home: Contestant, away: Contestant) -> str:
+    """Those that `home` could play, and never will, since `away` has no policy for its others."""
+    taken, sides = {x for side in home_sides(spec, home, away) for x in side}, sides_of(spec)
+    return ",".join(sorted(name for name in home.plays(spec) if sides[name][0] not in taken))
+
+
 class Lineup(Acting):
     """`home` plays, with `away` in the other seats. Seats are dealt as each episode starts.
 

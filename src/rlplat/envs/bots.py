@@ -6,25 +6,23 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from rlplat.envs.game import Bot, BotMaker, Game, Outcome
+from rlplat.envs.game import Bot, BotMaker, Codec, Game, Outcome
 from rlplat.envs.isolated import IsolatedGame
 from rlplat.envs.layers import layers_of
-from rlplat.errors import Refusal, suggest
+from rlplat.errors import Refusal, RunFailed, suggest
 from rlplat.imports import constructor
 from rlplat.seeding import LIGHT, OwnGenerators, Stream, derive
-from rlplat.spec import Agent
+from rlplat.spec import Agent, Arrays
 
 BotName = str | dict[str, Any]
-"""One of the game's own, or the `_target_` of a user's."""
+"""One of the game's own, or a user's by its dotted path or its `_target_`."""
 
 
 class Bots:
     """Those of one game. Each is made for one seat and one episode, from that episode's seed."""
 
-    def __init__(self, game: Game, names: Sequence[BotName], slot: dict[Agent, int]) -> None:
-        self._game, self._slot = game, slot
+    def __init__(self, game: Game, names: Sequence[BotName], codec: Codec) -> None:
+        self._game, self._names, self._codec = game, names, codec
         self._makers = [_maker(game, name) for name in names]
         self.start(0)
 
@@ -32,19 +30,32 @@ class Bots:
         self._seed = seed
         self._seated: dict[Agent, Bot] = {}
 
-    def actions(self, outcome: Outcome, seats: np.ndarray) -> dict[Agent, Any]:
-        """`seats` `[N]` holds each slot's bot, counted from 1, or 0 for none."""
-        numbers, actions = seats.tolist(), {}
+    def actions(self, outcome: Outcome, view: Arrays) -> dict[Agent, Any]:
+        """`view` is the game's row of a frame, whose `bot` says who plays each slot."""
+        numbers, actions = view["bot"].tolist(), {}
         for agent in outcome.acting:
-            if number := numbers[slot := self._slot[agent]]:
+            if number := numbers[slot := self._codec.slot[agent]]:
                 if agent not in self._seated:
                     seed = derive(self._seed, Stream.BOTS, slot)
                     self._seated[agent] = self._makers[number - 1](agent, seed)
                 actions[agent] = self._seated[agent].act(*self._game.bot_view(agent, outcome))
+                self._check(self._names[number - 1], agent, actions[agent], view)
         return actions
+
+    def _check(self, name: BotName, agent: Agent, action: Any, view: Arrays) -> None:
+        """Many games would take an illegal move for a loss, and so give the learner wins."""
+        try:
+            self._codec.check_action(agent, action, view)
+        except ValueError as error:
+            raise RunFailed(
+                f"As {agent}, the bot {name['_target_'] if isinstance(name, dict) else name} chose "
+                f"{action!r}, which {error}.\nHave its act(obs, mask) return a legal action."
+            ) from None
 
 
 def _maker(game: Game, name: BotName) -> BotMaker:
+    if isinstance(name, str) and "." in name:
+        name = {"_target_": name}
     if isinstance(name, dict):
         return _users_maker(game.game if isinstance(game, IsolatedGame) else game, name)
     bots = game.bots()
@@ -54,7 +65,7 @@ def _maker(game: Game, name: BotName) -> BotMaker:
         hint = suggest(name, bots) if bots else "This environment has no bots of its own."
         raise Refusal(
             f"{name} is neither a bot nor a run. {hint}\n"
-            "An opponent is random, a bot, a run's folder or checkpoint, or the _target_ of a bot."
+            "An opponent is random, a bot, a run's folder or checkpoint, or your module.BotClass."
         ) from None
 
 

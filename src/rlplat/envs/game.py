@@ -144,6 +144,9 @@ class Codec(ABC):
     def check(self, agent: Agent, obs: Any) -> None:  # noqa: B027
         """Raise `ValueError` if an observation is not what was declared. It may be slow."""
 
+    def check_action(self, agent: Agent, action: Any, view: Arrays) -> None:  # noqa: B027
+        """Raise `ValueError` if a bot's action is not one that `view` allows."""
+
 
 def codec_for(spec: EnvSpec) -> Codec:
     return load_class(spec.codec, Codec, "the environment's codec")(spec)  # type: ignore[type-abstract]

@@ -21,7 +21,7 @@ from rlplat.envs.batched_env import BatchedEnv
 from rlplat.envs.bots import BotName, Bots
 from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.first_steps import first_batches, first_steps, interference
-from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose
+from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.layers import is_stock
 from rlplat.envs.sync_vector import SyncVectorEnv
@@ -151,7 +151,7 @@ class EnvSource:
                 "Choose random or a run as the opponent."
             )
         with _on_trial(self.cfg), contextlib.closing(self._maker("train")()) as game:
-            Bots(game, [name], {})
+            Bots(game, [name], codec_for(self.spec))
 
     def assess(self, probabilities: Probabilities) -> dict[str, float]:
         if not self.assesses:

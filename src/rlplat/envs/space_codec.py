@@ -49,6 +49,29 @@ class SpaceCodec(Codec):
         slots = self.slot
         return {agent: self._readers[slots[agent]](view, slots[agent]) for agent in agents}
 
+    def check_action(self, agent: Agent, action: Any, view: Arrays) -> None:
+        self._check_action(self._trees[self.slot[agent]], action, view, self.slot[agent])
+
+    def _check_action(self, node: Node, action: Any, view: Arrays, slot: int) -> None:
+        for key, child in node.get("children", ()):
+            try:
+                part = action[key]
+            except (KeyError, IndexError, TypeError):
+                raise ValueError(f"has no part {key!r}") from None
+            self._check_action(child, part, view, slot)
+        if "children" in node:
+            return
+        values, shape = np.asarray(action), tuple(node.get("shape", ()))
+        if values.shape != shape or values.dtype.kind not in "biu" + "f" * (node["kind"] == "box"):
+            raise ValueError("is not in its action space")
+        options = () if node["kind"] == "box" else np.ravel(values - np.asarray(node["start"]))
+        for name, option in zip(node["heads"], options, strict=False):
+            mask = view[f"mask/{name}"][slot] if self.spec.heads[name].masked else None
+            if not 0 <= option < self.spec.heads[name].size:
+                raise ValueError("is not in its action space")
+            if mask is not None and mask.any() and not mask[option]:
+                raise ValueError("its mask forbids")
+
     def _writer(self, part: Node) -> Writer:
         """Every observation of a run is checked: storing one must not change its meaning."""
         key, path, declared = part["key"], part["path"], (*self._lead, *part["shape"])

@@ -90,7 +90,7 @@ class SyncVectorEnv(VectorEnv):
         seed = derive(self._seed, Stream.GLOBAL, self._number(b))
         game = isolated(self._make, self._draws, seed)
         if self._bot_names:
-            self._bots[b] = Bots(game, self._bot_names, self._codec.slot)
+            self._bots[b] = Bots(game, self._bot_names, self._codec)
         seed_globals(seed ^ 1, None if self._own_process else LIGHT)
         beat()
         return game
@@ -140,7 +140,7 @@ class SyncVectorEnv(VectorEnv):
                 self._history[b] = None
         actions = self._codec.decode(self._acting[b], view)
         if self._bots:
-            actions |= self._bots[b].actions(self._outcomes[b], view["bot"])
+            actions |= self._bots[b].actions(self._outcomes[b], view)
         self._write(b, self.games[b].step(actions))
 
     def _write(self, b: int, outcome: Outcome) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from rlplat.algorithms.base import build_algorithm
 from rlplat.config import Config, parse
 from rlplat.config.migration import upgrade
 from rlplat.data.contestants import Contestant, Scripted, Trained, Uniform
+from rlplat.data.lineup import untaken_sides
 from rlplat.envs.bots import BotName
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal, suggest
@@ -23,15 +25,19 @@ from rlplat.storage.weights import ALGORITHM, load_weights
 from rlplat.teams import sides_of
 from rlplat.tracking.locate import locate
 
+log = logging.getLogger(__name__)
+
 RANDOM, NOBODY = "random", "none"
 KEPT = ("format_version", "config", "spec", "state_dict", "origin")
 
 
 def is_run(name: str) -> bool:
-    """A name with a slash is taken for a path, so that a mistyped one is refused as such."""
+    """A name with a slash, or a checkpoint's, is taken for a path, even if it is mistyped."""
     path = Path(name).expanduser()
     holds_one = path.is_file() or any((path / x).exists() for x in ("checkpoints", "last.ckpt"))
-    return name != RANDOM and (holds_one or bool(re.fullmatch(r"[0-9a-f]{32}|.*/.*", name)))
+    return name != RANDOM and (
+        holds_one or bool(re.fullmatch(r"[0-9a-f]{32}|.*/.*|.*\.ckpt", name))
+    )
 
 
 def contestant(name: str, source: EnvSource, uri: str | None = None) -> Contestant:
@@ -48,6 +54,11 @@ def with_opposed(spec: EnvSpec, teams: list[str] | None) -> EnvSpec:
     if not teams or set(teams) == sides.keys():
         raise Refusal(f"opponent.teams should name some, and not all, of {', '.join(sides)}.")
     return dataclasses.replace(spec, opposed=tuple(sorted({x for t in teams for x in sides[t]})))
+
+
+def note_seats(spec: EnvSpec, learner: Contestant, opponent: Contestant | None) -> None:
+    if opponent and (theirs := untaken_sides(spec, learner, opponent)):
+        log.warning("The opponent has a policy only for %s, so seats are not swapped.", theirs)
 
 
 class Opponents:

@@ -76,7 +76,10 @@ def _require_same_policy(cfg: Config, spec: EnvSpec, saved: dict, misfits: list[
     then, agent = EnvSpec.from_dict(saved["spec"]), saved["config"]["agent"]
     cause = f"init_from={cfg.init_from} does not fit"
     if (list(then.obs), list(then.heads)) != (list(spec.obs), list(spec.heads)):
-        raise Refusal(f"{cause}: it has other observations or actions. Give a run with the same.")
+        raise Refusal(
+            f"{cause}: it has other observations or actions.\nGive a run with the same, and with "
+            "the same agent.policies, which decides whether agents observe their id."
+        )
     if acting := [name for name in misfits if name.startswith(ACTING)]:
         raise Refusal(
             f"{cause}: its network differs, first in {acting[0]}.\nIt was trained with "

@@ -263,12 +263,14 @@ def _opponent_notes(runs: list[Run]) -> Iterator[str]:
         named = ("eval.opponent", "eval.opponent._target_", "opponent.run", "opponent.name")
         keys = (*named, "opponent.name._target_", "opponent.kind")
         name = next((x for key in keys if (x := run.settings.get(key, "None")) != "None"), "none")
-        return {"pool": "random", "none": "themselves"}.get(name, name)
+        teams = run.settings.get("opponent.teams", "None")
+        name = {"pool": "random", "none": "themselves"}.get(name, name)
+        return name if teams == "None" else f"{name} as {teams}"
 
     if len(opponents := set(map(met, runs))) > 1:
         yield (
             "These scores do not compare: they were measured against "
-            f"{', '.join(sorted(opponents))}. Resume them with one eval.opponent."
+            f"{', '.join(sorted(opponents))}. Give them one eval.opponent, and the same seats."
         )
 
 

@@ -90,6 +90,8 @@ def rules_for(
     alike, steps = _first_steps(source)
     if opening is None:
         opening = USUAL_OPENING * (alike and source.spec.turn_based and steps == PROBE_STEPS)
+    elif opening >= steps and steps < PROBE_STEPS:
+        notes.append(f"A game can be over in {steps} steps, and so within the random opening.")
     return Rules(cfg, source, listed, players, opening, alike and not opening, notes)
 
 

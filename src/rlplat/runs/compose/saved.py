@@ -38,6 +38,8 @@ def apply_overrides(
     parsed = [parse_override(readable(line)) for line in overrides]
     for override in sorted(parsed, key=_is_choice, reverse=True):  # Choices first, as in Hydra.
         key = override.key_or_group
+        if isinstance(settings.get(key), dict) and not is_open(key):
+            raise Refusal(f"A saved run cannot choose another {key}. Set a key, as {key}.NAME=….")
         if key not in known and not is_open(key):
             raise unknown_key(key, known)
         if override.is_sweep_override():

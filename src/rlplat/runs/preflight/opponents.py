@@ -7,10 +7,10 @@ from typing import Any
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config, OffPolicyConfig
 from rlplat.data.contestants import Trained, Uniform
-from rlplat.data.lineup import home_sides
+from rlplat.data.lineup import untaken_sides
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
-from rlplat.modules.opponents import NOBODY, Opponents
+from rlplat.modules.opponents import NOBODY, Opponents, note_seats
 
 
 def has_opponent(cfg: Config) -> bool:
@@ -31,7 +31,11 @@ def check_opponents(
         )
     opponents = Opponents(source, cfg.tracking.uri, kept)
     training = Uniform() if cfg.opponent.kind == "pool" else opponents.of_training(cfg)
-    found = [x for x in (training, opponents.of_evaluation(cfg)) if x is not None]
-    for opponent in found:
-        home_sides(spec, Trained(sketch, True), opponent)
-    return [x.algorithm for x in found if isinstance(x, Trained)]
+    evaluation, learner = opponents.of_evaluation(cfg), Trained(sketch, True)
+    if training and (theirs := untaken_sides(spec, learner, training)):
+        raise Refusal(
+            f"{cfg.opponent.run} has a policy only for {theirs}, so the learner would never play "
+            f"that.\nAdd 'opponent.teams=[{theirs}]'."
+        )
+    note_seats(spec, learner, evaluation)
+    return [x.algorithm for x in (training, evaluation) if isinstance(x, Trained)]
