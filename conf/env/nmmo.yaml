@@ -11,7 +11,6 @@ maps: 64 # to train on; evaluation has as many others
 systems: all # that the game has; or a list, such as [terrain, resource]
 heads: [Move] # what is learnt: all, or a list such as [Move, Attack, Use.InventoryItem]
 view_radius: 4 # tiles that an agent sees in each direction, at most 7
-far_sight: false # also where food will grow again, and a coarse map of all 7 tiles
 observation: auto # full shows teams, targets and the task; basic is for surviving by moves alone
 tasks: [] # in place of the game's own, such as [{predicate: CountEvent, event: EAT_FOOD, N: 20}]
 reward: {} # weights, such as env.reward.player_kill=0.5

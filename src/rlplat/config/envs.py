@@ -88,7 +88,6 @@ class NmmoConfig(EnvConfig):
     auto_install: bool
     game: str = "survival"
     observation: Literal["auto", "basic", "full"] = "basic"
-    far_sight: bool = False
     tasks: list[str | dict[str, Any]] = field(default_factory=list)
     reward: Named = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)

@@ -34,7 +34,6 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
     "checkpoint": {"every_seconds": (600.0, "keep")},
     "env": {
         "columns": (None, "directed"),
-        "far_sight": (False, "view_radius"),
         "game": ("survival", "view_radius"),
         "log_info": ({}, "adapter"),
         "observation": ("basic", "view_radius"),

@@ -23,12 +23,6 @@ _OUTWARDS = np.array([0.25, 0.5, 0.75, 0.875])
 _GAUGES = [(FOOD, 5), (WATER, 5), (HEALTH, 10)]
 _GAUGE_COLUMN = np.concatenate([np.full(100 // step, column) for column, step in _GAUGES])
 _GAUGE_LEVEL = np.concatenate([np.arange(step, 101, step) for _, step in _GAUGES])
-_WATER_TILE, _SCRUB_TILE, _FOOD_TILE = 1, 3, 4
-_BLOCKS = 5
-"""On a side of all that the game shows, each of 3×3 tiles."""
-_IN_BLOCK = np.eye(_BLOCKS, dtype=np.float32).repeat(3, 1)
-_FAR_LEVELS = np.array([(0, 1), (1, 1), (1, 3), (2, 2)])
-"""A lamp is lit where a block holds so many tiles of water (0), food (1) or scrub (2)."""
 _SET_SCALE = 1 / 32
 _SETS = {
     "entities": ("Entity", 100, 31),
@@ -62,9 +56,6 @@ def describe(cfg: NmmoConfig) -> EnvSpec:
         # Food, water and health, each as a row of lamps that are lit up to its level.
         "gauges": Field((len(_GAUGE_LEVEL),), "bool"),
     }
-    if cfg.far_sight:
-        obs["scrub"] = Field((1, side, side), "bool", "image")
-        obs["far"] = Field((len(_FAR_LEVELS), _BLOCKS, _BLOCKS), "bool", "image")
     heads = {
         name: Head(HEADS[name].size, masked=True, points_at=HEADS[name].points_at)
         for name in heads_of(cfg)
@@ -111,22 +102,6 @@ class NmmoCodec(Codec):
                 self._encode_one(obs[agent], self.slot[agent], view)
         elif agents:
             self._encode_all(agents, obs, view)
-        self._write_far_sight(agents, obs, view)
-
-    def _write_far_sight(self, agents: Sequence[Agent], obs: ByAgent, view: Arrays) -> None:
-        if not agents or "far" not in self.spec.obs:
-            return
-        slots, side = [self.slot[agent] for agent in agents], 2 * VISION + 1
-        if isinstance(obs, Overview):
-            corners = np.array([obs[agent] for agent in agents])[:, [ROW, COLUMN]] - VISION
-            materials = sliding_window_view(obs.materials, (side, side))[*corners.T]
-        else:
-            materials = np.array([obs[a]["Tile"][:, 2] for a in agents]).reshape(-1, side, side)
-        near = slice(VISION - self._radius, VISION + self._radius + 1)
-        view["obs/scrub"][slots, 0] = materials[:, near, near] == _SCRUB_TILE
-        planes = np.stack([materials == x for x in (_WATER_TILE, _FOOD_TILE, _SCRUB_TILE)], 1)
-        counts = _IN_BLOCK @ planes.astype(np.float32) @ _IN_BLOCK.T
-        view["obs/far"][slots] = counts[:, _FAR_LEVELS[:, 0]] >= _FAR_LEVELS[:, 1, None, None]
 
     def _encode_all(self, agents: Sequence[Agent], world: Overview, view: Arrays) -> None:
         radius, slots = self._radius, [self.slot[agent] for agent in agents]

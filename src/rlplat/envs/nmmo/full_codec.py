@@ -93,7 +93,6 @@ class FullCodec(NmmoCodec):
             for agent, slot in zip(agents, slots, strict=True):
                 self._copy_masks_and_items(obs[agent], slot, view)
         self._write_others(slots, own, seen, view)
-        self._write_far_sight(agents, obs, view)
         self._write_surroundings(slots, own, materials, view)
         outwards = own[:, PLACE] - (BORDER + self._half)
         view["obs/bearing"][slots] = codec.bearing(outwards, self._tiles_out)
