@@ -13,7 +13,8 @@ from rlplat.storage.folder import RunFolder, typed
 from rlplat.tracking.uri import resolve
 from rlplat.units import format_duration, format_score
 
-FEW_TEAMS = 4
+FEW = 4
+"""As many teams, or values from `info`, as fit on a line."""
 
 
 def describe_evaluation(result: dict[str, Any]) -> str:
@@ -26,7 +27,7 @@ def describe_evaluation(result: dict[str, Any]) -> str:
     parts.append(
         f"{'lifespan' if 'team_return_mean' in result else 'length'} {result['length_mean']:.1f}"
     )
-    if len(teams := result.get("teams", {})) <= FEW_TEAMS:
+    if len(teams := result.get("teams", {})) <= FEW:
         parts += [f"{name} {format_score(team['return_mean'])}" for name, team in teams.items()]
     if "exploitability" in result:
         parts.append(f"exploitability {result['exploitability']:.3f}")
@@ -38,8 +39,12 @@ def describe_evaluation(result: dict[str, Any]) -> str:
         parts.append(
             f"{'wins' if 'win_rate' in result else 'success'} {result['success_rate']:.0%}"
         )
-    parts += [f"{key} {format_score(value)}" for key, value in result.get("info", {}).items()]
-    return f"{', '.join(parts)}, over {result['episodes']} episode{'s' * (result['episodes'] > 1)}"
+    info = [f"{key} {format_score(value)}" for key, value in result.get("info", {}).items()]
+    episodes = f"over {result['episodes']} episode{'s' * (result['episodes'] > 1)}"
+    if len(info) <= FEW:
+        return ", ".join([*parts, *info, episodes])
+    lines = [[*parts, episodes], *(info[i : i + FEW] for i in range(0, len(info), FEW))]
+    return ",\n  ".join(map(", ".join, lines))
 
 
 def clearly_better(one: dict[str, Any], other: dict[str, Any]) -> bool:
