@@ -156,6 +156,14 @@ def test_every_bot_plays():
     assert len(moved) > 6
 
 
+def test_fighters_are_each_style_in_turn_and_their_enemies_see_which():
+    game = make(*BATTLE, *MEADOW, "env.horizon=40")
+    for seed in range(3):
+        views = play(game, seed, dict.fromkeys(range(5, 9), "Fighters"), chance=1)
+        seen = np.any([view["obs/styles"][:4] for view, _ in views], (0, 1))
+        assert seen.nonzero()[0].tolist() == [seed]
+
+
 def test_a_bot_with_no_teammates_plays_as_the_simulator_would_play_it():
     game = make(*BATTLE, "env.team_size=1", "env.horizon=30")
     from scripted.baselines import Range

@@ -1,5 +1,5 @@
 # @package _global_
-total_steps: 120_000
+total_steps: 160_000
 eval: {episodes: 50, every: 0, greedy: false}
 agent:
   num_envs: 16

@@ -36,8 +36,12 @@ class ScriptedBot:
         return self._player(obs)
 
 
-def bots_for(config: Any) -> dict[str, BotMaker]:
-    """Those that have something to do under these systems."""
+def bots_for(world: Any) -> dict[str, BotMaker]:
+    """Those that have something to do under these systems.
+
+    `Fighters` are all of one style, which the episode's seed chooses.
+    """
+    config = world.config
     makers: dict[str, BotMaker] = {}
     for system, names in _NEEDS.items():
         if system and not getattr(config, f"{system.upper()}_SYSTEM_ENABLED"):
@@ -47,6 +51,9 @@ def bots_for(config: Any) -> dict[str, BotMaker]:
             if not config.RESOURCE_SYSTEM_ENABLED:  # It would take its empty gauges for hunger.
                 kind = type(name, (kind,), {"forage_criterion": False})
             makers[name] = functools.partial(ScriptedBot, kind, config)
+    if config.COMBAT_SYSTEM_ENABLED:
+        fighters = [makers[name] for name in _NEEDS["combat"].split()]
+        makers["Fighters"] = lambda *seat: fighters[world._np_seed % len(fighters)](*seat)
     return makers
 
 

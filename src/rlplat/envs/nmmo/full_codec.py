@@ -54,6 +54,8 @@ def describe(cfg: NmmoConfig) -> EnvSpec:
     }
     if "entities" in obs:
         obs["entities"] = Field((shown, _FEATURES), "int8", "set", 1 / _ONE)
+    if "Attack.Style" in spec.heads:  # Those that the enemies in sight favour: each has a counter.
+        obs["styles"] = Field((3,), "bool")
     if cfg.tasks:
         obs["task"] = Field((len(cfg.tasks),), "bool")
     heads = {
@@ -162,6 +164,10 @@ class FullCodec(NmmoCodec):
             styles[slots, 0], styles[slots, 1:] = True, targets[slots, :-1].any(1)[:, None]
         experience = rows[:, EXPERIENCE]
         main_style = (experience.argmax(1)[:, None] == np.arange(3)) & (experience > 0)
+        if "styles" in self.spec.obs:
+            sighting, style = (main_style & (relation == ENEMY)[:, None]).nonzero()
+            view["obs/styles"][slots] = False
+            view["obs/styles"][at[sighting], style] = True
         flags = [relation[:, None] == np.arange(4), main_style, legal, self._leads(rows)]
         flags.append(seer[:, ATTACKER] == rows[:, ID])
         features = [_ONE * np.column_stack(flags), 8 * offsets, 8 * distances]

@@ -92,7 +92,7 @@ class NmmoGame(Game):
     def bots(self) -> Mapping[str, BotMaker]:
         from rlplat.envs.nmmo.bots import bots_for
 
-        return bots_for(self.world.config)
+        return bots_for(self.world)
 
     def bot_view(self, agent: Agent, outcome: Outcome) -> tuple[Any, Any]:
         """The simulator's own `Observation`, in which no teammate shows."""
