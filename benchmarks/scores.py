@@ -90,6 +90,17 @@ ROWS = {
         measure=progress_of_each_side,
     ),
     "vdn-nmmo": Row("agent=vdn env=nmmo", 850, "length_mean", seeds=5, quick=False),
+    "ppo-race": Row(
+        "agent=ppo env=nmmo env.game=race_to_center", 0.9, "info/winner", seeds=1, quick=False
+    ),
+    "ppo-team-battle": Row(
+        "agent=ppo env=nmmo env.game=team_battle opponent=bot opponent.name=Melee",
+        0.6,
+        "win_rate",
+        seeds=1,
+        quick=False,
+        measure=worst_win_rate("Melee", "Range", "Mage", episodes=100),
+    ),
     "impala-nmmo": Row("agent=impala env=nmmo", 200, "length_mean", seeds=1, quick=False),
     "ppo-pong": Row("agent=ppo env=atari env.game=pong", 0, seeds=1, quick=False),
     "dqn-breakout": Row("agent=dqn env=atari env.game=breakout", 10, seeds=1, quick=False),

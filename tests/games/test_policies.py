@@ -8,7 +8,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from support import duel
-from support.agents import brief, configure, learn, started
+from support.agents import batches_of, brief, configure, learn, started
 from support.commands import saved, short_run
 
 import rlplat
@@ -112,3 +112,15 @@ def test_what_cannot_have_several_policies_is_refused(agent, task, message):
         started(configure(agent, task, "agent.policies=by_team")),
     ):
         pass
+
+
+@pytest.mark.parametrize(("shared", "groups"), [(False, [[0, 1], [2]]), (True, [[0, 1, 2]])])
+def test_vdn_sums_small_groups_unless_the_reward_is_the_whole_teams(shared, groups):
+    cfg = configure(
+        "vdn", "duel", *brief("vdn"), "agent.group_size=2", f"env.shared_reward={shared}"
+    )
+    with started(cfg) as module, batches_of(module) as batches:
+        learn(module, 100)
+    ids = [(x.obs["agent_id"][0, ..., 0], x.valid[0]) for x in batches]
+    found = {tuple(row[valid].tolist()) for x in ids for row, valid in zip(*x, strict=True)}
+    assert sorted(map(list, found)) == groups

@@ -10,5 +10,6 @@ update_every: 16
 n_step: null
 td_lambda: 0.6
 mixer_size: 32 # width of QMIX's mixing layer
+group_size: null # the most agents whose values and own rewards VDN sums; null is the whole team
 network:
   hidden: [64]

@@ -1,5 +1,6 @@
 """IQL, VDN and QMIX: `QLearning` on replayed sequences or episodes, under a mixer or none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +19,14 @@ class TeamQConfig(ReplayConfig):
     mixer: Literal["none", "sum", "monotonic"] | Target
     mixer_size: PositiveCount
     replay: Literal["sequences", "episodes"]
+    group_size: PositiveCount | None = None
+
+    def groups_of(self, spec: EnvSpec) -> Sequence[Sequence[int]]:
+        """A sum of agents' own rewards splits freely, and fewer terms make a less noisy error."""
+        size = self.group_size
+        if not size or self.mixer != "sum" or spec.shared_reward or self.policies == "by_agent":
+            return super().groups_of(spec)
+        return [team[i : i + size] for team in spec.teams for i in range(0, len(team), size)]
 
     @property
     def sampling(self) -> Sampling:

@@ -1,5 +1,6 @@
 """The settings that agents share. Each algorithm adds its own, in its own file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -106,6 +107,10 @@ class OffPolicyConfig(AgentConfig):
     @property
     def sampling(self) -> Sampling:
         return Sampling("transitions", self.batch_size, 1)
+
+    def groups_of(self, spec: EnvSpec) -> Sequence[Sequence[int]]:
+        """The slots that one sample may hold."""
+        return spec.teams if self.sampling.teams else [(x,) for x in range(len(spec.agents))]
 
     def priority_exponents(self, step: int) -> tuple[float, float] | None:
         """The exponents alpha and beta of prioritised replay, or None to draw uniformly."""

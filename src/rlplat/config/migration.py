@@ -24,6 +24,7 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "if_continuous": ({}, "seed"),
     },
     "agent": {
+        "group_size": (None, "mixer_size"),
         "normalise_obs": (False, "lr"),
         "normalise_values": (False, "normalise_rewards"),
         "optimizer": (None, "lr"),

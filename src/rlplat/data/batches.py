@@ -26,10 +26,8 @@ class Groups:
         self.padded = not self.real.all()
 
     @classmethod
-    def of(cls, spec: EnvSpec, teams: bool, slots: Sequence[int] | None = None) -> Groups:
-        """With `slots`, `spec` is of those alone, and they are numbered as in the whole."""
-        groups = spec.teams if teams else [(slot,) for slot in range(len(spec.agents))]
-        return cls(groups if slots is None else [[slots[i] for i in group] for group in groups])
+    def of(cls, spec: EnvSpec, teams: bool) -> Groups:
+        return cls(spec.teams if teams else [(slot,) for slot in range(len(spec.agents))])
 
     def __len__(self) -> int:
         return len(self.slots)

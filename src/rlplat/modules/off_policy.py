@@ -32,16 +32,17 @@ class OffPolicyModule(SynchronousModule):
     @classmethod
     def batch_shape(cls, agent: Any, loss: Algorithm) -> tuple[int, int, int]:
         """Rows, columns and agents of a batch."""
-        kind, size, steps, burn_in, teams = agent.sampling
+        kind, size, steps, burn_in, _ = agent.sampling
         steps = {"transitions": 1, "episodes": TYPICAL_EPISODE}.get(kind, burn_in + steps)
-        return steps + 1, size, loss.spec.team_size if teams else 1
+        return steps + 1, size, max(map(len, agent.groups_of(loss.spec)))
 
     def build_sampler(self) -> Sampler:
         return self._sampler_of(self._members[0])
 
     def _sampler_of(self, member: Member) -> Sampler:
-        kind, _, steps, burn_in, teams = self.agent.sampling
-        common = (self.replay, Groups.of(member.algorithm.spec, teams, member.slots), self.rng)
+        kind, _, steps, burn_in, _ = self.agent.sampling
+        own = self.agent.groups_of(member.algorithm.spec)
+        common = (self.replay, Groups([[member.slots[i] for i in x] for x in own]), self.rng)
         if kind == "episodes":
             return Episodes(*common)
         if kind == "sequences":

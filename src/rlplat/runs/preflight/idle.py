@@ -73,6 +73,13 @@ def idle_settings(cfg: Config, spec: EnvSpec) -> dict[str, str]:
             ("agent.unroll_length", not single_steps, "agent.recurrent=true or agent.n_step=null"),
             ("agent.unroll_length", agent.get("replay") != "episodes", "agent.replay=sequences"),
             ("agent.td_lambda", agent.get("n_step") != 1, "agent.n_step above 1, or null"),
+            (
+                "agent.group_size",
+                agent.get("mixer") == "sum"
+                and not spec.shared_reward
+                and agent["policies"] != "by_agent",
+                "agent.mixer=sum, env.shared_reward=false and one network for a team",
+            ),
             ("agent.mixer_size", agent.get("mixer") == "monotonic", "agent.mixer=monotonic"),
             (
                 "agent.priority_alpha agent.priority_beta",
