@@ -1,11 +1,14 @@
 # @package _global_
-total_steps: 20_000
+total_steps: 14_000
 eval: {episodes: 8}
 agent:
-  lr: 8e-4
-  lr_final_fraction: 0.05
-  # By ticks, so that the first, short-lived agents are replayed more than the later ones.
-  update_unit: steps
-  update_every: 1.5
-  epsilon_end: 0.005
+  recurrent: false # With memory it did worse on unseen maps.
+  group_size: 2 # In a sum of eight, seven others' deaths drown what one agent's move did.
+  batch_size: 64
+  gamma: 0.99
+  lr: 7e-4
+  lr_final_fraction: 0.03
+  update_every: 90
+  target_every: 100
+  epsilon_end: 0.003
   epsilon_steps: 1_500
