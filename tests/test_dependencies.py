@@ -16,7 +16,7 @@ REQUIREMENTS = {
     canonicalize_name(each.name): each.specifier
     for each in map(Requirement, PROJECT["dependencies"] + EXTRAS)
 }
-BUILT_INTO_THE_CACHE = {"nmmo", "pysc2", "absl"}
+BUILT_INTO_THE_CACHE = {"nmmo", "scripted", "pysc2", "absl"}
 
 
 def imported():

@@ -72,9 +72,10 @@ def test_broken_yaml_is_refused_by_its_line(capsys):
 
 
 def test_every_tuned_file_is_valid():
+    by_id = ("gym", "vector", "envpool", "mpe")
     for file in sorted(CONF.glob("tuned/*/**/*.yaml")):
         agent, env, *game = file.relative_to(CONF / "tuned").with_suffix("").parts
-        naming = [f"env.{'id' if env == 'gym' else 'game'}={name}" for name in game]
+        naming = [f"env.{'id' if env in by_id else 'game'}={name}" for name in game]
         assert file.read_text().startswith("# @package _global_\n"), file
         if agent not in ("any", "continuous") and env != "base":
             assert compose(f"agent={agent}", f"env={env}", *naming).agent.name == agent
