@@ -49,7 +49,7 @@ def _own_observations(spec: EnvSpec, slots: Sequence[int]) -> tuple[EnvSpec, dic
 
     keys = {renamed(part["key"]): part["key"] for parts in kinds for part in parts}
     kinds = [[part | {"key": renamed(part["key"])} for part in parts] for parts in kinds]
-    native = spec.native | {"obs": kinds, "obs_of": kind_of}
+    native: Node = spec.native | {"obs": kinds, "obs_of": kind_of}
     if (identity := native.pop("id_key", None)) and len(slots) > 1:
         native["id_key"] = key = f"own_{identity}" if identity in keys else identity
         keys[key] = identity

@@ -161,7 +161,7 @@ class FullCodec(NmmoCodec):
             targets[slots] = False
             targets[at, seen.place], targets[slots, -1] = legal, True
             # With nobody to attack, a choice of style would only be noise to learn from.
-            styles[slots, 0], styles[slots, 1:] = True, targets[slots, :-1].any(1)[:, None]
+            styles[slots, 0], styles[slots, 1:] = True, targets[slots, :-1].any(1, keepdims=True)
         experience = rows[:, EXPERIENCE]
         main_style = (experience.argmax(1)[:, None] == np.arange(3)) & (experience > 0)
         if "styles" in self.spec.obs:

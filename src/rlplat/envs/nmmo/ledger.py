@@ -139,7 +139,7 @@ class Ledger:
         for agent in self._acted:
             pay = self._earned[agent] + weights.get("win", 0.0) * (agent in winners)
             if agent in dead:
-                pay += weights.get("death", own.get(agent, 0.0))
+                pay += weights.get("death", float(own.get(agent, 0.0)))
             else:
                 pay += weights.get("task", 1.0) * own.get(agent, 0.0) + weights.get("alive", 0.0)
             if "damage_taken" in weights:

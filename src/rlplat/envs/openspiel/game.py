@@ -18,7 +18,7 @@ from rlplat.envs.openspiel.pictures import painter
 from rlplat.envs.openspiel.rules import Kind, Sight, choose_tensor, load_game, pyspiel
 from rlplat.envs.spaces import MASK, describe_spaces
 from rlplat.errors import Refusal
-from rlplat.spec import EnvSpec
+from rlplat.spec import Agent, EnvSpec
 
 MOST_DEALS = 1000
 SEED = "rng_seed"
@@ -81,7 +81,8 @@ class OpenSpielGame(Game):
         else:
             position.apply_actions([actions[agent] for agent in self._agents])
         self._play_chance()
-        over, reward = position.is_terminal(), {}
+        over = position.is_terminal()
+        reward: ByAgent = {}
         if over or self._pays_as_it_goes:
             before, self._paid = self._paid, position.returns()
             reward = {a: x - y for a, x, y in zip(self._agents, self._paid, before, strict=True)}
@@ -95,7 +96,9 @@ class OpenSpielGame(Game):
             )
 
     def _turn(self, reward: ByAgent) -> Outcome:
-        position, sight, obs, info = self.position, self._sight, {}, {}
+        position, sight = self.position, self._sight
+        obs: dict[Agent, Any] = {}
+        info: dict[Agent, Any] = {}
         for player in (position.current_player(),) if self._in_turns else range(len(self._agents)):
             agent = self._agents[player]
             obs[agent] = sight.see(position, player)
