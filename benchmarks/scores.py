@@ -94,7 +94,7 @@ ROWS = {
         "agent=ppo env=nmmo env.game=race_to_center", 0.9, "info/winner", seeds=1, quick=False
     ),
     "ppo-team-battle": Row(
-        "agent=ppo env=nmmo env.game=team_battle opponent=bot opponent.name=Melee",
+        "agent=ppo env=nmmo env.game=team_battle opponent=bot opponent.name=Fighters",
         0.6,
         "win_rate",
         seeds=1,
