@@ -102,13 +102,13 @@ def collect(saved: Saved, copies: int, workers: int) -> tuple[float, list[ByAgen
     ]
 
 
-def replay(saved: Saved, actions: list[ByAgent], method: str) -> float:
+def replay(saved: Saved, actions: list[ByAgent]) -> float:
     """The seconds that the simulator alone takes over the same ticks."""
     world = probe(saved.cfg.env).make("train").world
     world.reset(episode_seed(0, 0, 1))
-    step, actions, began = getattr(world, method), copy.deepcopy(actions), time.perf_counter()
+    actions, began = copy.deepcopy(actions), time.perf_counter()
     for action in actions:
-        step(action)
+        world.quick_step(action)
     return time.perf_counter() - began
 
 
@@ -116,12 +116,11 @@ def collecting(run: str) -> None:
     saved, ratios = open_saved(run), []
     for _ in range(REPEATS):
         seconds, actions = collect(saved, 1, 0)
-        bare = [replay(saved, actions, method) / seconds for method in ("step", "quick_step")]
-        ratios.append([*bare, collect(saved, 2, 1)[0] / collect(saved, 2, 2)[0]])
-    stock, lean, workers = map(statistics.median, zip(*ratios, strict=True))
+        bare = replay(saved, actions) / seconds
+        ratios.append([bare, collect(saved, 2, 1)[0] / collect(saved, 2, 2)[0]])
+    lean, workers = map(statistics.median, zip(*ratios, strict=True))
     print(f"collecting: {sum(map(len, actions)) / seconds:,.0f} agent steps a second on one core")
-    print(f"  {stock:.0%} of the speed of the simulator's own step")
-    print(f"  {lean:.0%} of the speed of the lean step that it uses")
+    print(f"  {lean:.0%} of the speed of the same ticks with no policy")
     each = ", ".join(f"{ratio[-1]:.2f}" for ratio in ratios)
     print(f"  two workers give {workers:.2f}× one ({each})")
 
