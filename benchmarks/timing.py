@@ -1,5 +1,6 @@
 """Times one run of a workload, by rlplat or by a peer, each in a process of its own."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -15,31 +16,62 @@ from rlplat.tracking import journal
 
 HERE = Path(__file__).resolve().parent
 WARM_UP = 0.2
-"""The share of a run's steps that is left out, so that the rest is its steady state."""
+"""The share of the steps after the first update that is left out, to leave the steady state."""
+
+
+class Mark(NamedTuple):
+    seconds: float
+    """By the wall clock."""
+    steps: int
+    updates: int
+
+
+def seconds_a_step(first: Mark, last: Mark) -> float:
+    return (last.seconds - first.seconds) / (last.steps - first.steps)
 
 
 class Timing(NamedTuple):
-    speed: float
-    """Steps a second, by the wall clock."""
-    updates: int
+    marks: list[Mark]
+    """From the first update on, so that start-up and compiling come before them all."""
     parameters: int
 
+    def mark_at(self, steps: float) -> Mark:
+        """The first that has reached so many steps."""
+        return next(mark for mark in self.marks if mark.steps >= steps)
 
-def steady_speed(marks: Sequence[Sequence[float]]) -> float:
-    """Each mark starts with a time in seconds and a count of steps."""
-    first, *_, last = (mark for mark in marks if mark[1] >= WARM_UP * marks[-1][1])
-    return (last[1] - first[1]) / (last[0] - first[0])
+    def mark_after(self, share: float) -> Mark:
+        first, last = self.marks[0].steps, self.marks[-1].steps
+        return self.mark_at(first + share * (last - first))
+
+    @property
+    def steady(self) -> tuple[Mark, Mark]:
+        """Its ends are marks that follow an update, and it starts at the last in the warm-up."""
+        marks = [next(same) for _, same in itertools.groupby(self.marks, lambda x: x.updates)]
+        warm = marks[0].steps + WARM_UP * (marks[-1].steps - marks[0].steps)
+        return [mark for mark in marks if mark.steps <= warm][-1], marks[-1]
+
+    @property
+    def steady_seconds(self) -> float:
+        first, last = self.steady
+        return last.seconds - first.seconds
+
+    @property
+    def speed(self) -> float:
+        """Steps a second, in the steady state."""
+        return 1 / seconds_a_step(*self.steady)
+
+    def updates_by(self, steps: int) -> int:
+        return self.mark_at(steps).updates
 
 
 def workload(name: str, *overrides: str) -> list[str]:
     return [f"--config-dir={HERE / 'conf'}", f"+workload={name}", *overrides]
 
 
-def run_quietly(command: Sequence[Any], folder: Path) -> None:
+def run_quietly(command: Sequence[Any], folder: Path, env: dict[str, str] | None = None) -> None:
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HERE)]))
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
-    )
+    env = os.environ | {"PYTHONPATH": path} | (env or {})
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
 
@@ -51,8 +83,12 @@ def time_rlplat(arguments: Sequence[str], store: Path) -> Timing:
         place = [f"hydra.run.dir={run}", f"tracking.uri=sqlite:///{store}"]
         run_quietly([sys.executable, "-m", "rlplat", "train", *arguments, *place], Path(work))
         entries, summary = journal.read(run / "metrics.jsonl")[0], read_json(run / "summary.json")
-    marks = [(entry["time"] / 1000, entry["step"]) for entry in entries]
-    return Timing(steady_speed(marks), summary["updates"], summary["parameters"])
+    marks = [
+        Mark(entry["time"] / 1000, entry["step"], int(updates))
+        for entry in entries
+        if (updates := entry["metrics"].get("train/updates"))
+    ]
+    return Timing(marks, summary["parameters"])
 
 
 def settings_of(arguments: Sequence[str]) -> dict[str, Any]:
@@ -61,7 +97,7 @@ def settings_of(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def time_peer(
-    peer: str, settings: dict[str, Any], options: dict[str, int], checkout: Path | None = None
+    peer: str, settings: dict[str, Any], options: dict[str, Any], checkout: Path | None = None
 ) -> Timing:
     with tempfile.TemporaryDirectory() as work:
         file = Path(work, "job.json")
@@ -69,4 +105,4 @@ def time_peer(
         file.write_text(json.dumps(job))
         run_quietly([sys.executable, "-m", f"peers.{peer}", file], Path(work))
         result = read_json(file)
-    return Timing(steady_speed(result["marks"]), result["marks"][-1][2], result["parameters"])
+    return Timing([Mark(*mark) for mark in result["marks"]], result["parameters"])

@@ -15,8 +15,8 @@ from peers.timeline import Timeline
 
 def main() -> None:
     timeline = Timeline()
-    settings, source = timeline.job["settings"], Path(timeline.job["checkout"], "src")
-    torch.set_num_threads(timeline.job["options"]["threads"])
+    settings, source = timeline.settings, Path(timeline.checkout, "src")
+    torch.set_num_threads(timeline.options["threads"])
     sys.path.insert(0, str(source))
     unused = sys.modules["envs.smaclite_wrapper"] = types.ModuleType("smaclite_wrapper")
     vars(unused)["SMACliteWrapper"] = None

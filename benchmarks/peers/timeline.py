@@ -12,7 +12,10 @@ class Timeline:
 
     def __init__(self) -> None:
         self._file = Path(sys.argv[1])
-        self.job: dict[str, Any] = json.loads(self._file.read_text())
+        job = json.loads(self._file.read_text())
+        self.settings: dict[str, Any] = job["settings"]
+        self.options: dict[str, Any] = job["options"]
+        self.checkout: str = job["checkout"]
         self._marks: list[tuple[float, int, int]] = []
 
     def mark(self, steps: int, updates: int) -> None:

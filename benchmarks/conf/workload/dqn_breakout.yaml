@@ -4,7 +4,7 @@ defaults:
   - override /env: atari
   - override /tuned: none
 
-total_steps: 2_000
+total_steps: 700
 hardware: {device: cpu, precision: 32}
 eval: {episodes: 0}
 env: {game: breakout}
@@ -13,7 +13,7 @@ agent:
   num_envs: 1
   batch_size: 32
   buffer_size: 10_000
-  learning_starts: 200
+  learning_starts: 100
   update_every: 4
   target_every: 250
   epsilon_start: 0.05

@@ -4,7 +4,7 @@ defaults:
   - override /env: atari
   - override /tuned: none
 
-total_steps: 6_000
+total_steps: 3_000 # within the third rollout, so that both sides end on it
 hardware: {device: cpu, precision: 32}
 eval: {episodes: 0}
 env: {game: pong}

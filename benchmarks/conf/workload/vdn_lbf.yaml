@@ -4,7 +4,7 @@ defaults:
   - override /env: lbf
   - override /tuned: none
 
-total_steps: 10_000
+total_steps: 7_600
 hardware: {device: cpu, precision: 32}
 eval: {episodes: 0}
 agent:

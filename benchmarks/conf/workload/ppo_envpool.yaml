@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - ppo_cartpole
+  - override /env: envpool
+  - _self_
+
+total_steps: 153_600
+env: {id: CartPole-v1}

@@ -1,0 +1,72 @@
+"""Which peers each workload is timed against, the set-ups they may choose from, and the targets."""
+
+from typing import Any, NamedTuple
+
+from rlplat.workers import machine
+
+
+class Peer(NamedTuple):
+    name: str
+    module: str
+    choices: dict[str, list[Any]]
+    """Each combination is tried once, and the fastest is used from then on."""
+    checkout: str | None = None
+    extra_parameters: int = 0
+
+
+class Rival(NamedTuple):
+    peer: Peer
+    targets: dict[str, float]
+    """The ratio to reach at each of our precisions. The peer always runs in float32."""
+    share: float = 1
+    """Of the workload's steps, which the peer runs. Below 1 only where there is no target."""
+
+
+class Workload(NamedTuple):
+    rivals: list[Rival]
+    trial_steps: int
+    compile: str = "true"
+    """`auto` would rightly not compile for so short a run, though it does for a real one."""
+    update_slack: int = 0
+    """By how many the two sides' updates may differ."""
+
+
+def on_atari(peer: Peer, *envs: str) -> Peer:
+    return peer._replace(choices=peer.choices | {"envs": ["native", *envs]})
+
+
+CORES = sorted({1, machine.cores()})
+SB3 = Peer("SB3", "sb3", {"threads": CORES})
+SBX = Peer("SBX", "sb_jax", {"cores": CORES})
+REJAX = Peer("rejax", "pure_jax", {"cores": CORES})
+EPYMARL = Peer("EPyMARL", "marl", {"threads": CORES}, "epymarl")
+# Its 7 outputs on Pong also see the last reward and the last of 6 actions.
+TORCHBEAST = Peer("TorchBeast", "beast", {"threads": CORES}, "torchbeast", extra_parameters=7 * 7)
+
+# A reset takes a place in our rollout but counts as no step, so we need a few more rollouts.
+THREE_ROLLOUTS = 48
+# An update follows each episode, and the two sides' episodes are not of the same lengths.
+A_FEW_EPISODES = 3
+# We may stop with part of a batch in hand, where TorchBeast goes on to fill it.
+A_LAST_BATCH = 1
+
+WORKLOADS = {
+    "ppo_cartpole": Workload(
+        [Rival(SB3, {"32": 3.5}), Rival(SBX, {}, share=1 / 4)], 10_240, update_slack=THREE_ROLLOUTS
+    ),
+    "dqn_cartpole": Workload([Rival(SB3, {"32": 5}), Rival(SBX, {}, share=1 / 4)], 2_000),
+    "sac_pendulum": Workload([Rival(SBX, {"32": 1.2})], 350),
+    "vdn_lbf": Workload([Rival(EPYMARL, {"32": 3.5})], 2_600, update_slack=A_FEW_EPISODES),
+    "ppo_envpool": Workload([Rival(REJAX, {"32": 1 / 3})], 102_400, update_slack=THREE_ROLLOUTS),
+    "ppo_pong": Workload(
+        [Rival(on_atari(SB3, "subprocess"), {"32": 1.5, "bf16": 2})], 2_048, compile="auto"
+    ),
+    # With one environment, a subprocess would only add a pipe to the serial wrappers.
+    "dqn_breakout": Workload([Rival(on_atari(SB3, "serial"), {"32": 1.5})], 300, compile="auto"),
+    "impala_pong": Workload(
+        [Rival(on_atari(TORCHBEAST, "wrappers"), {"32": 1.5})],
+        2_400,
+        compile="auto",
+        update_slack=A_LAST_BATCH,
+    ),
+}
