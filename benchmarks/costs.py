@@ -1,11 +1,12 @@
 """What rlplat's own machinery costs, and how costs grow.
 
 python benchmarks/costs.py              # every part
-python benchmarks/costs.py sweep        # or: answers, tracking, growth, jobs
+python benchmarks/costs.py compiling    # one part
 """
 
 import argparse
 import contextlib
+import itertools
 import statistics
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from timing import run_quietly, settings_of, time_peer, workload
+from footprint import footprint_of
+from timing import run_quietly, seconds_a_step, settings_of, time_peer, time_rlplat, workload
 
 import rlplat
 from rlplat.config import parse
@@ -27,15 +29,64 @@ from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
 from rlplat.tracking import journal
 from rlplat.tracking.tracker import Tracker
+from rlplat.units import MIB
 from rlplat.workers import machine
 
 COMMAND = [sys.executable, "-m", "rlplat"]
+SWEEP_SEEDS, SWEEP_STEPS = 16, 500_000
+FEW_UPDATES = {"ppo_cartpole": 2_048, "dqn_cartpole": 400, "sac_pendulum": 150, "vdn_lbf": 2_000}
+"""The steps of a run that is little more than starting and compiling."""
 
 
 def seconds_of(work: Callable[..., Any], *arguments: Any, **named: Any) -> float:
     began = time.perf_counter()
     work(*arguments, **named)
     return time.perf_counter() - began
+
+
+def cold_cache() -> dict[str, str]:
+    """Environment variables that give a command an empty compile cache."""
+    folder = tempfile.mkdtemp(dir=Path.cwd())
+    return {"XDG_CACHE_HOME": folder, "TORCHINDUCTOR_CACHE_DIR": str(Path(folder, "inductor"))}
+
+
+def time_cold(*arguments: str) -> float:
+    return seconds_of(run_quietly, [*COMMAND, "train", *arguments], Path.cwd(), cold_cache())
+
+
+def first_command() -> None:
+    times = [time_cold("agent=ppo", "env=cartpole") for _ in range(3)]
+    each = ", ".join(f"{seconds:.1f}" for seconds in times)
+    print(f"train agent=ppo env=cartpole: {statistics.median(times):.1f} s ({each})")
+
+
+def compiling() -> None:
+    for name, steps in FEW_UPDATES.items():
+        print(name)
+        cache = cold_cache()
+        for label, setting in (("eager", "false"), ("cold cache", "true"), ("warm cache", "true")):
+            arguments = workload(name, f"total_steps={steps}", f"hardware.compile={setting}")
+            folder = Path(tempfile.mkdtemp(dir=Path.cwd()))  # so that each makes an MLflow store
+            seconds, own, tree = footprint_of([*COMMAND, "train", *arguments], folder, cache)
+            peaks = f"peak {own / MIB:,.0f} MiB, and {tree / MIB:,.0f} MiB with its children"
+            print(f"  {label:<11}{seconds:>6.1f} s, {peaks}")
+
+
+def length() -> None:
+    def microseconds(costs: list[float]) -> str:
+        each = ", ".join(f"{1e6 * cost:.1f}" for cost in costs)
+        return f"{1e6 * statistics.median(costs):.1f} µs a step ({each})"
+
+    store = Path("mlflow.db").resolve()
+    for name in ("ppo_cartpole", "dqn_cartpole"):
+        arguments = workload(name, "hardware.compile=true")
+        steps = settings_of(arguments)["total_steps"]
+        short = [1 / time_rlplat([*arguments, f"seed={seed}"], store).speed for seed in range(3)]
+        long = time_rlplat([*arguments, f"total_steps={10 * steps}"], store)
+        edges = [long.mark_after(tenth / 10) for tenth in range(11)]
+        spans = list(itertools.starmap(seconds_a_step, itertools.pairwise(edges)))
+        print(f"{name}\n  3 runs of {steps:,} steps: {microseconds(short)}")
+        print(f"  each tenth of a run of {10 * steps:,}: {microseconds(spans)}")
 
 
 def answers() -> None:
@@ -74,8 +125,8 @@ def tracking() -> None:
         print(f"{name}: {sum(shares.values()):.1%} of the time ({each})")
 
 
-def step_costs(arguments: list[str], *spans: tuple[int, int]) -> list[float]:
-    """The seconds that each step takes, within each span of steps."""
+def step_costs(arguments: list[str], start: int, end: int) -> float:
+    """The seconds that each step takes, from step `start` to step `end`."""
     cfg = parse(settings_of([*arguments, "hardware.num_workers=0"]))
     source = preflight.check(cfg, Path.cwd()).source
     module = load_class(cfg.agent.module, AgentModule, "agent.module")(cfg, source)
@@ -88,7 +139,8 @@ def step_costs(arguments: list[str], *spans: tuple[int, int]) -> list[float]:
 
     with module.resources:
         module.begin(None, Path.cwd())
-        return [[train_until(step) for step in span][1] for span in spans]
+        train_until(start)
+        return train_until(end)
 
 
 def growth() -> None:
@@ -99,26 +151,23 @@ def growth() -> None:
     def full_replay(size: int) -> float:
         settings = [f"agent.buffer_size={size}", f"agent.learning_starts={size}"]
         arguments = workload("dqn_cartpole", "agent.num_envs=4", *settings)
-        return step_costs(arguments, (size + 500, size + 20_500))[0]
+        return step_costs(arguments, size + 500, size + 20_500)
 
     def copies(count: int) -> float:
         arguments = workload("ppo_cartpole", f"agent.num_envs={count}")
-        return count * step_costs(arguments, (10_240, 71_680))[0]
+        return count * step_costs(arguments, 10_240, 71_680)
 
     def agents(count: int) -> float:
-        return step_costs([f"env.agents={count}", "agent.learning_starts=0"], (20, 60))[0]
+        return step_costs([f"env.agents={count}", "agent.learning_starts=0"], 20, 60)
 
-    early, late = step_costs(workload("ppo_cartpole"), (50_000, 100_000), (950_000, 1_000_000))
     print("at ten times the")
     print(f"  replay size, a step costs {full_replay(500_000) / full_replay(50_000):.2f}×")
-    print(f"  run length, a step costs {late / early:.2f}×")
     print(f"  copies, a step of them all costs {copies(80) / copies(8):.1f}×")
     print(f"  agents, a tick of Neural MMO costs {agents(160) / agents(16):.1f}×")
 
 
 def time_sweep(*overrides: str) -> float:
-    arguments = workload("ppo_cartpole", *overrides)
-    return seconds_of(run_quietly, [*COMMAND, "train", "-m", *arguments], Path.cwd())
+    return time_cold("-m", *workload("ppo_cartpole", *overrides))
 
 
 def jobs() -> None:
@@ -128,29 +177,47 @@ def jobs() -> None:
 
 
 def sweep() -> None:
-    ours = time_sweep("seed=range(0,16)", "total_steps=100_000")
-    settings = settings_of(workload("ppo_cartpole", "total_steps=100_000"))
+    seconds = time_sweep(f"seed=range(0,{SWEEP_SEEDS})", f"total_steps={SWEEP_STEPS}")
+    print(f"{SWEEP_SEEDS} seeds of {SWEEP_STEPS:,} steps, rlplat: {seconds:.0f} s")
+
+
+def sweep_peer() -> None:
+    settings = settings_of(workload("ppo_cartpole", f"total_steps={SWEEP_STEPS}"))
     with ThreadPoolExecutor(machine.cores()) as pool:
-        runs = (settings | {"seed": seed} for seed in range(16))
-        theirs = seconds_of(list, pool.map(lambda x: time_peer("sb3", x, {"threads": 1}), runs))
-    print(f"16 seeds: rlplat {ours:.0f} s, SB3 {theirs:.0f} s: {theirs / ours:.2f}×")
+        runs = (settings | {"seed": seed} for seed in range(SWEEP_SEEDS))
+        seconds = seconds_of(list, pool.map(lambda x: time_peer("sb3", x, {"threads": 1}), runs))
+    side = f"SB3 {machine.cores()} at a time"
+    print(f"{SWEEP_SEEDS} seeds of {SWEEP_STEPS:,} steps, {side}: {seconds:.0f} s")
 
 
-PARTS = {part.__name__: part for part in (answers, jobs, sweep, growth, tracking)}
+PARTS = {
+    part.__name__: part
+    for part in (
+        answers,
+        first_command,
+        compiling,
+        length,
+        jobs,
+        sweep,
+        sweep_peer,
+        growth,
+        tracking,
+    )
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("parts", nargs="*")
+    parser.add_argument("parts", nargs="*", help=f"default: all of {' '.join(PARTS)}")
     asked = parser.parse_args().parts
     if unknown := set(asked) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
+    sys.stdout.reconfigure(line_buffering=True)
     for name in asked or PARTS:
         with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
             PARTS[name]()
-            sys.stdout.flush()
 
 
 if __name__ == "__main__":
