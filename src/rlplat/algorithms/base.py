@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +27,7 @@ from rlplat.tally import Tally, of_policy
 MAIN = "main"
 NOW, NEXT = slice(None, -1), slice(1, None)
 """The rows of a batch before its steps, and after them."""
+_held: ContextVar[list[tuple[str, Any]] | None] = ContextVar("held_logs", default=None)
 
 
 class Result(NamedTuple):
@@ -110,7 +113,9 @@ class Algorithm(nn.Module):
 
     def log(self, name: str, value: float | Tensor) -> None:
         """Record a metric from any method. Its mean goes to the module's `log` at each entry."""
-        if self._tally is not None:
+        if (held := _held.get()) is not None:
+            held.append((name, value))
+        elif self._tally is not None:
             self._tally.measure(of_policy(name, self._logged_under), float(value))
 
     def joint_state(self, teams: Trajectory) -> Tensor:
@@ -150,6 +155,17 @@ class Algorithm(nn.Module):
         for module in self.modules():
             if isinstance(module, Torso):
                 module.bf16 = enabled
+
+
+@contextlib.contextmanager
+def logs_held() -> Iterator[list[tuple[str, Any]]]:
+    """Meanwhile `Algorithm.log` only lists what it is given."""
+    held: list[tuple[str, Any]] = []
+    before = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(before)
 
 
 def results_of(algorithm: Algorithm, batch: Trajectory) -> dict[str, Result]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rlplat.algorithms.base import Algorithm, WeightGroup
-from rlplat.algorithms.kernels import FlatAdam
+from rlplat.algorithms.flat import FlatAdam
 from rlplat.config import AgentConfig
 from rlplat.errors import Refusal
 from rlplat.imports import constructor

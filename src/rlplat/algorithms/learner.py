@@ -12,12 +12,15 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from rlplat.algorithms.base import MAIN, Algorithm, Result, results_of, summed
+from rlplat.algorithms.base import MAIN, Algorithm, Result
 from rlplat.algorithms.batch_check import BatchCheck
+from rlplat.algorithms.compiled import CompiledUpdates
 from rlplat.algorithms.diagnosis import gather_evidence
 from rlplat.algorithms.divergence import DivergenceCheck
+from rlplat.algorithms.flat import FlatAdam
+from rlplat.algorithms.gradients import Report, differentiate
 from rlplat.algorithms.groups import Group, held_by, members_of, views_of
-from rlplat.algorithms.kernels import FlatAdam, gradients_into
+from rlplat.compiling import NotCompilable
 from rlplat.config import Config
 from rlplat.errors import Refusal, RunFailed
 from rlplat.spec import Trajectory
@@ -26,6 +29,13 @@ from rlplat.tally import NanEvent, Tally, of_policy
 
 def grad_norm_metric(group: str) -> str:
     return "loss/grad_norm" if group == MAIN else f"loss/{group}_grad_norm"
+
+
+def cannot_compile(cause: object) -> str:
+    return (
+        f"hardware.compile=true, and the update cannot be compiled: {cause}.\n"
+        "Set hardware.compile=auto or false, to run it eagerly."
+    )
 
 
 class Learner:
@@ -66,36 +76,58 @@ class Learner:
         self._streak = 0
         """How many of the latest updates were dropped."""
         self._batches, self._values = BatchCheck(loss, tally), DivergenceCheck(loss, tally)
+        self._compiled: CompiledUpdates | None = None
+        self._must_compile, self._obstacle = False, ""
+        """The obstacle is why updates have become eager. They stay so after a resume."""
+
+    def compile(self, required: bool) -> None:
+        """Make updates by compiled graphs. Unless `required`, they are eager where that fails."""
+        self._compiled = CompiledUpdates(self.loss, self.groups, lambda: self.state)
+        self._must_compile = required
+
+    @property
+    def compile_seconds(self) -> float:
+        return self._compiled.seconds if self._compiled else 0.0
 
     def update(self, batch: Trajectory, step: int) -> Result | None:
         """Learn from a batch, unless a loss or a gradient is not finite: then nothing changes."""
         self._batches.see(batch, step)
-        rng = torch.get_rng_state() if self._reports_left else None
-        results = results_of(self.loss, batch)
-        groups = self._differentiate(results)
-        totals = [result.total.item() for result in results.values()]
-        norms = [math.sqrt(group.gradient.dot(group.gradient).item()) for group in groups]
-        if not math.isfinite(sum(totals) + sum(norms)):
-            self._drop("gradient" if math.isfinite(sum(totals)) else "loss", batch, rng)
-            return None
-        for group, norm in zip(groups, norms, strict=True):
-            if norm > self._cfg.max_grad_norm:
-                group.gradient *= self._cfg.max_grad_norm / norm
-            group.follow_schedule(step)
-            self._step(group)
+        if not (report := self._by_graph(batch, step)):
+            rng = torch.get_rng_state() if self._reports_left else None
+            report = differentiate(self.loss, self.groups, batch, self.hooks)
+            if not report.finite:
+                finite_loss = math.isfinite(sum(report.totals.values()))
+                self._drop("gradient" if finite_loss else "loss", batch, rng)
+                return None
+        for name, norm in report.norms.items():
+            if not report.stepped:
+                self._step(self.groups[name], norm, step)
+            self._measure(grad_norm_metric(name), norm)
         for scheduler in self._schedulers:
             scheduler.step()
 
-        result, self._streak = summed(results), 0
+        self._streak = 0
         self._tally.updates += 1
-        self._measure("loss/total", sum(totals))
-        for name, norm in zip(results, norms, strict=True):
-            self._measure(grad_norm_metric(name), norm)
-        metrics = {k: x.item() if isinstance(x, Tensor) else x for k, x in result.metrics.items()}
-        for name, value in metrics.items():
+        self._measure("loss/total", sum(report.totals.values()))
+        for name, value in report.metrics.items():
             self._measure(f"loss/{name}", value)
-        self._values.see(metrics, batch, step)
-        return result
+        self._values.see(report.metrics, batch, step)
+        return report.result
+
+    def _by_graph(self, batch: Trajectory, step: int) -> Report | None:
+        """None leaves it to the eager update, which is also what names the source of a NaN."""
+        if self._compiled is None or (self._obstacle and not self._must_compile):
+            return None
+        try:
+            if self.hooks:
+                raise NotCompilable("a callback or the module has a hook within the update")
+            return self._compiled.update(batch, step)
+        except NotCompilable as cause:
+            if self._must_compile:
+                raise RunFailed(cannot_compile(cause)) from cause
+            self._obstacle = str(cause)
+            self._tally.notices["compile"] = f"Updates are not compiled: {cause}."
+            return None
 
     def _measure(self, metric: str, value: float) -> None:
         self._tally.measure(of_policy(metric, self._policy), value)
@@ -110,26 +142,10 @@ class Learner:
     def listen(self, hooks: Callable[..., None]) -> None:
         self.hooks = hooks
 
-    def _differentiate(self, results: dict[str, Result]) -> list[Group]:
-        if not results or not results.keys() <= self.groups.keys():
-            raise RunFailed(
-                f"named_losses gives {list(results)}, and weight_groups has {list(self.groups)}.\n"
-                "Give at least one loss, each under the name of its group."
-            )
-        groups = [self.groups[name] for name in results]
-        for group, result in zip(groups, results.values(), strict=True):
-            if self.hooks:
-                self.hooks("on_before_backward", result.total)
-            more = group is not groups[-1]
-            group.reached = gradients_into(group.gradients, result.total, group.parameters, more)
-            if self.hooks:
-                with group.exposed():
-                    self.hooks("on_after_backward")
-                    for optimizer in group.optimizers:
-                        self.hooks("on_before_optimizer_step", optimizer)
-        return groups
-
-    def _step(self, group: Group) -> None:
+    def _step(self, group: Group, norm: float, step: int) -> None:
+        if norm > self._cfg.max_grad_norm:
+            group.gradient *= self._cfg.max_grad_norm / norm
+        group.follow_schedule(step)
         if self._stepped is self.weights or isinstance(group.own, FlatAdam):
             group.step()
             return
@@ -221,11 +237,16 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         rates = {f"lr/{name}": g.own.param_groups[0]["lr"] for name, g in self.groups.items()}
-        return self._moments() | rates | {k: x.state_dict() for k, x in self.stateful().items()}
+        saved = self._moments() | rates | {k: x.state_dict() for k, x in self.stateful().items()}
+        if self._compiled:
+            saved["compiled"] = [self._compiled.longest, self._obstacle]
+        return saved
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for key, values in self._moments().items():
             values.copy_(saved[key])
+        if self._compiled and "compiled" in saved:
+            self._compiled.longest, self._obstacle = saved["compiled"]
         for name, group in self.groups.items():
             with contextlib.suppress(KeyError):
                 group.own.param_groups[0]["lr"] = saved[f"lr/{name}"]

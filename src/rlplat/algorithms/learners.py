@@ -33,6 +33,14 @@ class Learners:
             learner.loss.after_update(self._updates[name])
         return result
 
+    def compile(self, required: bool) -> None:
+        for learner in self._each.values():
+            learner.compile(required)
+
+    @property
+    def compile_seconds(self) -> float:
+        return sum(learner.compile_seconds for learner in self._each.values())
+
     def listen(self, hooks: Callable[..., None]) -> None:
         for learner in self._each.values():
             learner.listen(hooks)

@@ -43,6 +43,7 @@ class HardwareConfig(Settings):
     shm_size: Size
     dev_shm_size: Size
     parallel_jobs: Auto | PositiveCount
+    compile: Auto | bool = "auto"
 
     @property
     def workers(self) -> int:

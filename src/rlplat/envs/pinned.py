@@ -25,10 +25,6 @@ PIP_FLAGS = (
 )
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "rlplat"
-
-
 @dataclass(frozen=True)
 class Pinned:
     name: str

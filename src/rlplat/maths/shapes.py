@@ -1,7 +1,27 @@
 """Broadcasting `[B]` against `[B, 1]` bends a loss without an error, so shapes are checked."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+
 import numpy as np
 from torch import Tensor
+
+_static = ContextVar("static_shapes", default=False)
+
+
+def is_static() -> bool:
+    """True while an update is traced: no shape or branch may then depend on the batch's values."""
+    return _static.get()
+
+
+@contextlib.contextmanager
+def static_shapes() -> Iterator[None]:
+    before = _static.set(True)
+    try:
+        yield
+    finally:
+        _static.reset(before)
 
 
 def require_same_shape(**tensors: Tensor) -> None:
@@ -11,8 +31,10 @@ def require_same_shape(**tensors: Tensor) -> None:
 
 
 def surely_all(flags: Tensor) -> bool:
-    """Lets the usual case skip its masking. It never waits for a GPU: there it says False."""
-    return flags.is_cpu and bool(np.count_nonzero(flags.numpy()) == flags.numel())
+    """Lets the usual case skip its masking. On a GPU and in a trace it says False."""
+    if is_static() or not flags.is_cpu:
+        return False
+    return bool(np.count_nonzero(flags.numpy()) == flags.numel())
 
 
 def masked_mean(values: Tensor, valid: Tensor) -> Tensor:

@@ -34,7 +34,8 @@ class ActorLearnerModule(AsynchronousModule):
         one_unroll = row_layout(loss.network, agent.unroll_length + 1, mine.stop - mine.start)
         members = loss.spec.team_size if loss.uses_state else 1
         rows = (agent.unroll_length + 1) * agent.batch_size * members
-        return Needs(rows, shared, rollout=2 * size_of(one_unroll))
+        sequences = cfg.total_steps * len(loss.spec.agents) / members / agent.unroll_length
+        return Needs(rows, shared, 2 * size_of(one_unroll), updates=sequences / agent.batch_size)
 
     def share(self, arrays: Arrays) -> None:
         self._weights = SharedWeights(self.loss.network, arrays)

@@ -47,9 +47,8 @@ class AsynchronousModule(AgentModule):
 
         def builder(worker: int) -> Callable[[Arrays], Any]:
             seed = derive(cfg.seed, Stream.WORKERS, self.tally.steps, next(starts))
-            job = Assignment(
-                cfg, self.source, worker, seed, None if past else self.opposition.in_training
-            )
+            opponent = None if past else self.opposition.in_training
+            job = Assignment(cfg, self.source, worker, seed, opponent, self.compiles)
             return functools.partial(self.worker, job)
 
         self.pool.start(builder)

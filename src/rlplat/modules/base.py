@@ -24,6 +24,7 @@ from rlplat.data.contestants import bots_among
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
+from rlplat.modules.compiling import why_eager
 from rlplat.modules.opposition import Opposition
 from rlplat.seeding import Stream, derive, seed_globals
 from rlplat.spec import EnvSpec, Layout, Trajectory
@@ -54,6 +55,10 @@ class Needs(NamedTuple):
     rollout: int = 0
     """Bytes, like `replay`."""
     replay: int = 0
+    updates: float = 0
+    """About how many the whole run makes. By default, one for each unroll of all environments."""
+    batch_steps: int = 0
+    """The length of a batch's sequences. By default `agent.unroll_length`."""
 
 
 class AgentModule(LightningModule):
@@ -132,7 +137,7 @@ class AgentModule(LightningModule):
         return result
 
     def training_step(self, tick: int) -> None:
-        tally, began = self.tally, time.perf_counter()
+        tally, began = self.tally, self._clock()
         stride = max(1, min(MOST_STEPS, self.cfg.total_steps // ENTRIES_A_RUN))
         end = min(self.next_pause(), (tally.steps // stride + 1) * stride)
         until_save = max(self.save_by - time.monotonic(), STEP_SECONDS)
@@ -141,16 +146,18 @@ class AgentModule(LightningModule):
             return
         self.settled = False
         try:
-            while (
-                tally.steps < end and time.perf_counter() < deadline and not self.stop_requested()
-            ):
+            while tally.steps < end and self._clock() < deadline and not self.stop_requested():
                 self.run_cycle()
                 if tally.events:
                     break
         finally:
-            self.train_seconds += time.perf_counter() - began
+            self.train_seconds += self._clock() - began
         self.scheduled.apply(tally.steps)
         self.settled = True
+
+    def _clock(self) -> float:
+        """It stands still for the compiler, so that `max_time` does not depend on the cache."""
+        return time.perf_counter() - self.optimiser.compile_seconds
 
     def validation_step(self, tick: int) -> None:
         self.log_exactly(metrics_of(self.evaluate()))
@@ -247,6 +254,9 @@ class AgentModule(LightningModule):
         seed_globals(derive(self.cfg.seed, Stream.GLOBAL))
         torch.manual_seed(derive(self.cfg.seed, Stream.WEIGHTS, 1))
         self.scheduled = Schedules(self.cfg.agent)
+        self.compiles = not why_eager(self.cfg, self.loss, self.needs(self.cfg, self.loss))
+        if self.compiles:
+            self.optimiser.compile(required=self.cfg.hardware.compile is True)
         if saved is not None:
             self._take_up(saved)
             if "optimiser" in saved:

@@ -23,7 +23,7 @@ from rlplat.spec import Layout, size_of
 log = logging.getLogger(__name__)
 
 TYPICAL_EPISODE = 100
-"""Steps. Only for the memory plan, which is made before any episode has been seen."""
+"""Steps. Only for the plan, which is made before any episode has been seen."""
 
 
 class OffPolicyModule(SynchronousModule):
@@ -62,10 +62,15 @@ class OffPolicyModule(SynchronousModule):
     @classmethod
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
         rows, columns, agents = cls.batch_shape(cfg.agent, loss)
+        agent: Any = cfg.agent
+        a_step = {"agent_steps": len(loss.spec.agents), "episodes": 1 / TYPICAL_EPISODE}
+        earned = (cfg.total_steps - agent.learning_starts) * a_step.get(agent.update_unit, 1)
         return Needs(
             batch_rows=rows * columns * agents,
             shared=frame_layout(loss.spec, cfg.agent.num_envs),
             replay=size_of(replay_layout(loss.spec, cls.stored(cfg.agent, loss))),
+            updates=max(1, earned / agent.update_every),
+            batch_steps=rows - 1,
         )
 
     def start(self) -> None:

@@ -33,11 +33,15 @@ class OnPolicyModule(SynchronousModule):
         agent = cfg.agent
         assert isinstance(agent, PpoConfig)
         rows = (agent.unroll_length + 1) * agent.num_envs * len(loss.spec.agents)
+        steps = agent.unroll_length * agent.num_envs * len(loss.spec.agents)
+        rollouts = cfg.total_steps / (agent.unroll_length * agent.num_envs)
         return Needs(
             # The pass over a whole rollout keeps no gradients, so it needs about a quarter.
             batch_rows=max(min(agent.batch_size, rows), rows // 4),
             shared=frame_layout(loss.spec, agent.num_envs),
             rollout=size_of(_rollout_layout(cfg, loss)),
+            updates=rollouts * agent.epochs * -(-steps // agent.batch_size),
+            batch_steps=min(agent.sequence_length, agent.unroll_length),
         )
 
     @classmethod

@@ -5,6 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from rlplat.maths.shapes import is_static
+
 
 class _KeepsItsStorage:
     def flatten_parameters(self) -> None:
@@ -35,7 +37,10 @@ class Core(nn.Module):
 
     def forward(self, inputs: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Sequences `[T, M, inputs]`. The state is cleared wherever `first` `[T, M]` is set."""
-        restarts = (first[1:].any(1).nonzero()[:, 0] + 1).tolist()
+        if is_static():
+            restarts = list(range(1, len(inputs)))
+        else:
+            restarts = (first[1:].any(1).nonzero()[:, 0] + 1).tolist()
         outputs = []
         for start, end in pairwise([0, *restarts, len(inputs)]):
             state = state.masked_fill(first[start, :, None], 0.0)

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rlplat.maths.shapes import is_static
+
 LARGE_WEIGHTS = 2**19
 
 
@@ -24,7 +26,9 @@ class LargeLinear(nn.Linear):
     """On a CPU it multiplies with oneDNN, which on AMD's is twice as fast as the default, MKL."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        plain = not (torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu"))
+        plain = not (
+            torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu") or is_static()
+        )
         rows = inputs.is_cpu and inputs.ndim == 2 and len(inputs) > 0
         if plain and rows and torch.backends.mkldnn.is_available():
             outputs: Tensor = _OneDnnLinear.apply(inputs, self.weight, self.bias)

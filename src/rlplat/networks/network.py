@@ -14,6 +14,7 @@ from rlplat._moved import old_names
 from rlplat.config import AgentConfig, NetworkConfig
 from rlplat.imports import load_class
 from rlplat.maths.actions import ActionDistribution
+from rlplat.maths.shapes import is_static
 from rlplat.networks.cores import Core
 from rlplat.networks.encoders import Encoded, Encoder, FieldsEncoder
 from rlplat.networks.heads import build_head
@@ -39,20 +40,27 @@ class Output(NamedTuple):
 
 
 class Living:
-    """Packs the living entries of `[T, B, N, …]` into rows, and spreads results back."""
+    """Packs the living entries of `[T, B, N, …]` into rows, and spreads results back.
+
+    In a trace every entry is a row, and the results of the dead are set to zero.
+    """
 
     def __init__(self, alive: Tensor) -> None:
-        self._shape = alive.shape
-        index = alive.cpu().numpy().ravel().nonzero()[0]
-        everyone = len(index) == alive.numel()
-        self._index = None if everyone else torch.from_numpy(index).to(alive.device)
+        self._shape, self._index = alive.shape, None
+        self._alive = alive if is_static() else None
+        if self._alive is None:
+            index = alive.cpu().numpy().ravel().nonzero()[0]
+            if len(index) < alive.numel():
+                self._index = torch.from_numpy(index).to(alive.device)
 
     def pack(self, values: Tensor) -> Tensor:
         rows = values.flatten(0, 2)
         return rows if self._index is None else rows.index_select(0, self._index)
 
     def spread(self, rows: Tensor) -> Tensor:
-        if self._index is not None:
+        if self._alive is not None:
+            rows = rows.where(self._alive.reshape(-1, *[1] * (rows.ndim - 1)), 0)
+        elif self._index is not None:
             blank = rows.new_zeros(self._shape.numel(), *rows.shape[1:])
             rows = blank.index_copy_(0, self._index, rows)
         return rows.reshape(*self._shape, *rows.shape[1:])
@@ -126,7 +134,7 @@ class Network(Torso):
     def forward(self, batch: Trajectory, rows: slice = EVERY_ROW) -> Output:
         """Runs over these rows of a batch. A recurrent network's must start at 0."""
         alive = batch.alive[rows]
-        if not torch.is_grad_enabled() and self.shortcut.takes(alive.numel()):
+        if not (torch.is_grad_enabled() or is_static()) and self.shortcut.takes(alive.numel()):
             return self._forward_by_shortcut(batch, rows, alive.numpy())
         living = Living(alive)
         obs = {key: living.pack(values[rows]) for key, values in batch.obs.items()}

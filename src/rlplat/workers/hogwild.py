@@ -80,6 +80,8 @@ class HogwildWorker(RolloutWorker):
         super().__init__(job, arrays=arrays)
         self._learner = Learner(self.loss, self.cfg, self.tally)
         share(self._learner, arrays, owner=False)
+        if job.compiles:
+            self._learner.compile(required=self.cfg.hardware.compile is True)
         self._shared = self._learner.state["weights"]
         self._teams = Groups.of(job.source.spec, teams=True)
         length = self.cfg.agent.unroll_length + 1

@@ -34,6 +34,8 @@ class Assignment:
     seed: int
     """New at each restart and resume, so that a worker does not play its episodes again."""
     opponent: Contestant | None = None
+    compiles: bool = False
+    """For a worker that makes updates."""
 
 
 def copies_by_worker(cfg: Config) -> list[slice]:

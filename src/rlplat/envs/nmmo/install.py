@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlplat.envs.pinned import Pinned, cache_folder
+from rlplat.envs.pinned import Pinned
+from rlplat.folders import cache_folder
 
 VERSION = "2.1.2"
 SHA256 = "f6dc692fddccae7fa664d0a1416778344cc8b311e14fcd8b8184bbe7c6411f35"

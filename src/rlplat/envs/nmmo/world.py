@@ -19,10 +19,11 @@ from nmmo.task.task_api import nmmo_default_task
 from rlplat.config import NmmoConfig
 from rlplat.envs.game import ByAgent
 from rlplat.envs.nmmo.codec import ID, Overview
-from rlplat.envs.nmmo.install import VERSION, cache_folder
+from rlplat.envs.nmmo.install import VERSION
 from rlplat.envs.nmmo.minigames import game_settings
 from rlplat.envs.nmmo.rules import BORDER, SYSTEMS, entities_shown, systems_of
 from rlplat.errors import Refusal
+from rlplat.folders import cache_folder
 from rlplat.spec import Agent
 
 vars(np).setdefault("in1d", np.isin)  # The game's event log uses it, and NumPy 2.4 removed it.

@@ -6,8 +6,9 @@ import os
 import sys
 from pathlib import Path
 
-from rlplat.envs.pinned import Pinned, cache_folder
+from rlplat.envs.pinned import Pinned
 from rlplat.errors import Refusal
+from rlplat.folders import cache_folder
 
 VERSION = "4.0.0"
 HASHES = {

@@ -1,0 +1,175 @@
+"""Makes each update by the graph that fits its batch, and checks now and then that this is right.
+
+Which graph serves a batch depends on the settings, the batch and saved state alone, so a run has
+the same bits with any cache, and after a resume.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlplat.algorithms.base import Algorithm, logs_held
+from rlplat.algorithms.gradients import Report, differentiate
+from rlplat.algorithms.groups import Group
+from rlplat.algorithms.padding import PaddedBatch, Shape, padded_shape, tensors_of
+from rlplat.algorithms.traced import TracedUpdate, trace_update
+from rlplat.compiling import NotCompilable
+from rlplat.compiling.attributes import attributes_kept
+from rlplat.maths.shapes import static_shapes
+from rlplat.spec import Trajectory
+
+MOST_VARIANTS = 4
+"""Of one shape's graph, for a loss that branches on a flag."""
+CHECK_PERIOD = 509
+"""Updates. The gap doubles from 1 up to this, a prime that keeps step with no other period."""
+TOLERANCE = {False: 1e-3, True: 3e-2}
+"""Of a loss, by whether bf16 is on. A gradient has ten times it, as rounding can cross a kink."""
+
+
+@dataclass
+class _Variant:
+    update: TracedUpdate
+    uses: int = 0
+    doubted: bool = False
+    """Its last check failed. One may, where rounding breaks a tie the other way."""
+    written: list[Tensor] = field(default_factory=list)
+    """The buffers that the loss changes."""
+
+
+class CompiledUpdates:
+    def __init__(
+        self, loss: Algorithm, groups: dict[str, Group], state: Callable[[], dict[str, Tensor]]
+    ) -> None:
+        self._loss, self._groups, self._state = loss, groups, state
+        self._by_padded: dict[Any, list[_Variant]] = {}
+        self._by_layout: dict[Any, list[_Variant]] = {}
+        self.longest = 0
+        """The steps that every batch is padded to."""
+        self.seconds = 0.0
+        """Spent on tracing and compiling."""
+
+    def update(self, batch: Trajectory, step: int) -> Report | None:
+        """None if it was not finite. Then, and on `NotCompilable`, nothing has changed."""
+        variant = self._variant_for(batch)
+        for name in variant.update.trained:
+            self._groups[name].follow_schedule(step)
+        uses, variant.uses = variant.uses, variant.uses + 1
+        rising = uses < CHECK_PERIOD and not uses & (uses - 1)
+        if rising or variant.doubted or not uses % CHECK_PERIOD:
+            undo = _undoing(batch, [*self._loss.buffers(), *self._state().values()])
+            report, gradients = self._checked(variant, batch, undo)
+        else:
+            undo = _undoing(batch, variant.written)
+            report, gradients = variant.update.run(batch)
+        if not report.finite:
+            undo()
+            return None
+        if not report.stepped:
+            for name, gradient in gradients.items():
+                self._groups[name].gradient.copy_(gradient)
+        return report
+
+    def _variant_for(self, batch: Trajectory) -> _Variant:
+        layout = tuple([(name, key, x.shape, x.dtype) for name, key, x in tensors_of(batch)])
+        for variant in self._by_layout.get(layout, ()):
+            if variant.update.applies():
+                return variant
+        shape = padded_shape(self._loss.cfg, Shape(*batch.valid.shape[:2]), self.longest)
+        if shape.steps != self.longest:
+            self.longest, self._by_padded, self._by_layout = shape.steps, {}, {}
+        padded = PaddedBatch(batch, shape)
+        same = tuple((name, key, x.shape, x.dtype) for name, key, x in tensors_of(padded.batch))
+        variants = self._by_layout[layout] = self._by_padded.setdefault(same, [])
+        if not (fitting := [x for x in variants if x.update.applies()]):
+            if len(variants) == MOST_VARIANTS:
+                broken = variants[-1].update.assumptions.broken
+                raise NotCompilable(f"the loss reads {broken or 'a flag'}, which keeps changing")
+            variants += (fitting := [self._new_variant(batch, padded)])
+        return fitting[0]
+
+    def _new_variant(self, batch: Trajectory, padded: PaddedBatch) -> _Variant:
+        began = time.perf_counter()
+        try:
+            self._eagerly(
+                batch
+            )  # An error in the loss is then raised as it is.
+            update = trace_update(self._loss, self._groups, padded)
+            update.build()
+        finally:
+            self.seconds += time.perf_counter() - began
+        return _Variant(update)
+
+    def _eagerly(self, batch: Trajectory) -> tuple[Report, list[Tensor], bool]:
+        """It changes only gradients. Also gives the buffers that it writes, and if it draws."""
+        buffers = list(self._loss.buffers())
+        before, generator = [x.clone() for x in buffers], _generator_state(batch)
+        undo = _undoing(batch, buffers)
+        with logs_held(), attributes_kept(list(self._loss.modules())):
+            report = differentiate(self._loss, self._groups, batch)
+        written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
+        drew = not torch.equal(generator, _generator_state(batch))
+        undo()
+        return report, written, drew
+
+    def _checked(
+        self, variant: _Variant, batch: Trajectory, undo: Callable[[], None]
+    ) -> tuple[Report, dict[str, Tensor]]:
+        expected, variant.written, drew = self._eagerly(batch)
+        if drew:  # Padding changes which random number goes where.
+            variant.update.padded.fill(batch, everything=True)
+            with static_shapes():
+                expected = self._eagerly(variant.update.padded.batch)[0]
+        report, gradients = variant.update.run(batch)
+        if not (expected.finite and report.finite):
+            return report._replace(norms={"": math.nan}), gradients
+        if not (difference := self._difference(expected, report, gradients)):
+            variant.doubted = False
+        elif variant.doubted or variant.uses == 1:
+            undo()
+            raise NotCompilable(
+                f"{difference}: the loss may count rows that are not valid, or read Python state"
+            )
+        else:
+            variant.doubted = True
+        return report, gradients
+
+    def _difference(self, eager: Report, report: Report, gradients: dict[str, Tensor]) -> str:
+        tolerance = TOLERANCE[self._loss.network.bf16]
+        if eager.totals.keys() != report.totals.keys():
+            return f"the graph trains {list(report.totals)}, and eager code {list(eager.totals)}"
+        for name, total in eager.totals.items():
+            if not math.isclose(total, report.totals[name], rel_tol=tolerance, abs_tol=tolerance):
+                return f"the loss {name} is {report.totals[name]:g} compiled, and {total:g} eager"
+            distance = gradients[name].dist(self._groups[name].gradient).item()
+            if distance > 10 * tolerance * (eager.norms[name] + tolerance):
+                return f"the gradient of {name} differs from the eager one"
+        return ""
+
+
+def _generator(batch: Trajectory) -> torch.Generator:
+    device = batch.valid.device
+    on_gpu = device.type == "cuda"
+    return torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
+
+
+def _generator_state(batch: Trajectory) -> Tensor:
+    return _generator(batch).get_state()
+
+
+def _undoing(batch: Trajectory, tensors: Iterable[Tensor]) -> Callable[[], None]:
+    """A function that puts these tensors and the random generator back as they are now."""
+    state, copies = _generator_state(batch), [(x, x.detach().clone()) for x in tensors]
+
+    def undo() -> None:
+        _generator(batch).set_state(state)
+        for tensor, old in copies:
+            tensor.detach().copy_(old)
+
+    return undo

@@ -1,0 +1,73 @@
+"""The first half of an update, done eagerly: each named loss, and its group's gradient."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rlplat.algorithms.base import Algorithm, Result, results_of, summed
+from rlplat.algorithms.flat import gradient_pieces
+from rlplat.algorithms.groups import Group
+from rlplat.errors import RunFailed
+from rlplat.spec import Trajectory
+
+
+class Report(NamedTuple):
+    """What an update came to. Totals and norms are by group, for those that it trained."""
+
+    result: Result
+    totals: dict[str, float]
+    norms: dict[str, float]
+    metrics: dict[str, float]
+    stepped: bool = False
+    """If not, each gradient is in its group, unclipped."""
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(sum(self.totals.values()) + sum(self.norms.values()))
+
+
+def losses_for(loss: Algorithm, groups: dict[str, Group], batch: Trajectory) -> dict[str, Result]:
+    results = results_of(loss, batch)
+    if not results or not results.keys() <= groups.keys():
+        raise RunFailed(
+            f"named_losses gives {list(results)}, and weight_groups has {list(groups)}.\n"
+            "Give at least one loss, each under the name of its group."
+        )
+    return results
+
+
+def differentiate(
+    loss: Algorithm,
+    groups: dict[str, Group],
+    batch: Trajectory,
+    hooks: Callable[..., None] | None = None,
+) -> Report:
+    results = losses_for(loss, groups, batch)
+    for left, (name, result) in enumerate(results.items(), 1 - len(results)):
+        group = groups[name]
+        if hooks:
+            hooks("on_before_backward", result.total)
+        pieces = gradient_pieces(result.total, group.parameters, keep_graph=bool(left))
+        group.reached = bool(pieces)
+        torch.cat(pieces, out=group.gradient) if pieces else group.gradient.zero_()
+        if hooks:
+            with group.exposed():
+                hooks("on_after_backward")
+                for optimizer in group.optimizers:
+                    hooks("on_before_optimizer_step", optimizer)
+    whole = summed(results)
+    return Report(
+        whole,
+        {name: result.total.item() for name, result in results.items()},
+        {name: math.sqrt(groups[name].gradient.dot(groups[name].gradient)) for name in results},
+        {name: _number(value) for name, value in whole.metrics.items()},
+    )
+
+
+def _number(value: Any) -> Any:
+    return value.item() if isinstance(value, Tensor) else value

@@ -1,0 +1,87 @@
+"""Fits batches of many shapes into a few, since a compiled update has one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rlplat.compiling import NotCompilable
+from rlplat.config import AgentConfig
+from rlplat.spec import Trajectory
+
+GROWTH = 1.5
+"""Of the padded length, when a longer batch comes: episodes lengthen a few steps at a time."""
+FLAGS = ("alive", "valid")
+
+
+class Shape(NamedTuple):
+    steps: int
+    columns: int
+
+
+def tensors_of(batch: Trajectory) -> Iterator[tuple[str, str | None, Tensor]]:
+    for name, part in vars(batch).items():
+        if isinstance(part, Tensor):
+            yield name, None, part
+        elif isinstance(part, dict):
+            for key, tensor in part.items():
+                yield name, key, tensor
+
+
+def padded_shape(cfg: AgentConfig, shape: Shape, longest: int) -> Shape:
+    """Columns go up to a power of two or a full batch, and steps to the `longest` so far."""
+    steps, columns = shape
+    size = getattr(cfg, "batch_size", 0)
+    full = (size, size // steps, 1 << (columns - 1).bit_length()) if size else (columns,)
+    steps = longest if steps <= longest else max(steps, int(GROWTH * longest))
+    return Shape(steps, min(count for count in full if count >= columns))
+
+
+class PaddedBatch:
+    """Tensors that stay where they are. Padding repeats real data, as neither alive nor valid."""
+
+    def __init__(self, example: Trajectory, shape: Shape) -> None:
+        self.shape, (steps, columns) = shape, example.valid.shape[:2]
+        parts: dict[str, Any] = {"obs": {}, "mask": {}, "action": {}, "extra": {}}
+        self._places: list[tuple[str, str | None, Tensor]] = []
+        for name, key, tensor in tensors_of(example):
+            sizes = list(tensor.shape)
+            if name == "hidden":
+                sizes[0] = shape.columns
+            elif sizes[1:2] == [columns] and sizes[0] - steps in (0, 1):
+                sizes[:2] = sizes[0] + shape.steps - steps, shape.columns
+            else:
+                raise NotCompilable(f"the batch's {name} {key} is not [T, B, …]")
+            place = tensor.new_zeros(sizes)
+            self._places.append((name, key, place))
+            (parts if key is None else parts[name])[name if key is None else key] = place
+        self._used = self._places
+        self.batch = Trajectory(**parts, policy=example.policy)
+
+    def keep_only(self, used: list[Tensor]) -> None:
+        wanted = {x.untyped_storage().data_ptr() for x in used}
+        self._used = [x for x in self._places if x[2].untyped_storage().data_ptr() in wanted]
+
+    def fill(self, batch: Trajectory, everything: bool = False) -> None:
+        given, (steps, columns) = vars(batch), batch.valid.shape[:2]
+        fits, index = (steps, columns) == self.shape, None
+        if not fits:
+            index = torch.arange(self.shape.columns, device=batch.valid.device) % columns
+        for name, key, place in self._places if everything else self._used:
+            tensor = given[name] if key is None else given[name][key]
+            if index is None:
+                place.copy_(tensor)
+                continue
+            rows = len(tensor)
+            if name == "hidden":
+                torch.index_select(tensor, 0, index, out=place)
+            elif steps == self.shape.steps:
+                torch.index_select(tensor, 1, index, out=place)
+            else:
+                torch.index_select(tensor, 1, index, out=place[:rows])
+                place[rows:] = False if name in FLAGS else place[rows - 1]
+            if name in FLAGS:
+                place[:, columns:] = False

@@ -1,0 +1,167 @@
+"""A whole update as one graph: losses, gradients, the finite check, clipping and Adam."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import random
+from collections.abc import Callable, Container
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlplat.algorithms.base import Algorithm, Result, logs_held, summed
+from rlplat.algorithms.flat import FlatAdam, gradient_pieces
+from rlplat.algorithms.gradients import Report, losses_for
+from rlplat.algorithms.groups import Group
+from rlplat.algorithms.padding import PaddedBatch
+from rlplat.compiling import NotCompilable
+from rlplat.compiling.attributes import Assumptions, attributes_kept, reading
+from rlplat.compiling.cache import Runner, machine_code
+from rlplat.compiling.cuda_graph import CudaGraph
+from rlplat.compiling.graph import trace
+from rlplat.spec import Trajectory
+
+MOST_NUMBERS = 128
+HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+
+def trace_update(loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch) -> TracedUpdate:
+    """Real numbers are inputs, so that schedules and sweeps need no other graph.
+
+    Code that branches on one, or hands it to `math`, gets all but the scheduled ones as they are.
+    """
+    for name, layer in loss.named_modules():
+        if layer.training and isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            raise NotCompilable(f"{name} is a batch norm, which would count padding and the dead")
+        if any(getattr(layer, kind) for kind in HOOKS):
+            raise NotCompilable(f"{name or 'the algorithm'} has a hook, which a graph never calls")
+    with contextlib.suppress(NotCompilable):
+        return TracedUpdate(loss, groups, padded, None)
+    return TracedUpdate(loss, groups, padded, loss.cfg.schedules)
+
+
+class TracedUpdate:
+    def __init__(
+        self,
+        loss: Algorithm,
+        groups: dict[str, Group],
+        padded: PaddedBatch,
+        variables: Container[str] | None,
+    ) -> None:
+        """`variables` names the real numbers that are inputs. None stands for all."""
+        self._loss, self._groups, self.padded, self._variables = loss, groups, padded, variables
+        self._steps = all(
+            x.optimizers == [x.own] and isinstance(x.own, FlatAdam) for x in groups.values()
+        )
+        self._host = torch.zeros(MOST_NUMBERS, dtype=torch.float64)
+        self._numbers, self._values = self._host.to(padded.batch.valid.device), self._host.numpy()
+        self._readers: list[Callable[[], float]] = []
+        self._read: dict[tuple[int, str], Tensor] = {}
+        self.assumptions, modules = Assumptions(), list(loss.modules())
+        self._hooks = [getattr(module, kind) for module in modules for kind in HOOKS]
+        self._trace([*modules, loss.cfg])
+        self._tensors = [*self._graph.inputs, *(x for x, _ in self._graph.conditions)]
+        states = [state for x in groups.values() for state in x.own.state.values()] * self._steps
+        self.assumptions.bind(modules, states, self._tensors)
+
+    def _trace(self, owners: list[Any]) -> None:
+        python, numpy = random.getstate(), np.random.get_state(legacy=True)
+        try:
+            with attributes_kept(owners) as changed, reading(owners, self._attribute):
+                self._graph = trace(self._update)
+            drew = random.getstate() != python or not all(
+                map(np.array_equal, np.random.get_state(legacy=True), numpy)
+            )
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)
+        if changed:
+            raise NotCompilable(f"the loss sets {changed[0]}, which a graph would do only once")
+        if drew:
+            raise NotCompilable("the loss draws from Python's or NumPy's generator, not PyTorch's")
+
+    def _attribute(self, owner: object, name: str, value: Any) -> Any:
+        wanted = self._variables is None or name in self._variables
+        if isinstance(value, float) and wanted and (owner is self._loss or not callable(owner)):
+            if (id(owner), name) not in self._read:
+                reader = functools.partial(vars(owner).__getitem__, name)
+                self._read[id(owner), name] = self._number(reader).float()
+            return self._read[id(owner), name]
+        self.assumptions.note(owner, name, value)
+        return value
+
+    def _number(self, read: Callable[[], float]) -> Tensor:
+        self._readers.append(read)
+        return self._numbers[len(self._readers) - 1]
+
+    def _update(self) -> list[Tensor]:
+        with logs_held() as logs:
+            results = losses_for(self._loss, self._groups, self.padded.batch)
+        gradients = {}
+        for name, result in results.items():
+            group = self._groups[name]
+            pieces = gradient_pieces(result.total, group.parameters, keep_graph=True)
+            gradients[name] = torch.cat(pieces) if pieces else torch.zeros_like(group.gradient)
+        with torch.no_grad():
+            whole, totals = summed(results), [result.total for result in results.values()]
+            norms = [gradient.square().sum().sqrt() for gradient in gradients.values()]
+            scalars = [whole.total, *totals, *norms, *whole.metrics.values(), *(x for _, x in logs)]
+            report = torch.stack([self._scalar(x) for x in scalars])
+            finite = report[1 : 1 + 2 * len(results)].isfinite().all()
+            kept = [finite]
+            for name, norm in zip(results, norms, strict=True) if self._steps else ():
+                adam: Any = self._groups[name].own
+                scale = (self._loss.cfg.max_grad_norm / norm).clamp(max=1)
+                kept += [scale, *adam.traced_step(gradients[name] * scale, finite, self._number)]
+        self.trained, self._metrics = list(results), list(whole.metrics)
+        self._logs, self._has_errors = [name for name, _ in logs], whole.errors is not None
+        errors = report[:0] if whole.errors is None else whole.errors.detach()
+        return [report, errors, *gradients.values(), *kept * self._steps]
+
+    def _scalar(self, value: Tensor | float) -> Tensor:
+        if isinstance(value, Tensor):
+            return value.reshape(()).float()
+        return self._numbers.new_full((), value, dtype=torch.float32)
+
+    def build(self) -> None:
+        device = self._numbers.device
+        self._run: Runner = (
+            CudaGraph(self._graph, device) if device.type == "cuda" else machine_code(self._graph)
+        )
+        self._branches = [taken for _, taken in self._graph.conditions]
+        self._count = len(self._graph.inputs)
+        self.padded.keep_only(self._graph.inputs)
+        del self._graph, self._read
+
+    def applies(self) -> bool:
+        """Whether all is still as the trace found it."""
+        if any(self._hooks) or not self.assumptions.hold(self._tensors):
+            return False
+        return not self._branches or list(map(bool, self._tensors[self._count :])) == self._branches
+
+    def run(self, batch: Trajectory) -> tuple[Report, dict[str, Tensor]]:
+        """Also gives each group's gradient, unclipped."""
+        self.padded.fill(batch)
+        self._values[: len(self._readers)] = [read() for read in self._readers]
+        if self._numbers is not self._host:
+            self._numbers.copy_(self._host, non_blocking=True)
+        scalars, errors, *gradients = self._run(self._tensors[: self._count])
+        tensors, values, groups = scalars.unbind(), scalars.tolist(), self.trained
+        first_metric = 1 + 2 * len(groups)
+        if self._has_errors and self.padded.shape != (shape := batch.valid.shape[:2]):
+            errors = errors[: len(errors) + shape[0] - self.padded.shape.steps, : shape[1]]
+        metrics = dict(zip(self._metrics, tensors[first_metric:], strict=False))
+        report = Report(
+            Result(tensors[0], metrics, errors if self._has_errors else None),
+            dict(zip(groups, values[1:], strict=False)),
+            dict(zip(groups, values[1 + len(groups) :], strict=False)),
+            dict(zip(self._metrics, values[first_metric:], strict=False)),
+            self._steps,
+        )
+        if self._logs and report.finite:
+            for name, value in zip(self._logs, values[-len(self._logs) :], strict=True):
+                self._loss.log(name, value)
+        return report, dict(zip(groups, gradients, strict=False))

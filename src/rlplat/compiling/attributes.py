@@ -1,0 +1,136 @@
+"""The attributes of modules and settings that a trace has read, and that its graph assumes."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import random
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from rlplat.compiling import NotCompilable
+
+CONTAINERS = (list, dict, set, deque)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+TORCHS_OWN = vars(nn.Module()).keys() - {"training"}
+Slot = tuple[dict[str, Any], str]
+"""An object's attributes, and the name of one."""
+
+
+def _shallow(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, CONTAINERS) else value
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Tensors and arrays are the same only if they are one object."""
+    if one is other:
+        return True
+    if type(one) is not type(other) or isinstance(one, Tensor | np.ndarray):
+        return False
+    try:
+        return bool(one == other)
+    except (RuntimeError, ValueError):
+        return False
+
+
+@contextlib.contextmanager
+def attributes_kept(owners: Sequence[object]) -> Iterator[list[str]]:
+    """Undoes what is done to their attributes meanwhile. Afterwards it names those."""
+    before = [{name: (x, _shallow(x)) for name, x in vars(owner).items()} for owner in owners]
+    changed: list[str] = []
+    try:
+        yield changed
+    finally:
+        for owner, kept in zip(owners, before, strict=True):
+            now = vars(owner)
+            for name in now.keys() - kept.keys():
+                if not isinstance(getattr(type(owner), name, None), functools.cached_property):
+                    changed.append(f"{type(owner).__name__}.{name}")
+                del now[name]
+            for name, (value, contents) in kept.items():
+                if not _same(now.get(name), contents):
+                    changed.append(f"{type(owner).__name__}.{name}")
+                    now[name] = value
+                    if value is not contents:
+                        value.clear()
+                        (value.update if isinstance(value, dict | set) else value.extend)(contents)
+
+
+@contextlib.contextmanager
+def reading(owners: Sequence[object], read: Callable[[object, str, Any], Any]) -> Iterator[None]:
+    """Meanwhile `read(owner, name, value)` is asked what each of their own attributes holds."""
+    watched = set(map(id, owners))
+
+    def getattribute(owner: object, name: str) -> Any:
+        value = object.__getattribute__(owner, name)
+        own = id(owner) in watched and name in object.__getattribute__(owner, "__dict__")
+        return read(owner, name, value) if own and name not in TORCHS_OWN else value
+
+    kinds: set[Any] = {nn.Module if isinstance(x, nn.Module) else type(x) for x in owners}
+    kinds = {kind for kind in kinds if "__getattribute__" not in vars(kind)}
+    for kind in kinds:
+        kind.__getattribute__ = getattribute
+    try:
+        yield
+    finally:
+        for kind in kinds:
+            del kind.__getattribute__
+
+
+class Assumptions:
+    """What a graph took for constant, and where its tensors were found."""
+
+    def __init__(self) -> None:
+        self._constants: dict[tuple[int, str], tuple[Slot, str, Any]] = {}
+        self._tensors: list[tuple[Slot, int]] = []
+        self._slots: list[Slot] = []
+        self._expected: list[Any] = []
+        self.broken = ""
+        """The attribute that was last found changed."""
+
+    def note(self, owner: object, name: str, value: Any) -> None:
+        label = f"{type(owner).__name__}.{name}"
+        if isinstance(value, GENERATORS):
+            raise NotCompilable(f"draws from {label}, which is not PyTorch's generator")
+        if not isinstance(value, Tensor):
+            self._constants[id(owner), name] = ((vars(owner), name), label, _shallow(value))
+
+    def bind(
+        self, modules: Sequence[nn.Module], holders: list[dict[str, Any]], inputs: list[Tensor]
+    ) -> None:
+        """Code may put another tensor in an input's place, as in `self.beta = 2 * self.beta`."""
+        for module in modules:
+            holders = [*holders, vars(module), module._buffers]
+            for name in filter(vars(module).get, ("_modules", "_parameters")):
+                self.note(module, name, vars(module)[name])
+        for holder in holders:
+            for name, value in holder.items():
+                self._tensors += [((holder, name), i) for i, x in enumerate(inputs) if x is value]
+        self._slots = [slot for slot, _, _ in self._constants.values()]
+        self._expected = [value for _, _, value in self._constants.values()]
+
+    def hold(self, inputs: list[Tensor]) -> bool:
+        """Also puts replaced tensors into `inputs`."""
+        for (holder, name), number in self._tensors:
+            new, old = holder.get(name), inputs[number]
+            if new is not old:
+                if not isinstance(new, Tensor) or _layout(new) != _layout(old):
+                    self.broken = name
+                    return False
+                inputs[number] = new
+        now = [holder.get(name) for holder, name in self._slots]
+        with contextlib.suppress(RuntimeError, ValueError):  # from comparing tensors
+            if now == self._expected:
+                return True
+        pairs = zip(now, self._constants.values(), strict=True)
+        self.broken = next(label for x, (_, label, then) in pairs if not _same(x, then))
+        return False
+
+
+def _layout(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.stride(), tensor.dtype, tensor.device

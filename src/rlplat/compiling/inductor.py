@@ -1,0 +1,56 @@
+"""The compiler's process: `python inductor.py FOLDER` compiles `job` there, into `built`."""
+
+import os
+import pickle
+import shutil
+import signal
+import sys
+import threading
+from math import inf, nan
+from pathlib import Path
+from typing import Any
+
+OPTIONS = {
+    "fallback_random": True,  # the same random numbers as an eager update draws
+    "compile_threads": 1,
+    "cpp.vec_isa_ok": True,  # Inductor would otherwise compile a trial for each instruction set.
+    "aot_inductor.precompile_headers": False,
+    "aot_inductor.enable_line_tables": False,
+    "aot_inductor.package": True,  # which lists the files that the library needs
+}
+
+
+def _end_with_the_run() -> None:
+    os.read(0, 1)  # The run holds the other end, and never writes.
+    os.killpg(0, signal.SIGKILL)
+
+
+def main(folder: Path) -> None:
+    threading.Thread(target=_end_with_the_run, daemon=True).start()
+    import torch
+    from torch._inductor import aot_compile, config
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    code, layouts, threads = pickle.loads((folder / "job").read_bytes())
+    torch.set_num_threads(threads)
+    inputs = tuple(torch.empty_strided(shape, strides, dtype=x) for shape, strides, x in layouts)
+    # Unpickling a graph would turn each of its random tensors into a constant.
+    names: dict[str, Any] = {"torch": torch, "device": torch.device, "inf": inf, "nan": nan}
+    exec(code, names)
+    with torch.no_grad(), config.patch(OPTIONS):
+        module = make_fx(lambda *x: names["forward"](None, *x), tracing_mode="fake")(*inputs)
+        module.graph.set_codegen(torch.fx.CodeGen())
+        module.recompile()
+        files = aot_compile(module, inputs, options=dict(OPTIONS))
+    assert isinstance(files, list)
+    (library,) = (Path(x) for x in files if isinstance(x, str) and x.endswith(".so"))
+    for file in filter(Path.exists, (library, library.with_suffix(".json"))):
+        shutil.copy(file, folder / "built")
+    if os.environ.get("KEEP"):
+        shutil.copytree(folder, os.environ["KEEP"], dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
+    sys.stdout.flush()
+    os._exit(0)  # Unloading PyTorch takes a second.
