@@ -43,7 +43,7 @@ class Field:
     sizes: tuple[int, ...] = ()
     """For a category whose entries differ in their number of classes: each one's."""
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         """Its length as a flat network input."""
         return sum(self.sizes) or math.prod(self.shape) * max(self.classes, 1)

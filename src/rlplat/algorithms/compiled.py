@@ -41,6 +41,7 @@ class _Variant:
     """Its last check failed. One may, where rounding breaks a tie the other way."""
     written: list[Tensor] = field(default_factory=list)
     """The buffers that the loss changes."""
+    draws: bool = False
 
 
 class CompiledUpdates:
@@ -61,15 +62,17 @@ class CompiledUpdates:
         for name in variant.update.trained:
             self._groups[name].follow_schedule(step)
         uses, variant.uses = variant.uses, variant.uses + 1
+        undo: Callable[[], None] | None
         rising = uses < CHECK_PERIOD and not uses & (uses - 1)
         if rising or variant.doubted or not uses % CHECK_PERIOD:
             undo = _undoing(batch, [*self._loss.buffers(), *self._state().values()])
             report, gradients = self._checked(variant, batch, undo)
         else:
-            undo = _undoing(batch, variant.written)
+            undo = _undoing(batch, variant.written) if variant.written or variant.draws else None
             report, gradients = variant.update.run(batch)
         if not report.finite:
-            undo()
+            if undo:
+                undo()
             return None
         if not report.stepped:
             for name, gradient in gradients.items():
@@ -97,9 +100,7 @@ class CompiledUpdates:
     def _new_variant(self, batch: Trajectory, padded: PaddedBatch) -> _Variant:
         began = time.perf_counter()
         try:
-            self._eagerly(
-                batch
-            )  # An error in the loss is then raised as it is.
+            self._eagerly(batch)  # An error in the loss is then raised as it is.
             update = trace_update(self._loss, self._groups, padded)
             update.build()
         finally:
@@ -121,8 +122,8 @@ class CompiledUpdates:
     def _checked(
         self, variant: _Variant, batch: Trajectory, undo: Callable[[], None]
     ) -> tuple[Report, dict[str, Tensor]]:
-        expected, variant.written, drew = self._eagerly(batch)
-        if drew:  # Padding changes which random number goes where.
+        expected, variant.written, variant.draws = self._eagerly(batch)
+        if variant.draws:  # Padding changes which random number goes where.
             variant.update.padded.fill(batch, everything=True)
             with static_shapes():
                 expected = self._eagerly(variant.update.padded.batch)[0]

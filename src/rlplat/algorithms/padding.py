@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -67,21 +68,25 @@ class PaddedBatch:
 
     def fill(self, batch: Trajectory, everything: bool = False) -> None:
         given, (steps, columns) = vars(batch), batch.valid.shape[:2]
-        fits, index = (steps, columns) == self.shape, None
-        if not fits:
-            index = torch.arange(self.shape.columns, device=batch.valid.device) % columns
+        fits = (steps, columns) == self.shape
+        index = None if fits else _repeating(columns, self.shape.columns, batch.valid.device)
         for name, key, place in self._places if everything else self._used:
             tensor = given[name] if key is None else given[name][key]
             if index is None:
                 place.copy_(tensor)
                 continue
-            rows = len(tensor)
             if name == "hidden":
                 torch.index_select(tensor, 0, index, out=place)
             elif steps == self.shape.steps:
                 torch.index_select(tensor, 1, index, out=place)
             else:
+                rows = len(tensor)
                 torch.index_select(tensor, 1, index, out=place[:rows])
                 place[rows:] = False if name in FLAGS else place[rows - 1]
             if name in FLAGS:
-                place[:, columns:] = False
+                place.narrow(1, columns, self.shape.columns - columns).zero_()
+
+
+@functools.lru_cache(256)
+def _repeating(count: int, length: int, device: torch.device) -> Tensor:
+    return torch.arange(length, device=device) % count

@@ -18,14 +18,13 @@ from rlplat.algorithms.gradients import Report, losses_for
 from rlplat.algorithms.groups import Group
 from rlplat.algorithms.padding import PaddedBatch
 from rlplat.compiling import NotCompilable
-from rlplat.compiling.attributes import Assumptions, attributes_kept, reading
+from rlplat.compiling.attributes import Assumptions, attributes_kept, hooks_of, reading
 from rlplat.compiling.cache import Runner, machine_code
 from rlplat.compiling.cuda_graph import CudaGraph
 from rlplat.compiling.graph import trace
 from rlplat.spec import Trajectory
 
 MOST_NUMBERS = 128
-HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 def trace_update(loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch) -> TracedUpdate:
@@ -36,8 +35,10 @@ def trace_update(loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch)
     for name, layer in loss.named_modules():
         if layer.training and isinstance(layer, nn.modules.batchnorm._BatchNorm):
             raise NotCompilable(f"{name} is a batch norm, which would count padding and the dead")
-        if any(getattr(layer, kind) for kind in HOOKS):
-            raise NotCompilable(f"{name or 'the algorithm'} has a hook, which a graph never calls")
+    if torch.is_anomaly_enabled():
+        raise NotCompilable("trainer.detect_anomaly watches each eager operation")
+    if any(hooks_of(loss)):
+        raise NotCompilable("a layer has a hook, which a graph would never call")
     with contextlib.suppress(NotCompilable):
         return TracedUpdate(loss, groups, padded, None)
     return TracedUpdate(loss, groups, padded, loss.cfg.schedules)
@@ -61,7 +62,7 @@ class TracedUpdate:
         self._readers: list[Callable[[], float]] = []
         self._read: dict[tuple[int, str], Tensor] = {}
         self.assumptions, modules = Assumptions(), list(loss.modules())
-        self._hooks = [getattr(module, kind) for module in modules for kind in HOOKS]
+        self._hooks = hooks_of(loss)
         self._trace([*modules, loss.cfg])
         self._tensors = [*self._graph.inputs, *(x for x, _ in self._graph.conditions)]
         states = [state for x in groups.values() for state in x.own.state.values()] * self._steps

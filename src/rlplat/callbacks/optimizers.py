@@ -8,6 +8,7 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from rlplat.algorithms.learner import cannot_compile
 from rlplat.callbacks.base import Run, RunCallback
 from rlplat.config import Config
 from rlplat.errors import Refusal
@@ -41,6 +42,8 @@ def check_hooks(kind: type, module: type, cfg: Config) -> None:
                 f"{kind.__name__}.{hook} would never be called, since rlplat collects and updates "
                 f"by itself.\nUse {NEVER_CALLED[hook]}."
             )
+    for hook in overridden(kind, IN_AN_UPDATE) if cfg.hardware.compile is True else ():
+        raise Refusal(cannot_compile(f"{kind.__name__}.{hook} is called within it"))
     if cfg.agent.several_policies:
         for hook in overridden(kind, ("configure_optimizers", "build_sampler")):
             if not getattr(kind, hook).__module__.startswith("rlplat."):

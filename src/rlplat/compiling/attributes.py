@@ -22,6 +22,12 @@ Slot = tuple[dict[str, Any], str]
 """An object's attributes, and the name of one."""
 
 
+def hooks_of(module: nn.Module) -> list[dict[int, Any]]:
+    """Each layer's live tables of hooks, which a graph would never call."""
+    kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    return [vars(layer)[kind] for layer in module.modules() for kind in kinds]
+
+
 def _shallow(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, CONTAINERS) else value
 
@@ -124,9 +130,8 @@ class Assumptions:
                     return False
                 inputs[number] = new
         now = [holder.get(name) for holder, name in self._slots]
-        with contextlib.suppress(RuntimeError, ValueError):  # from comparing tensors
-            if now == self._expected:
-                return True
+        if _same(now, self._expected):
+            return True
         pairs = zip(now, self._constants.values(), strict=True)
         self.broken = next(label for x, (_, label, then) in pairs if not _same(x, then))
         return False

@@ -13,6 +13,7 @@ from typing import Any
 OPTIONS = {
     "fallback_random": True,  # the same random numbers as an eager update draws
     "compile_threads": 1,
+    "cpp.use_decompose_tanh": True,  # by `exp`, which is quicker, and within 2e-7
     "cpp.vec_isa_ok": True,  # Inductor would otherwise compile a trial for each instruction set.
     "aot_inductor.precompile_headers": False,
     "aot_inductor.enable_line_tables": False,
@@ -28,9 +29,12 @@ def _end_with_the_run() -> None:
 def main(folder: Path) -> None:
     threading.Thread(target=_end_with_the_run, daemon=True).start()
     import torch
-    from torch._inductor import aot_compile, config
+    from torch._inductor import aot_compile, config, cpu_vec_isa
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    # Inductor spends seconds on trying the extensions of AVX-512, which serve integers and bf16.
+    known = cpu_vec_isa.supported_vec_isa_list
+    known[:] = [isa for isa in known if " " not in str(isa)]
     code, layouts, threads = pickle.loads((folder / "job").read_bytes())
     torch.set_num_threads(threads)
     inputs = tuple(torch.empty_strided(shape, strides, dtype=x) for shape, strides, x in layouts)

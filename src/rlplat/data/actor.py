@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,10 +12,14 @@ import torch
 from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm
+from rlplat.compiling import NotCompilable
+from rlplat.compiling.attributes import hooks_of
+from rlplat.data.compiled_scores import CompiledScores, is_stateless
 from rlplat.maths import choosing
 from rlplat.maths.actions import ActionDistribution, ByHead
 from rlplat.networks.encoders import FieldsEncoder
 from rlplat.networks.network import Network
+from rlplat.small_arrays import count
 from rlplat.spec import PER_COPY, Arrays, EnvSpec, Layout, allocate
 
 CPU = torch.device("cpu")
@@ -55,6 +60,13 @@ class Acting(ABC):
         self.row, self.rng = allocate(layout), rng
         self.hidden = np.zeros((*self.row["valid"].shape, state_size), np.float32)
         self._flat = _flattened(self.row, self.hidden)
+        self.learning: list[Player] = []
+        """The players that `compile` compiles. Their networks are never replaced."""
+
+    def compile(self) -> None:
+        with contextlib.suppress(NotCompilable):  # The update meets the same cause, and names it.
+            for player in self.learning:
+                player.compile()
 
     def attend(self, frame: Arrays) -> None:  # noqa: B027
         """Called with the environments' frame before each `act`."""
@@ -69,8 +81,8 @@ class Acting(ABC):
             flat["memory"][flat["first"]] = 0
             if "hidden" in flat:
                 flat["hidden"][:] = flat["memory"][:, : flat["hidden"].shape[1]]
-        if count := int(np.count_nonzero(flat["valid"])):
-            self._choose(EVERYONE if count == len(flat["valid"]) else flat["valid"].nonzero()[0])
+        if acting := count(flat["valid"]):
+            self._choose(EVERYONE if acting == len(flat["valid"]) else flat["valid"].nonzero()[0])
 
     @abstractmethod
     def _choose(self, acting: Rows) -> None: ...
@@ -94,6 +106,7 @@ class Actor(Acting):
         super().__init__(row_layout(network, copies, log_prob=log_prob), network.state_size, rng)
         self.network, self.epsilon = network, epsilon
         self._player = Player(network, self.row, self.hidden, explore)
+        self.learning.append(self._player)
 
     def _choose(self, acting: Rows) -> None:
         self._player.choose(acting, self.epsilon, self.rng)
@@ -115,10 +128,19 @@ class Player:
         self._obs = {key: flat[f"obs/{key}"] for key in spec.obs}
         self._masks = {n: flat[f"mask/{n}"] for n, head in spec.heads.items() if head.masked}
         self._actions = {name: flat[f"action/{name}"] for name in spec.heads}
+        self._compiled: CompiledScores | None = None
+
+    def compile(self) -> None:
+        """Where that is quicker than NumPy, and safe."""
+        network, memory = self.network, self._flat["memory"]
+        if network.shortcut.takes(len(memory)) or any(hooks_of(network)):
+            return
+        if self._device == CPU and is_stateless(network):
+            self._compiled = CompiledScores(network, self._obs, memory)
 
     def choose(self, acting: Rows, epsilon: float | None, rng: np.random.Generator) -> None:
         scores = self._scores(acting)
-        masks = {name: mask[acting] for name, mask in self._masks.items()}
+        masks = _of(self._masks, acting)
 
         action = self._explore(scores, masks, epsilon, rng)
         for name, chosen in action.items():
@@ -130,7 +152,12 @@ class Player:
     def _scores(self, acting: Rows) -> Arrays:
         """Also moves these agents' memory on."""
         network, device, memory = self.network, self._device, self._flat["memory"]
-        seen = {key: values[acting] for key, values in self._obs.items()}
+        if self._compiled and not any(self._compiled.hooks):
+            everyone, after = self._compiled()
+            if memory.size:
+                memory[acting] = after[acting]
+            return _of(everyone, acting)
+        seen = _of(self._obs, acting)
         if network.shortcut.takes(len(memory)):
             return network.shortcut.scores(network.shortcut.features(seen))
         obs = {key: to_device(values, device) for key, values in seen.items()}
@@ -168,6 +195,10 @@ def trained_actor(
         return Actor(algorithm.network, rng, 0.0, copies)
     epsilon = algorithm.exploration(None)
     return Actor(algorithm.network, rng, epsilon, copies, explore=algorithm.explore)
+
+
+def _of(arrays: Arrays, acting: Rows) -> Arrays:
+    return arrays.copy() if acting is EVERYONE else {k: x[acting] for k, x in arrays.items()}
 
 
 def _tensors(arrays: Arrays) -> ByHead:

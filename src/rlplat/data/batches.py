@@ -43,7 +43,9 @@ def gather(
     """`[L, M, K, …]`, where column m is group `chosen[m]` of `copies[m]` at `times[:, m]`."""
     _, copy_count, slot_count = rows["valid"].shape
     by_copy = times * copy_count + copies
-    by_slot = by_copy[..., None] * slot_count + groups.slots.take(chosen, 0)
+    by_slot = by_copy[..., None]
+    if slot_count > 1:
+        by_slot = by_slot * slot_count + groups.slots.take(chosen, 0)
     batch = {}
     for name, array in rows.items():
         if name == "state":
@@ -101,6 +103,7 @@ def as_trajectory(
 ) -> Trajectory:
     """With `successor`, the last row is only the view after the last step."""
     parts: dict[str, object] = {"obs": {}, "mask": {}, "action": {}, "extra": {}}
+    on_cpu = device == CPU
     for name, array in rows.items():
         kind, _, key = name.partition("/")
         if kind == "over":
@@ -109,7 +112,7 @@ def as_trajectory(
             array = array[0]
         elif successor and kind not in _VIEWS:
             array = array[:-1]
-        tensor = to_device(array, device)
+        tensor = torch.from_numpy(array) if on_cpu else to_device(array, device)
         if key:
             parts[kind][key] = tensor  # type: ignore[index]
         else:

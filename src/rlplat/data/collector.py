@@ -15,6 +15,7 @@ from rlplat.data.episode_statistics import EpisodeStatistics
 from rlplat.envs.vector import VectorEnv
 from rlplat.heartbeat import beat
 from rlplat.seeding import LIGHT, restore_generator, restore_globals, save_generator, save_globals
+from rlplat.small_arrays import copier, count, finite_check, is_finite
 from rlplat.spec import Arrays
 from rlplat.tally import Episode, NanEvent, Tally
 
@@ -31,7 +32,12 @@ class Collector:
         self._view = list(spec.view_layout())
         self._actions = [f"action/{name}" for name in spec.heads]
         self._floats = [name for name in (*self._view, "reward") if frame[name].dtype.kind == "f"]
-        self._watched = [frame[name] for name in self._floats]
+        self._all_finite = finite_check([frame[name] for name in self._floats])
+        self._shapes_rewards = cfg.env.clip_rewards or cfg.agent.reward_scale != 1
+        self._take_view = copier((self.row[name], frame[name]) for name in self._view)
+        self._give_actions = copier((frame[name], self.row[name]) for name in self._actions)
+        results = ("reward", "terminated", "truncated")
+        self._take_results = copier((self.row[name], frame[name]) for name in results)
         self._seating = actor.seating()
         self._ours = self._seating.get("ours")
         self._streaks: dict[int, int] = {}
@@ -42,13 +48,11 @@ class Collector:
 
     def begin(self) -> None:
         """Choose actions and set the environments going. The caller may learn meanwhile."""
-        row, frame = self.row, self.envs.frame
-        for name in self._view:
-            row[name][...] = frame[name]
+        frame = self.envs.frame
+        self._take_view()
         self.actor.attend(frame)
         self.actor.act()
-        for name in self._actions:
-            frame[name][...] = row[name]
+        self._give_actions()
         if self._scheduled:
             frame["clock"][:] = self.tally.steps if self.clock is None else self.clock
         self.envs.send()
@@ -59,28 +63,28 @@ class Collector:
         for copy in self.envs.receive():
             self._abandon(copy)
         beat()
-        if self._streaks or not all(map(_finite, self._watched)):
+        if self._streaks or not self._all_finite():
             self._drop_non_finite()
 
         reward, valid = frame["reward"], row["valid"]
-        row["terminated"][...], row["truncated"][...] = frame["terminated"], frame["truncated"]
-        shaped = reward.clip(-1, 1) if self._cfg.env.clip_rewards else reward
-        scale = self._cfg.agent.reward_scale
-        row["reward"][...] = shaped if scale == 1 else shaped * scale
+        self._take_results()
+        if self._shapes_rewards:
+            shaped = reward.clip(-1, 1) if self._cfg.env.clip_rewards else reward
+            row["reward"][...] = shaped * self._cfg.agent.reward_scale
 
         self.scoreboard.add(reward, valid)
         if valid.shape[1] > 1 and np.count_nonzero(frame["late_reward"]):
             self.scoreboard.add_late(frame["late_reward"], valid)
         if self.scoreboard.info_keys:
             self.scoreboard.add_info(frame["info"], np.asarray(valid.any(1)))
-        agent_steps = int(np.count_nonzero(valid))
-        tally.steps += agent_steps if valid.shape[1] == 1 else int(np.count_nonzero(valid.any(1)))
+        agent_steps = count(valid)
+        tally.steps += agent_steps if valid.shape[1] == 1 else count(np.asarray(valid.any(1)))
         if self._ours is not None:  # Nothing is learnt from an opponent's seats.
             valid &= self._ours
             row["alive"] &= self._ours
-            agent_steps = int(np.count_nonzero(valid))
+            agent_steps = count(valid)
         tally.agent_steps += agent_steps
-        for copy in frame["over"].nonzero()[0].tolist():
+        for copy in frame["over"].nonzero()[0].tolist() if count(frame["over"]) else ():
             if episode := self.close(copy, float(frame["success"][copy]), frame["won"][copy]):
                 tally.episodes += 1
                 tally.finished.append(episode)
@@ -121,7 +125,7 @@ class Collector:
     def _drop_non_finite(self) -> None:
         frame = self.envs.frame
         for copy in range(len(frame["over"])):
-            bad = [name for name in self._floats if not _finite(frame[name][copy])]
+            bad = [name for name in self._floats if not is_finite(frame[name][copy])]
             if not bad:
                 if self.row["valid"][copy].any():
                     self._streaks.pop(copy, None)
@@ -200,10 +204,6 @@ class Collector:
             for name in self._view
             if name.startswith(("obs/", "mask/"))
         )
-
-
-def _finite(values: np.ndarray) -> bool:
-    return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # quicker than all()
 
 
 def _to_replay(history: Any, over: bool) -> Any:

@@ -18,6 +18,7 @@ class EpisodeStatistics:
         self._shared = spec.shared_reward
         self._named, self._sides = named_teams(spec), list(sides_of(spec).values())
         self._turn_based, self._opposed = spec.turn_based, set(spec.opposed)
+        self._alone = slots == 1 and not self._named
         self.totals: Arrays = allocate(
             {
                 "reward": ((copies, slots), "float64"),
@@ -33,8 +34,13 @@ class EpisodeStatistics:
             )
 
     def add(self, reward: np.ndarray, valid: np.ndarray) -> None:
-        self.totals["reward"] += reward.astype(np.float64)  # quicker than casting as it adds
-        self.totals["length"] += valid.astype(np.int64)
+        totals = self.totals
+        if reward.size == 1:  # A call to NumPy costs more than the rest of such a step.
+            totals["reward"].data[0, 0] += reward.item()
+            totals["length"].data[0, 0] += valid.item()
+        else:
+            totals["reward"] += reward.astype(np.float64)  # quicker than casting as it adds
+            totals["length"] += valid.astype(np.int64)
         if self._shared:
             paid = reward != 0 if self._turn_based else valid
             members = np.maximum(paid @ self._membership, 1)
@@ -84,7 +90,10 @@ class EpisodeStatistics:
         played, episode = length > 0, None
         if self._turn_based:  # A game may be over before everyone has had a turn.
             played |= reward != 0
-        if played.any():
+        if self._alone and played[0]:
+            total, steps = reward.item(), float(length[0])
+            episode = Episode(copy, total, steps, total, success, (), self._info_of(copy))
+        elif played.any():
             counted = played if ours is None else (played & ours if played[ours].any() else ours)
             count, own = np.count_nonzero(counted), reward * counted
             present = counted @ self._membership > 0

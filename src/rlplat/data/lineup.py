@@ -104,6 +104,7 @@ class Lineup(Acting):
                 greedy, algorithm = who.greedy and not past, seat.member.algorithm
                 network = past[number] if past else seat.network
                 player = Player(network, row, self.hidden, None if greedy else algorithm.explore)
+                self.learning += [player] * training
                 fixed = 0.0 if greedy else algorithm.exploration(None)
                 cast[list(seat.slots)] = len(self._choosers)
                 self._choosers.append(functools.partial(self._play, player, training, fixed))

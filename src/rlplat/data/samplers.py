@@ -72,14 +72,21 @@ class Sequences(Sampler):
         for attempt in range(MAX_DRAWS):
             drawn = self.rng.random(size * (2 + 4 * attempt)) * (rows * per_row)
             drawn = drawn.astype(np.int64) + first * per_row
-            places, chosen = np.divmod(drawn, len(groups))
-            members = places[:, None] * valid.shape[2] % valid.size + groups.slots.take(chosen, 0)
-            drawn = drawn[valid.take(members).any(1)]
+            if valid.shape[2] == 1:
+                drawn = drawn.compress(valid.take(drawn % valid.size))
+            else:
+                places, chosen = np.divmod(drawn, len(groups))
+                starts = places[:, None] * valid.shape[2] % valid.size
+                drawn = drawn[valid.take(starts + groups.slots.take(chosen, 0)).any(1)]
             found = drawn if found is None else np.concatenate([found, drawn])
             if len(found) >= size:
-                places, chosen = np.divmod(found[:size], len(groups))
-                return *np.divmod(places, replay.copies), chosen
+                places, chosen = _divmod(found[:size], len(groups))
+                return *_divmod(places, replay.copies), chosen
         return None
+
+
+def _divmod(values: np.ndarray, divisor: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.divmod(values, divisor) if divisor > 1 else (values, np.zeros(len(values), np.int64))
 
 
 class Transitions(Sequences):

@@ -16,6 +16,7 @@ from rlplat.envs.step_log import StepLog
 from rlplat.envs.vector import VectorEnv
 from rlplat.heartbeat import beat
 from rlplat.seeding import episode_seed
+from rlplat.small_arrays import clearer, count
 from rlplat.spec import Arrays, EnvSpec
 
 
@@ -39,26 +40,29 @@ class BatchedEnv(VectorEnv):
         self._codec = BatchCodec(spec, frame)
         self._acting = np.zeros_like(frame["valid"])
         self._seeds = np.zeros(len(frame["over"]), np.int64)
+        self._clear = clearer(frame[x] for x in ("first", "reward", "terminated", "truncated"))
         self._log = StepLog(spec, frame, game.independent)
 
     def receive(self) -> Sequence[int]:
         frame, lockstep = self.frame, self.spec.lockstep
         self._log.add()
         over = frame["over"]
-        playing, starting = ~over, over & ~frame["paused"]
-        self._acting[over] = False
-        for name in ("first", "reward", "terminated", "truncated"):
-            frame[name].fill(0)
+        playing, ended = ~over, count(over)
+        self._clear()
+        if ended:
+            self._acting[over] = False
         if self._curriculum:
             self._curriculum.apply(self.game, int(frame["clock"][0]))
-        stepping = playing.any() and not (lockstep and frame["held"].any())
+        stepping = ended < len(over) and not (lockstep and frame["held"].any())
         if stepping:
             self._read("step", playing, self.game.step(playing, self._codec.actions()))
-        if starting.any() and not (lockstep and stepping):
-            self._reset(starting, everyone=not playing.any())
-        over[:] = ~self._acting.any(1)
-        frame["alive"][:] = self._acting | frame["truncated"]
-        frame["valid"][:] = self._acting
+        if ended and not (lockstep and stepping):
+            starting = over & ~frame["paused"]
+            if count(starting):
+                self._reset(starting, everyone=ended == len(over))
+        np.logical_not(self._acting.any(1) if self.spec.multi_agent else self._acting[:, 0], over)
+        np.logical_or(self._acting, frame["truncated"], frame["alive"])
+        frame["valid"][...] = self._acting
         if lockstep:
             frame["held"][:] = ~over & bool(stepping and (over & ~frame["paused"]).any())
             frame["valid"][frame["held"]] = False
@@ -71,7 +75,7 @@ class BatchedEnv(VectorEnv):
         for row in starting.nonzero()[0].tolist():
             self._seeds[row] = episode_seed(self._seed, self._first + row, episodes.item(row) + 1)
         batch = self.game.reset(starting | everyone, self._seeds.copy())
-        if (started := starting & batch.started).any():
+        if np.count_nonzero(started := starting & batch.started):
             episodes += started
             self._read("reset", started, batch)
 
@@ -92,10 +96,10 @@ class BatchedEnv(VectorEnv):
     def _read_step(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
         frame, acted = self.frame, self._acting.copy()
         np.copyto(frame["reward"], self._by_agent("reward", batch.reward), "unsafe", acted)
-        ended = np.logical_and(self._by_agent("terminated", batch.terminated), acted)
-        cut = np.logical_and(self._by_agent("truncated", batch.truncated), acted & ~ended)
-        frame["terminated"][:], frame["truncated"][:] = ended, cut
-        self._acting &= ~(ended | cut)
+        for name in ("terminated", "truncated"):  # An agent that is both has terminated.
+            flags = self._by_agent(name, getattr(batch, name))
+            if np.count_nonzero(flags):
+                self._acting ^= np.logical_and(flags, self._acting, frame[name])
         frame["success"][:] = self._by_row(batch, "is_success")
         for column, key in enumerate(self.spec.info):
             frame["info"][:, column] = self._by_row(batch, key)

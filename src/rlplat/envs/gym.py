@@ -58,7 +58,14 @@ class SoloGame(Game):
         return obs, info
 
     def step(self, actions: ByAgent) -> Outcome:
-        report = self.env.step(actions[SOLO])
+        return self.outcome_of(self.env.step(actions[SOLO]))
+
+    def steps_plainly(self) -> bool:
+        """Whether `step` adds nothing to what the environment reports."""
+        own = all(getattr(type(self), x) is getattr(SoloGame, x) for x in ("step", "_told"))
+        return own and self._masks is None
+
+    def outcome_of(self, report: Any) -> Outcome:
         try:
             obs, reward, terminated, truncated, info = report
             acting = () if terminated or truncated else (SOLO,)

@@ -81,11 +81,10 @@ class GymVectorGame(BatchedGame):
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> Batch:
         fresh, self._fresh = self._fresh, np.zeros(self.size, bool)
-        if not (which & ~fresh).any():
+        if not np.count_nonzero(which & ~fresh):
             return self._latest
-        if (
-            which.all()
-        ):  # Seeded once, by its first row, so that its size changes no row's episodes.
+        # Seeded once, by its first row, so that its size changes no row's episodes.
+        if which.all():
             self._ended, seed = self._fresh, None if self._seeded else int(seeds[0])
             self._seeded = True
             return self._note_masks(self._first(*self._reset_all(seed)))
@@ -108,7 +107,9 @@ class GymVectorGame(BatchedGame):
     def step(self, which: np.ndarray, actions: Any) -> Batch:
         if self._mode == AutoresetMode.DISABLED and self._ended.any():  # It would refuse to step.
             self._reset_some(self._ended, self._fresh)
-        report = self.env.step(actions if which.all() else self._with_legal(actions, ~which))
+        if self._legal is not None and not which.all():
+            actions = self._with_legal(actions, ~which)
+        report = self.env.step(actions)
         try:
             obs, reward, terminated, truncated, info = report
             ended = np.logical_or(terminated, truncated).reshape(self.size)
@@ -127,7 +128,7 @@ class GymVectorGame(BatchedGame):
     def _with_legal(self, actions: Any, idle: np.ndarray) -> Any:
         """Rows that nobody plays are stepped all the same, with their first legal option."""
         mask, space = self._legal, getattr(self.env, "single_action_space", None)
-        if mask is None or not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return actions
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         parts = np.split(np.asarray(mask), sizes.cumsum()[:-1], axis=1)
@@ -153,9 +154,11 @@ class GymVectorGame(BatchedGame):
 
     def _plain(self, info: Any, final: bool = False) -> dict[str, Any]:
         """The keys that matter, with NaN where Gymnasium's `_KEY` says that a row has none."""
-        plain = {}
+        plain, by_key = {}, isinstance(info, Mapping)
         for key in self._keys:
-            if isinstance(info, Mapping):
+            if by_key and key not in info and "." not in key:
+                continue
+            if by_key:
                 values = info_at(info, key)
                 group, dot, name = key.rpartition(".")
                 given = info_at(info, f"{group}{dot}_{name}")

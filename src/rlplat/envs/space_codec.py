@@ -49,6 +49,10 @@ class SpaceCodec(Codec):
         slots = self.slot
         return {agent: self._readers[slots[agent]](view, slots[agent]) for agent in agents}
 
+    def reader(self, slot: int) -> Callable[[Arrays, int], Any]:
+        """What `decode` calls for this slot."""
+        return self._readers[slot]
+
     def check_action(self, agent: Agent, action: Any, view: Arrays) -> None:
         self._check_action(self._trees[self.slot[agent]], action, view, self.slot[agent])
 
@@ -153,7 +157,7 @@ class BatchCodec:
     def write(self, obs: Any, mask: Any, seeing: np.ndarray) -> None:
         """The observations and masks of the agents that `seeing` `[B, N]` marks."""
         flat, codec = self._flat, self._codec
-        slots: Any = slice(None) if seeing.all() else seeing.ravel()
+        slots: Any = slice(None) if np.count_nonzero(seeing) == seeing.size else seeing.ravel()
         for write in codec._writers[0]:
             write(obs, flat, slots)
         if codec._id_key:

@@ -14,6 +14,7 @@ from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Game, Outcome, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.outcomes import write_outcome, write_state, write_winners
+from rlplat.envs.solo import plain_step
 from rlplat.envs.vector import VectorEnv
 from rlplat.heartbeat import beat
 from rlplat.seeding import (
@@ -25,6 +26,7 @@ from rlplat.seeding import (
     save_globals,
     seed_globals,
 )
+from rlplat.small_arrays import clearer
 from rlplat.spec import Agent, Arrays, EnvSpec
 
 log = logging.getLogger(__name__)
@@ -62,9 +64,11 @@ class SyncVectorEnv(VectorEnv):
         self._codec = codec_for(spec)
         self._views = [{name: array[b, ...] for name, array in frame.items()} for b in range(count)]
         news = ["alive", "first", "valid", "reward", "terminated", "truncated"]
-        self._cleared = [frame[name] for name in news + ["late_reward"] * (len(spec.agents) > 1)]
+        self._clear = clearer(frame[x] for x in news + ["late_reward"] * (len(spec.agents) > 1))
         self._action_names = [f"action/{name}" for name in spec.heads]
         self._step_bytes = sum(frame[name][0].nbytes for name in self._action_names)
+        self._actions = [[view[name].data for name in self._action_names] for view in self._views]
+        self._plain: dict[int, Callable[[], Outcome | None] | None] = {}
         self._acting: list[Sequence[Agent]] = [()] * count
         self._bot_names = bots
         self._bots: dict[int, Bots] = {}
@@ -89,6 +93,7 @@ class SyncVectorEnv(VectorEnv):
     def _new_game(self, b: int) -> Game:
         seed = derive(self._seed, Stream.GLOBAL, self._number(b))
         game = isolated(self._make, self._draws, seed)
+        self._plain[b] = plain_step(game, self._codec, self._views[b])
         if self._bot_names:
             self._bots[b] = Bots(game, self._bot_names, self._codec)
         seed_globals(seed ^ 1, None if self._own_process else LIGHT)
@@ -100,8 +105,7 @@ class SyncVectorEnv(VectorEnv):
         if not self.games:  # They were released, and their episodes with them.
             self._open()
             return range(len(self.games))
-        for array in self._cleared:
-            array.fill(0)
+        self._clear()
         ended = frame["over"].tolist()
         if True in ended and True in frame["renew"].tolist():
             self._renew()
@@ -134,10 +138,13 @@ class SyncVectorEnv(VectorEnv):
     def _step(self, b: int) -> None:
         view, history = self._views[b], self._history[b]
         if history is not None:
-            for name in self._action_names:
-                history += view[name].tobytes()
+            for action in self._actions[b]:
+                history += action
             if len(history) > MAX_HISTORY * self._step_bytes:
                 self._history[b] = None
+        if step := self._plain[b]:
+            self._write(b, outcome) if (outcome := step()) else beat()
+            return
         actions = self._codec.decode(self._acting[b], view)
         if self._bots:
             actions |= self._bots[b].actions(self._outcomes[b], view)

@@ -61,7 +61,8 @@ def explore(
     if epsilon is None:
         return sample(heads, scores, masks, rng)
     action, rows = greedy(heads, scores, masks), len(next(iter(scores.values())))
-    if epsilon and np.count_nonzero(exploring := rng.random(rows) < epsilon):
+    if epsilon and min((draws := rng.random(rows)).tolist(), default=1) < epsilon:
+        exploring = draws < epsilon
         for name, anything in uniform(heads, rows, masks, rng).items():
             action[name][exploring] = anything[exploring]
     return action

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.modules.base import AgentModule
+from rlplat.modules.compiling import repays_acting
 from rlplat.seeding import Stream, derive
 from rlplat.spec import Arrays, Layout, prefixed, under
 from rlplat.workers.pool import open_pool
@@ -45,10 +46,12 @@ class AsynchronousModule(AgentModule):
             past.record, past.added = shared["record"], SharedWeights(past, shared).publish
             past.added(self.tally.steps)
 
+        acting = self.compiles and repays_acting(cfg)
+
         def builder(worker: int) -> Callable[[Arrays], Any]:
             seed = derive(cfg.seed, Stream.WORKERS, self.tally.steps, next(starts))
             opponent = None if past else self.opposition.in_training
-            job = Assignment(cfg, self.source, worker, seed, opponent, self.compiles)
+            job = Assignment(cfg, self.source, worker, seed, opponent, self.compiles, acting)
             return functools.partial(self.worker, job)
 
         self.pool.start(builder)

@@ -78,6 +78,7 @@ class AgentModule(LightningModule):
         self.tally = Tally()
         self.train_seconds = 0.0
         self.loss = build_algorithm(self.spec, cfg.agent, derive(cfg.seed, Stream.WEIGHTS))
+        vars(self)["loss"] = self.loss  # PyTorch would find it only after a failed look-up.
         self.loss.to(self.place).use_bf16(cfg.hardware.precision == "bf16")
         self.optimiser: Learner = learner_for(self.loss, cfg, self.tally)
         self._members = members_in(self.loss)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FEWEST_UPDATES = 7_500
 """Compiling takes about as long as it saves over so many updates of a small network."""
+FEWEST_PASSES = 75_000
 SHORTEST_SECONDS = 120
 MOST_PRODUCTS = 2e8
 """Weights times observations, on a CPU. Beyond it the cost is arithmetic, and not calls."""
@@ -37,3 +38,8 @@ def why_eager(cfg: Config, loss: Algorithm, needs: Needs) -> str | None:
     if cfg.hardware.device == "cpu" and (convolves or weights * needs.batch_rows > MOST_PRODUCTS):
         return "the network is too large to gain from compiling"
     return None
+
+
+def repays_acting(cfg: Config) -> bool:
+    """For a run that compiles its updates, whether it should compile its policy's pass too."""
+    return cfg.hardware.compile is True or cfg.total_steps / cfg.agent.num_envs >= FEWEST_PASSES

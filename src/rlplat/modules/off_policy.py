@@ -81,6 +81,7 @@ class OffPolicyModule(SynchronousModule):
         self.sampler = self.build_sampler()
         self._more_samplers = [self._sampler_of(member) for member in self._members[1:]]
         """Policies share the replay, and each draws its own agents' steps from it."""
+        self._observers = [member for member in self._members if member.algorithm.observes]
         self._batch_size = self.batch_shape(self.agent, self.loss)[1]
         self._paid = float(getattr(self.tally, self.agent.update_unit))
         """How many of `update_unit` have had their updates."""
@@ -94,16 +95,17 @@ class OffPolicyModule(SynchronousModule):
         if tally.steps < self._learns_from:
             self._paid = earned
         while earned - self._paid >= agent.update_every:  # while workers step the environments
-            self._paid += agent.update_every
+            vars(self)["_paid"] += agent.update_every  # PyTorch's `__setattr__` is slow.
             for member, sampler in zip(self._members, self._samplers, strict=True):
                 self._learn(member, sampler)
         row = self.collector.finish()
         self.replay.append(row)
-        for member, sampler in zip(self._members, self._samplers, strict=True):
+        self.sampler.added()
+        for sampler in self._more_samplers:
             sampler.added()
-            if member.algorithm.observes:
-                rows = rows_of(member, {name: x[None] for name, x in row.items()}, self.spec)
-                member.algorithm.observe(as_trajectory(rows, self.place, False, member.name))
+        for member in self._observers:
+            rows = rows_of(member, {name: x[None] for name, x in row.items()}, self.spec)
+            member.algorithm.observe(as_trajectory(rows, self.place, False, member.name))
 
     @property
     def _samplers(self) -> list[Sampler]:

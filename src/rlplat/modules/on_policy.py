@@ -93,12 +93,17 @@ class OnPolicyModule(SynchronousModule):
         starts = np.array(acted.nonzero())
         count = -(-starts.shape[1] // max(1, agent.batch_size // length))
         alone = Groups([(slot,) for slot in range(slots)])
-        for _ in range(agent.epochs if count else 0):
-            for picked in np.array_split(self.rng.permutation(starts.shape[1]), count):
-                chunks, copies, chosen = starts[:, picked]
-                times = chunks * length + np.arange(length)[:, None]
-                batch = gather(steps, np.minimum(times, total - 1), copies, alone, chosen)
-                batch["valid"][times >= total] = False
+        if not count:
+            return
+        parts = [slice(x[0], x[-1] + 1) for x in np.array_split(np.arange(starts.shape[1]), count)]
+        for _ in range(agent.epochs):
+            chunks, copies, chosen = starts.take(self.rng.permutation(starts.shape[1]), 1)
+            times = chunks * length + np.arange(length)[:, None]
+            beyond, times = times >= total, np.minimum(times, total - 1)
+            for part in parts:
+                batch = gather(steps, times[:, part], copies[part], alone, chosen[part])
+                if total % length:
+                    batch["valid"][beyond[:, part]] = False
                 yield batch
 
     def _track_returns(self, member: Member, rows: Arrays) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from rlplat.data.lineup import training_actor
 from rlplat.data.queued import collector_for
 from rlplat.modules.base import AgentModule
+from rlplat.modules.compiling import repays_acting
 from rlplat.seeding import Stream, generator, restore_generator, save_generator
 from rlplat.workers.remote_envs import open_envs
 
@@ -21,6 +22,8 @@ class SynchronousModule(AgentModule):
         self.resources.callback(envs.close)
         rng = generator(cfg.seed, Stream.ACTIONS)
         actor = training_actor(self.loss, self.opposition.in_training, rng, copies)
+        if self.compiles and repays_acting(cfg):
+            actor.compile()
         self.collector = collector_for(cfg, envs, actor, self.tally)
         self.rng = generator(cfg.seed, Stream.BATCHES)
 

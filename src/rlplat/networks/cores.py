@@ -1,9 +1,11 @@
 """Recurrent cores. The state of one agent is a single vector: an LSTM's is h, then c."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rlplat.maths.shapes import is_static
 
@@ -38,15 +40,35 @@ class Core(nn.Module):
     def forward(self, inputs: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Sequences `[T, M, inputs]`. The state is cleared wherever `first` `[T, M]` is set."""
         if is_static():
-            restarts = list(range(1, len(inputs)))
-        else:
-            restarts = (first[1:].any(1).nonzero()[:, 0] + 1).tolist()
+            return self._unrolled(inputs, first, state)
+        restarts = (first[1:].any(1).nonzero()[:, 0] + 1).tolist()
         outputs = []
         for start, end in pairwise([0, *restarts, len(inputs)]):
             state = state.masked_fill(first[start, :, None], 0.0)
             output, state = self._run(inputs[start:end], state)
             outputs.append(output)
         return torch.cat(outputs) if restarts else outputs[0], state
+
+    def _unrolled(self, inputs: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Step by step, as any step may be a first. The inputs are multiplied all at once."""
+        weights: Any = self.rnn.all_weights[0]
+        input_weight, state_weight, input_bias, state_bias = weights
+        projected, outputs = functional.linear(inputs, input_weight, input_bias), []
+        for of_input, fresh in zip(projected.unbind(), first.unsqueeze(-1).unbind(), strict=True):
+            h, *c = state.masked_fill(fresh, 0.0).split(self.size, -1)
+            of_state = functional.linear(h, state_weight, state_bias)
+            if self.is_lstm:
+                write, forget, new, read = (of_input + of_state).chunk(4, -1)
+                cell = forget.sigmoid() * c[0] + write.sigmoid() * new.tanh()
+                h = read.sigmoid() * cell.tanh()
+                state = torch.cat([h, cell], -1)
+            else:
+                x, y = of_input.chunk(3, -1), of_state.chunk(3, -1)
+                reset, keep = (x[0] + y[0]).sigmoid(), (x[1] + y[1]).sigmoid()
+                new = (x[2] + reset * y[2]).tanh()
+                state = h = new + keep * (h - new)
+            outputs.append(h)
+        return torch.stack(outputs), state
 
     def _run(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         if len(inputs) == 1:

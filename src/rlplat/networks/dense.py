@@ -26,9 +26,8 @@ class LargeLinear(nn.Linear):
     """On a CPU it multiplies with oneDNN, which on AMD's is twice as fast as the default, MKL."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        plain = not (
-            torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu") or is_static()
-        )
+        traced = torch.compiler.is_exporting() or is_static()
+        plain = not (traced or torch.is_autocast_enabled("cpu"))
         rows = inputs.is_cpu and inputs.ndim == 2 and len(inputs) > 0
         if plain and rows and torch.backends.mkldnn.is_available():
             outputs: Tensor = _OneDnnLinear.apply(inputs, self.weight, self.bias)

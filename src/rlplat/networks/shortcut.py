@@ -17,6 +17,7 @@ from rlplat.spec import Arrays, Field
 
 MOST_PRODUCTS = 2**18
 """In one layer. Beyond this the arithmetic counts, and NumPy would start threads for it."""
+ZERO = np.zeros((), np.float32)
 Affine = tuple[np.ndarray, np.ndarray]
 
 
@@ -56,8 +57,9 @@ class Shortcut:
         parts = [_as_input(field, obs[key]) for key, field in self._fields.items()]
         features = np.concatenate(parts, 1) if len(parts) > 1 else parts[0]
         for weight, bias in self._layers:
-            features = features.dot(weight) + bias
-            features = np.tanh(features) if self._tanh else np.maximum(features, 0)
+            features = features.dot(weight)
+            features += bias
+            np.tanh(features, features) if self._tanh else np.maximum(features, ZERO, out=features)
         return features
 
     def scores(self, features: np.ndarray) -> Arrays:

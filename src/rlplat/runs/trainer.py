@@ -16,6 +16,7 @@ from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.profilers import AdvancedProfiler, PyTorchProfiler, SimpleProfiler
 
+from rlplat.algorithms.learner import cannot_compile
 from rlplat.callbacks.checkpoints import AtomicFiles
 from rlplat.callbacks.loop import checkpoint_periods
 from rlplat.callbacks.optimizers import check_hooks
@@ -75,6 +76,8 @@ def check(cfg: Config) -> None:
             f"trainer.{key} cannot be set: rlplat drives that part of the loop itself.\n"
             + (ours[0] if ours else f"What can be set: {', '.join(PASSED_ON)}.")
         )
+    if cfg.trainer.get("detect_anomaly") and cfg.hardware.compile is True:
+        raise Refusal(cannot_compile("trainer.detect_anomaly watches each eager operation"))
     profiler = cfg.trainer.get("profiler")
     if profiler and not (
         "_target_" in profiler if isinstance(profiler, dict) else profiler in [*PROFILERS]

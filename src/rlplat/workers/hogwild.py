@@ -82,6 +82,8 @@ class HogwildWorker(RolloutWorker):
         share(self._learner, arrays, owner=False)
         if job.compiles:
             self._learner.compile(required=self.cfg.hardware.compile is True)
+        if job.compiles_acting:
+            self.collector.actor.compile()
         self._shared = self._learner.state["weights"]
         self._teams = Groups.of(job.source.spec, teams=True)
         length = self.cfg.agent.unroll_length + 1

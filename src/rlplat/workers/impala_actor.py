@@ -19,6 +19,8 @@ class ImpalaActor(RolloutWorker):
         super().__init__(job, log_prob=True, arrays=arrays)
         self._weights = SharedWeights(self.loss.network, arrays)
         self._slots = under(f"slots{job.worker}", arrays)
+        if job.compiles_acting:
+            self.collector.actor.compile()
 
     def fill(self, step: int = 0) -> tuple[int, Tally]:
         """One unroll of each of this actor's copies. Returns the version of the weights."""

@@ -36,6 +36,7 @@ class Assignment:
     opponent: Contestant | None = None
     compiles: bool = False
     """For a worker that makes updates."""
+    compiles_acting: bool = False
 
 
 def copies_by_worker(cfg: Config) -> list[slice]:

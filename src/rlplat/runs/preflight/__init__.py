@@ -11,6 +11,7 @@ from rich.table import Table
 
 from rlplat.config import Config
 from rlplat.envs.source import EnvSource, probe
+from rlplat.modules.compiling import why_eager
 from rlplat.modules.opponents import with_opposed
 from rlplat.runs import trainer
 from rlplat.runs.compose.continuous import settle
@@ -78,9 +79,11 @@ def check(
     used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"
     precision = "bf16" if hardware.precision == "bf16" else "float32"
+    eager = why_eager(cfg, planner.loss, planner.needs(cfg))
     rows = [
         *planner.rows(cfg),
         Row("cores", used, str(cores)),
         Row("device", f"{hardware.device}, {precision}", describe_device(hardware.device)),
+        Row("update", "eager" if eager else "compiled", f"({eager})" if eager else ""),
     ]
     return Plan(source, rows, planner.amounts(cfg)["RAM"])

@@ -16,6 +16,7 @@ from rlplat.envs.vector import frame_layout
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule, Needs
+from rlplat.modules.compiling import why_eager
 from rlplat.spec import size_of
 from rlplat.units import MIB, format_size, parse_size
 from rlplat.workers import machine
@@ -26,6 +27,8 @@ STEPPING_WORKER, ACTING_WORKER = 80 * MIB, 250 * MIB
 """What a worker takes before its first array: one that acts has imported PyTorch."""
 WORKING_ROOM = 150 * MIB
 """For MLflow, and for saving and loading."""
+COMPILER = 800 * MIB
+"""For the seconds in which its processes run."""
 WEIGHT_COPIES = 8
 """Weights, gradients twice, Adam's two moments, and a checkpoint's copy of three of them."""
 SPARE_DESCRIPTORS = 24
@@ -64,7 +67,7 @@ class Planner:
             "disk": machine.free_disk(folder) + already_saved,
         }
 
-    def _needs(self, cfg: Config) -> Needs:
+    def needs(self, cfg: Config) -> Needs:
         return load_class(cfg.agent.module, AgentModule, "agent.module").needs(cfg, self.loss)
 
     def _opponents(self, cfg: Config) -> int:
@@ -86,13 +89,14 @@ class Planner:
             "the network": WEIGHT_COPIES * self._weights + WORKING_ROOM,
             # They play, and are in a snapshot and in its checkpoint; each actor has them too.
             "the opponents": self._opponents(cfg) * (3 + (1 + workers) * agent.asynchronous),
+            "the compiler": COMPILER * (not why_eager(cfg, self.loss, needs)),
             "the environments": (agent.num_envs + playing) * self._source.memory,
             "the workers": workers * worker
             + evaluation_workers(cfg, self._source) * STEPPING_WORKER,
         }
 
     def amounts(self, cfg: Config) -> dict[str, int]:
-        needs, workers = self._needs(cfg), cfg.hardware.workers
+        needs, workers = self.needs(cfg), cfg.hardware.workers
         playing = evaluation_copies(cfg, self._source)
         arenas = (needs.shared, frame_layout(self._source.spec, playing))
         saved_replay, pool = 0, self._opponents(cfg) * cfg.agent.asynchronous
@@ -136,7 +140,7 @@ class Planner:
         need, have = _shown(name, amount), _shown(name, self._available(cfg)[name])
         fixes = [self._smaller(cfg)]
         if name == "RAM":
-            part, size = max(self._memory(cfg, self._needs(cfg)).items(), key=lambda item: item[1])
+            part, size = max(self._memory(cfg, self.needs(cfg)).items(), key=lambda item: item[1])
             problem = (
                 f"needs {need} of memory, {format_size(size)} of it for {part}, and {have} is free"
             )

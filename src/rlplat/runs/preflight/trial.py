@@ -12,8 +12,12 @@ import numpy as np
 import torch
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
-from rlplat.algorithms.learner import Learner
+from rlplat.algorithms.learner import Learner, cannot_compile
+from rlplat.algorithms.padding import PaddedBatch, Shape, tensors_of
 from rlplat.algorithms.policies import members_in, seats_of
+from rlplat.algorithms.traced import trace_update
+from rlplat.compiling import NotCompilable
+from rlplat.compiling.cache import cxx, toolchain
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
@@ -25,7 +29,7 @@ from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
 from rlplat.runs.warm_start import warm_start
-from rlplat.spec import Arrays, EnvSpec, allocate, leaves_of
+from rlplat.spec import Arrays, EnvSpec, Trajectory, allocate, leaves_of
 from rlplat.tally import Tally
 from rlplat.workers.hogwild import shared_tensors
 
@@ -97,9 +101,22 @@ def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> int:
         loss.after_update(1)
         _try_acting(loss)
     _check_effects(cfg, module, learner, read)
+    if cfg.hardware.compile is True:
+        _try_tracing(cfg, module, learner)
     if issubclass(module, HogwildModule):
         shared_tensors(learner)
     return 2 * (much - little) // (many - few)  # as much again, for gradients and temporaries
+
+
+def _try_tracing(cfg: Config, module: type[AgentModule], learner: Learner) -> None:
+    batch = module.trial_batch(learner.loss, _blank_rollout(cfg, learner.loss, 2))
+    try:
+        if cfg.hardware.device == "cpu":
+            toolchain(cxx())
+        padded = PaddedBatch(batch, Shape(*batch.valid.shape[:2]))
+        trace_update(learner.loss, learner.groups, padded)
+    except NotCompilable as cause:
+        raise Refusal(cannot_compile(cause)) from cause
 
 
 def _try_acting(loss: Algorithm) -> None:
@@ -155,29 +172,32 @@ def _refusal(cfg: Config, what: str, error: Exception) -> Refusal:
     )
 
 
-def _pass(
-    cfg: Config, module: type[AgentModule], learner: Learner, columns: int
-) -> tuple[int, int]:
-    """Returns the observations in the batch, and the bytes kept for the backward pass."""
-    loss = learner.loss
+def _blank_rollout(cfg: Config, loss: Algorithm, columns: int) -> Trajectory:
     length, members = 2 + getattr(cfg.agent, "burn_in", 0), loss.spec.team_size
     rows = allocate(row_layout(loss.network, length, columns, log_prob=True))
     _switch_on(rows)
     for name, array in rows.items():
         if name not in ("state", "over"):
             rows[name] = np.ascontiguousarray(array[:, :, :members])
-    kept = [array.nbytes for array in rows.values()]
+    return as_trajectory(rows, torch.device(cfg.hardware.device))
+
+
+def _pass(
+    cfg: Config, module: type[AgentModule], learner: Learner, columns: int
+) -> tuple[int, int]:
+    """Returns the observations in the batch, and the bytes kept for the backward pass."""
+    rollout = _blank_rollout(cfg, learner.loss, columns)
+    kept = [tensor.nbytes for _, _, tensor in tensors_of(rollout)]
 
     def count(tensor: torch.Tensor) -> torch.Tensor:
         kept.append(tensor.numel() * tensor.element_size())
         return tensor
 
-    rollout = as_trajectory(rows, torch.device(cfg.hardware.device))
-    batch = module.trial_batch(loss, rollout)
+    batch = module.trial_batch(learner.loss, rollout)
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         learner.update(batch, 0)
-    loss.observe(rollout)
-    return length * columns * members, sum(kept)
+    learner.loss.observe(rollout)
+    return rollout.alive.numel(), sum(kept)
 
 
 def describe_device(device: str) -> str:
