@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup browser train test test-cluster lint
+.PHONY: setup browser train test test-compiled test-cluster lint
 
 setup: .venv/.installed
 
@@ -24,7 +24,11 @@ browser: setup
 test: setup browser
 	@# Where Python is told to write no bytecode, every worker would compile the source again.
 	@$(BIN)/python -m compileall -qq src tests/support
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal -m 'not compiler' $(ARGS)
+
+# Each agent's update through the real compiler. `make test` compiles one, and traces them all.
+test-compiled: setup
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m compiler tests/compiling $(ARGS)
 
 # Needs root. A real Slurm and a real Ray, in a network namespace that has only loopback.
 test-cluster: setup

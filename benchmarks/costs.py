@@ -110,7 +110,8 @@ def tracking() -> None:
         return wrapper
 
     Tracker._deliver = timed(Tracker._deliver, "MLflow's thread", time.thread_time)
-    collector._finite = timed(collector._finite, "NaN checks", time.perf_counter)
+    check = collector.finite_check
+    collector.finite_check = lambda arrays: timed(check(arrays), "NaN checks", time.perf_counter)
     for name, steps in (("ppo_cartpole", 500_000), ("dqn_cartpole", 100_000)):
         out.quiet = err.quiet = True
         rlplat.train(workload(name, f"total_steps={steps}", f"hydra.run.dir={name}"))

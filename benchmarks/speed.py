@@ -89,7 +89,7 @@ def race(name: str, earlier: dict[str, Record], flags: argparse.Namespace) -> di
     """By peer. Each round is one run of ours, and then one of each peer."""
     plan, settings = WORKLOADS[name], settings_of(workload(name))
     trial, budget = {"total_steps": plan.trial_steps}, settings["total_steps"] * flags.longer
-    hardware = {"precision": flags.precision, "compile": flags.compile or plan.compile}
+    hardware = {"precision": flags.precision, "compile": flags.compile, "threads": plan.threads}
     overrides = [f"total_steps={budget}", *(f"hardware.{k}={v}" for k, v in hardware.items())]
     records = {
         peer.name: choose_options(peer, settings | trial, earlier.get(peer.name, {}), flags)
@@ -123,7 +123,8 @@ def parse_flags() -> argparse.Namespace:
     add("--peers", type=Path, metavar="DIR")
     add("--repeats", type=int, default=5, help="pairs of runs (default: 5)")
     add("--longer", type=int, default=1, metavar="N", help="time N times each workload's steps")
-    add("--compile", choices=["auto", "true", "false"], help="ours, in every workload")
+    # `auto` would not compile for runs so short, though it does for real ones.
+    add("--compile", choices=["auto", "true", "false"], default="true", help="ours")
     add("--precision", choices=["32", "bf16"], default="32", help="ours, in every workload")
     add("--options", type=json.loads, default={}, help="fixes the peers' set-up: '{\"threads\":1}'")
     add("--out", type=Path, metavar="FILE", help="keeps the results; its trials are not run again")

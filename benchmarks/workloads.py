@@ -25,10 +25,10 @@ class Rival(NamedTuple):
 class Workload(NamedTuple):
     rivals: list[Rival]
     trial_steps: int
-    compile: str = "true"
-    """`auto` would rightly not compile for so short a run, though it does for a real one."""
     update_slack: int = 0
     """By how many the two sides' updates may differ."""
+    threads: int | str = "auto"
+    """Ours."""
 
 
 def on_atari(peer: Peer, *envs: str) -> Peer:
@@ -44,7 +44,7 @@ EPYMARL = Peer("EPyMARL", "marl", {"threads": CORES}, "epymarl")
 TORCHBEAST = Peer("TorchBeast", "beast", {"threads": CORES}, "torchbeast", extra_parameters=7 * 7)
 
 # A reset takes a place in our rollout but counts as no step, so we need a few more rollouts.
-THREE_ROLLOUTS = 48
+A_FEW_ROLLOUTS = 80
 # An update follows each episode, and the two sides' episodes are not of the same lengths.
 A_FEW_EPISODES = 3
 # We may stop with part of a batch in hand, where TorchBeast goes on to fill it.
@@ -52,21 +52,18 @@ A_LAST_BATCH = 1
 
 WORKLOADS = {
     "ppo_cartpole": Workload(
-        [Rival(SB3, {"32": 3.5}), Rival(SBX, {}, share=1 / 4)], 10_240, update_slack=THREE_ROLLOUTS
+        [Rival(SB3, {"32": 3.5}), Rival(SBX, {}, share=1 / 8)], 10_240, update_slack=A_FEW_ROLLOUTS
     ),
-    "dqn_cartpole": Workload([Rival(SB3, {"32": 5}), Rival(SBX, {}, share=1 / 4)], 2_000),
-    "sac_pendulum": Workload([Rival(SBX, {"32": 1.2})], 350),
+    "dqn_cartpole": Workload([Rival(SB3, {"32": 5}), Rival(SBX, {}, share=1 / 8)], 2_000),
+    "sac_pendulum": Workload([Rival(SBX, {"32": 1.2})], 350, threads=machine.cores()),
     "vdn_lbf": Workload([Rival(EPYMARL, {"32": 3.5})], 2_600, update_slack=A_FEW_EPISODES),
-    "ppo_envpool": Workload([Rival(REJAX, {"32": 1 / 3})], 102_400, update_slack=THREE_ROLLOUTS),
-    "ppo_pong": Workload(
-        [Rival(on_atari(SB3, "subprocess"), {"32": 1.5, "bf16": 2})], 2_048, compile="auto"
-    ),
+    "ppo_envpool": Workload([Rival(REJAX, {"32": 1 / 3})], 102_400, update_slack=A_FEW_ROLLOUTS),
+    "ppo_pong": Workload([Rival(on_atari(SB3, "subprocess"), {"32": 1.5, "bf16": 2})], 2_048),
     # With one environment, a subprocess would only add a pipe to the serial wrappers.
-    "dqn_breakout": Workload([Rival(on_atari(SB3, "serial"), {"32": 1.5})], 300, compile="auto"),
+    "dqn_breakout": Workload([Rival(on_atari(SB3, "serial"), {"32": 1.5})], 300),
     "impala_pong": Workload(
         [Rival(on_atari(TORCHBEAST, "wrappers"), {"32": 1.5})],
         2_400,
-        compile="auto",
         update_slack=A_LAST_BATCH,
     ),
 }

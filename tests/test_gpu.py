@@ -4,6 +4,7 @@ import pytest
 import torch
 from support.agents import AGENTS, CONTINUOUS_ONLY, brief, configure, learn, score, started
 from support.commands import saved, short_run
+from support.compiled import assert_agree, some_batches, train
 
 import rlplat
 from rlplat.errors import Refusal
@@ -54,3 +55,11 @@ def test_every_group_of_weights_trains_on_the_gpu(agent, precision):
         assert module.tally.nan_events == 0
         for group in module.optimiser.groups.values():
             assert group.gradient.is_cuda and group.own.moments()["mean"].any()
+
+
+@pytest.mark.parametrize("agent", [*(x for x in AGENTS if x not in LOCK_FREE), *CONTINUOUS_ONLY])
+def test_a_cuda_graph_and_eager_updates_agree(agent):
+    task = "Aim" if agent in CONTINUOUS_ONLY else "crowd"
+    cfg = configure(agent, task, *brief(agent), "hardware.device=cuda", "agent.reward_scale=0.05")
+    loss, batches = some_batches(cfg)
+    assert_agree(train(cfg, loss, batches, True), train(cfg, loss, batches, False))

@@ -1,4 +1,4 @@
-"""EPyMARL's recurrent VDN, from a checkout, without Sacred and without its test episodes."""
+"""EPyMARL's recurrent VDN, from a checkout, without Sacred and with few test episodes."""
 
 import logging
 import sys

@@ -24,6 +24,8 @@ CONTINUOUS_ONLY = ["sac", "td3"]
 SYNCHRONOUS = [*REPLAYING, "ppo", "mappo"]
 POLICY_GRADIENT = ["ppo", "mappo", "impala", "a3c"]
 AGENTS = [*SYNCHRONOUS, "impala", "a3c", "async_q"]
+ONE_WAY = ["hardware.threads=1", "hardware.compile=false"]
+"""Whatever the machine and the budget."""
 FAMILIES = ["dqn", "vdn", "ppo", "impala", "a3c", "async_q"]
 
 
@@ -64,7 +66,7 @@ def configure(agent, name, *overrides, **kwargs):
     needs_id = naming or name in ("vector", "envpool")
     settings = copy.deepcopy(_defaults(agent, env, *["env.id=any"] * bool(needs_id)))
     overrides = [re.sub("^opponent=", "opponent.kind=", line) for line in overrides]
-    cfg = parse(apply_overrides(settings, [*naming, "hardware.threads=1", *overrides]))
+    cfg = parse(apply_overrides(settings, [*naming, *ONE_WAY, *overrides]))
     if kwargs:
         cfg.env.kwargs = kwargs
     return cfg

@@ -17,7 +17,7 @@ from rlplat.cli.main import main
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.sweeps import forks
-from support.agents import brief, task
+from support.agents import ONE_WAY, brief, task
 
 _numbers = itertools.count()
 
@@ -89,7 +89,7 @@ def gone(process):
 def short_run(agent, name, *overrides, folder="run", **kwargs):
     """The overrides of a run that takes a second or less."""
     settings = ["total_steps=200", "eval.episodes=2", "hardware.num_workers=0"]
-    settings += ["hardware.threads=1", "hardware.device=cpu", f"hydra.run.dir={folder}"]
+    settings += [*ONE_WAY, "hardware.device=cpu", f"hydra.run.dir={folder}"]
     settings += [f"+env.kwargs.{key}={value}" for key, value in kwargs.items()]
     return [f"agent={agent}", *task(name), *brief(agent), *settings, *overrides]
 

@@ -4,5 +4,5 @@ defaults:
   - override /env: envpool
   - _self_
 
-total_steps: 153_600
+total_steps: 409_600
 env: {id: CartPole-v1}

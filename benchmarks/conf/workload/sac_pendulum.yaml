@@ -4,7 +4,7 @@ defaults:
   - override /env: gym
   - override /tuned: none
 
-total_steps: 900
+total_steps: 1_400
 hardware: {device: cpu, precision: 32}
 eval: {episodes: 0}
 env: {id: Pendulum-v1}

@@ -21,7 +21,7 @@ from rlplat.algorithms.groups import Group
 from rlplat.algorithms.padding import PaddedBatch, Shape, padded_shape, tensors_of
 from rlplat.algorithms.traced import TracedUpdate, trace_update
 from rlplat.compiling import NotCompilable
-from rlplat.compiling.attributes import attributes_kept
+from rlplat.compiling.attributes import attributes_kept, generators_kept
 from rlplat.maths.shapes import static_shapes
 from rlplat.spec import Trajectory
 
@@ -112,7 +112,7 @@ class CompiledUpdates:
         buffers = list(self._loss.buffers())
         before, generator = [x.clone() for x in buffers], _generator_state(batch)
         undo = _undoing(batch, buffers)
-        with logs_held(), attributes_kept(list(self._loss.modules())):
+        with logs_held(), generators_kept(), attributes_kept(list(self._loss.modules())):
             report = differentiate(self._loss, self._groups, batch)
         written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
         drew = not torch.equal(generator, _generator_state(batch))

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import random
 from collections.abc import Callable, Container
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +16,13 @@ from rlplat.algorithms.gradients import Report, losses_for
 from rlplat.algorithms.groups import Group
 from rlplat.algorithms.padding import PaddedBatch
 from rlplat.compiling import NotCompilable
-from rlplat.compiling.attributes import Assumptions, attributes_kept, hooks_of, reading
+from rlplat.compiling.attributes import (
+    Assumptions,
+    attributes_kept,
+    generators_kept,
+    hooks_of,
+    reading,
+)
 from rlplat.compiling.cache import Runner, machine_code
 from rlplat.compiling.cuda_graph import CudaGraph
 from rlplat.compiling.graph import trace
@@ -69,20 +73,16 @@ class TracedUpdate:
         self.assumptions.bind(modules, states, self._tensors)
 
     def _trace(self, owners: list[Any]) -> None:
-        python, numpy = random.getstate(), np.random.get_state(legacy=True)
-        try:
-            with attributes_kept(owners) as changed, reading(owners, self._attribute):
-                self._graph = trace(self._update)
-            drew = random.getstate() != python or not all(
-                map(np.array_equal, np.random.get_state(legacy=True), numpy)
-            )
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
+        with (
+            attributes_kept(owners) as changed,
+            generators_kept() as drawn,
+            reading(owners, self._attribute),
+        ):
+            self._graph = trace(self._update)
         if changed:
             raise NotCompilable(f"the loss sets {changed[0]}, which a graph would do only once")
-        if drew:
-            raise NotCompilable("the loss draws from Python's or NumPy's generator, not PyTorch's")
+        if drawn:
+            raise NotCompilable(f"the loss draws from the generator of {drawn[0]}, not PyTorch's")
 
     def _attribute(self, owner: object, name: str, value: Any) -> Any:
         wanted = self._variables is None or name in self._variables

@@ -14,6 +14,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from rlplat.compiling import NotCompilable
+from rlplat.seeding import LIGHT, restore_globals, save_globals
 
 CONTAINERS = (list, dict, set, deque)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -65,6 +66,18 @@ def attributes_kept(owners: Sequence[object]) -> Iterator[list[str]]:
                     if value is not contents:
                         value.clear()
                         (value.update if isinstance(value, dict | set) else value.extend)(contents)
+
+
+@contextlib.contextmanager
+def generators_kept() -> Iterator[list[str]]:
+    """The same for Python's and NumPy's global generators."""
+    before = save_globals(LIGHT)
+    drawn: list[str] = []
+    try:
+        yield drawn
+    finally:
+        drawn += [name for name, state in save_globals(LIGHT).items() if state != before[name]]
+        restore_globals({name: before[name] for name in drawn})
 
 
 @contextlib.contextmanager

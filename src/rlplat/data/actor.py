@@ -24,8 +24,6 @@ from rlplat.spec import PER_COPY, Arrays, EnvSpec, Layout, allocate
 
 CPU = torch.device("cpu")
 EVERYONE = slice(None)
-FEW_ROWS = 8
-"""A second thread gains nothing on so few, and then spins on a core that the simulator needs."""
 Rows = np.ndarray | slice
 Explore = Callable[[Arrays, Arrays, float | None, np.random.Generator], Arrays]
 
@@ -172,19 +170,14 @@ class Player:
         return {name: values.numpy() for name, values in scores.items()}
 
     def _step(self, obs: ByHead, hidden: Tensor | None) -> tuple[ByHead, Tensor | None]:
-        network, threads = self.network, torch.get_num_threads()
+        network = self.network
         switch = self._modal and network.training
-        alone = threads > 1 and len(self._flat["valid"]) <= FEW_ROWS
-        if alone:
-            torch.set_num_threads(1)
         try:
             with torch.inference_mode():
                 return (network.eval() if switch else network).step(obs, hidden)
         finally:
             if switch:
                 network.train()
-            if alone:
-                torch.set_num_threads(threads)
 
 
 def trained_actor(

@@ -5,6 +5,7 @@ gradient.
 counting: a time limit is not an ending. `linked[t]` says that step `t + 1` continues step `t`.
 """
 
+import torch
 from torch import Tensor
 
 from rlplat.maths.shapes import require_same_shape
@@ -13,10 +14,10 @@ from rlplat.maths.shapes import require_same_shape
 def links(valid: Tensor, terminated: Tensor, truncated: Tensor) -> Tensor:
     """Where a trace may run on to the next step."""
     require_same_shape(valid=valid, terminated=terminated, truncated=truncated)
-    linked = valid & ~(terminated | truncated)
-    linked[:-1] &= valid[1:]
-    linked[-1] = False
-    return linked
+    # Inductor cannot compile a write into a slice of flags.
+    has_next = torch.arange(len(valid), device=valid.device) < len(valid) - 1
+    followed = valid.roll(-1, dims=0) & has_next.reshape(-1, *[1] * (valid.ndim - 1))
+    return valid & followed & ~(terminated | truncated)
 
 
 def td_target(

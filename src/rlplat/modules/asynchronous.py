@@ -46,7 +46,7 @@ class AsynchronousModule(AgentModule):
             past.record, past.added = shared["record"], SharedWeights(past, shared).publish
             past.added(self.tally.steps)
 
-        acting = self.compiles and repays_acting(cfg)
+        acting = self.compiles and repays_acting(cfg, self.loss)
 
         def builder(worker: int) -> Callable[[Arrays], Any]:
             seed = derive(cfg.seed, Stream.WORKERS, self.tally.steps, next(starts))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from torch import nn
+
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.groups import trained
 from rlplat.algorithms.policies import members_in
 from rlplat.config import Config
-from rlplat.networks.encoders import Convolutions
 
 if TYPE_CHECKING:
     from rlplat.modules.base import Needs
@@ -33,13 +34,21 @@ def why_eager(cfg: Config, loss: Algorithm, needs: Needs) -> str | None:
         return "the run is too short to repay compiling"
     if agent.recurrent and (needs.batch_steps or agent.unroll_length) > LONGEST_RECURRENCE:
         return "the sequences are too long to compile"
-    weights = sum(x.numel() for x in trained(loss)) / len(members)
-    convolves = any(isinstance(layer, Convolutions) for layer in loss.modules())
-    if cfg.hardware.device == "cpu" and (convolves or weights * needs.batch_rows > MOST_PRODUCTS):
-        return "the network is too large to gain from compiling"
+    if cfg.hardware.device != "cpu":
+        return None
+    if cfg.hardware.precision == "bf16":
+        return "bf16 on a CPU is compiled only on request"
+    products = needs.batch_rows * sum(x.numel() for x in trained(loss)) / len(members)
+    if len(loss.spec.agents) > 1 and (_convolves(loss) or products > MOST_PRODUCTS):
+        return "a graph would run this large network for absent agents too"
     return None
 
 
-def repays_acting(cfg: Config) -> bool:
+def repays_acting(cfg: Config, loss: Algorithm) -> bool:
     """For a run that compiles its updates, whether it should compile its policy's pass too."""
-    return cfg.hardware.compile is True or cfg.total_steps / cfg.agent.num_envs >= FEWEST_PASSES
+    passes = cfg.total_steps / cfg.agent.num_envs
+    return cfg.hardware.compile is True or _convolves(loss) or passes >= FEWEST_PASSES
+
+
+def _convolves(loss: Algorithm) -> bool:
+    return any(isinstance(layer, nn.Conv2d) for layer in loss.modules())

@@ -22,7 +22,7 @@ class SynchronousModule(AgentModule):
         self.resources.callback(envs.close)
         rng = generator(cfg.seed, Stream.ACTIONS)
         actor = training_actor(self.loss, self.opposition.in_training, rng, copies)
-        if self.compiles and repays_acting(cfg):
+        if self.compiles and repays_acting(cfg, self.loss):
             actor.compile()
         self.collector = collector_for(cfg, envs, actor, self.tally)
         self.rng = generator(cfg.seed, Stream.BATCHES)

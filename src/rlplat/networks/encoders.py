@@ -20,8 +20,8 @@ LARGE_IMAGE_LAYERS = {
     "small": [(16, 8, 4, 0), (32, 4, 2, 0)],  # Mnih et al. (2013)
 }
 BLOCK = 4
-CACHED_IMAGES = 64
-"""About as many as stay in a CPU's cache on their way through the layers."""
+MOST_IMAGES = 128
+"""At a time, in a pass over a whole rollout, which would otherwise take far more memory."""
 EMBEDDING = 16
 """The width of each pixel or set member that a head can point at."""
 
@@ -110,8 +110,8 @@ class Convolutions(Part):
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor | None]:
         on_cpu = values.is_cpu and not torch.compiler.is_exporting()
-        if on_cpu and len(values) > 2 * CACHED_IMAGES:
-            pixels = torch.cat([self._convolve(few, on_cpu) for few in values.split(CACHED_IMAGES)])
+        if on_cpu and len(values) > MOST_IMAGES and not torch.is_grad_enabled():
+            pixels = torch.cat([self._convolve(few, on_cpu) for few in values.split(MOST_IMAGES)])
         else:
             pixels = self._convolve(values, on_cpu)
         return pixels.flatten(1), pixels

@@ -1,0 +1,26 @@
+import pytest
+import torch
+
+from rlplat.algorithms import traced
+from rlplat.data import compiled_scores
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """A cold one."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "rlplat" / "compiled"
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Each graph is run as it was traced, without the compiler's seconds. They are listed here."""
+    built = []
+
+    def interpreted(graph):
+        built.append(graph)
+        return torch.no_grad()(lambda inputs: graph.module(*inputs))
+
+    for module in (traced, compiled_scores):
+        monkeypatch.setattr(module, "machine_code", interpreted)
+    return built
