@@ -24,9 +24,9 @@ browser: setup
 test: setup browser
 	@# Where Python is told to write no bytecode, every worker would compile the source again.
 	@$(BIN)/python -m compileall -qq src tests/support
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal -m 'not compiler' $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'not compiler' $(ARGS)
 
-# Each agent's update through the real compiler. `make test` compiles one, and traces them all.
+# The tests that wait for the real compiler. `make test` runs the same graphs as they were traced.
 test-compiled: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m compiler tests/compiling $(ARGS)
 

@@ -1,6 +1,9 @@
 """The ways a command ends badly, each with its exit status."""
 
 import difflib
+import os
+import sys
+import traceback
 from collections.abc import Iterable
 
 
@@ -27,3 +30,10 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(str(word).lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]}?"
     return f"Choose from: {', '.join(options[:30])}{', …' if len(options) > 30 else '.'}"
+
+
+def users_frame(error: BaseException) -> traceback.FrameSummary:
+    """Where the error last was in code that is neither rlplat's nor PyTorch's, if anywhere."""
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = tuple(sys.modules[name].__path__[0] + os.sep for name in ("rlplat", "torch"))
+    return next((x for x in reversed(frames) if not x.filename.startswith(ours)), frames[-1])

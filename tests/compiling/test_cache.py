@@ -15,6 +15,7 @@ from rlplat.compiling.cache import key_of, machine_code
 COMPILED = ["hardware.compile=true", "agent.network.hidden=[8]", "agent.lr_decay_steps=0"]
 
 
+@pytest.mark.compiler
 def test_a_sweep_compiles_once_after_a_kill_and_any_cache_gives_the_same_bits(cache, mlflow):
     for number in (signal.SIGKILL, signal.SIGTERM):
         run = Command("train", *short_run("dqn", "cartpole", *COMPILED, folder=number.name))

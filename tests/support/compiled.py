@@ -76,9 +76,10 @@ def _scaled(result, factor):
 class Stateful(Ppo):
     """It keeps a float, a tensor that it replaces, and a buffer that the loss itself moves."""
 
+    weight, warm = 1.0, False
+
     def __init__(self, spec, cfg):
         super().__init__(spec, cfg)
-        self.weight, self.warm = 1.0, False
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("baseline", torch.zeros(()))
 

@@ -116,7 +116,7 @@ class Learner:
 
     def _by_graph(self, batch: Trajectory, step: int) -> Report | None:
         """None leaves it to the eager update, which is also what names the source of a NaN."""
-        if self._compiled is None or (self._obstacle and not self._must_compile):
+        if self._compiled is None or self._obstacle:
             return None
         try:
             if self.hooks:
@@ -125,9 +125,12 @@ class Learner:
         except NotCompilable as cause:
             if self._must_compile:
                 raise RunFailed(cannot_compile(cause)) from cause
-            self._obstacle = str(cause)
-            self._tally.notices["compile"] = f"Updates are not compiled: {cause}."
+            self._stay_eager(str(cause))
             return None
+
+    def _stay_eager(self, obstacle: str) -> None:
+        self._obstacle = obstacle
+        self._tally.notices["compile"] = f"Updates are not compiled: {obstacle}."
 
     def _measure(self, metric: str, value: float) -> None:
         self._tally.measure(of_policy(metric, self._policy), value)
@@ -246,7 +249,9 @@ class Learner:
         for key, values in self._moments().items():
             values.copy_(saved[key])
         if self._compiled and "compiled" in saved:
-            self._compiled.longest, self._obstacle = saved["compiled"]
+            self._compiled.longest, obstacle = saved["compiled"]
+            if obstacle and not self._must_compile:
+                self._stay_eager(obstacle)
         for name, group in self.groups.items():
             with contextlib.suppress(KeyError):
                 group.own.param_groups[0]["lr"] = saved[f"lr/{name}"]

@@ -88,7 +88,7 @@ class TracedUpdate:
         wanted = self._variables is None or name in self._variables
         if isinstance(value, float) and wanted and (owner is self._loss or not callable(owner)):
             if (id(owner), name) not in self._read:
-                reader = functools.partial(vars(owner).__getitem__, name)
+                reader = functools.partial(getattr, owner, name)
                 self._read[id(owner), name] = self._number(reader).float()
             return self._read[id(owner), name]
         self.assumptions.note(owner, name, value)

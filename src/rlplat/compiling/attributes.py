@@ -61,7 +61,8 @@ def attributes_kept(owners: Sequence[object]) -> Iterator[list[str]]:
                 del now[name]
             for name, (value, contents) in kept.items():
                 if not _same(now.get(name), contents):
-                    changed.append(f"{type(owner).__name__}.{name}")
+                    part = "a buffer of " * (name == "_buffers")
+                    changed.append(part + type(owner).__name__ + f".{name}" * (not part))
                     now[name] = value
                     if value is not contents:
                         value.clear()
@@ -87,8 +88,12 @@ def reading(owners: Sequence[object], read: Callable[[object, str, Any], Any]) -
 
     def getattribute(owner: object, name: str) -> Any:
         value = object.__getattribute__(owner, name)
-        own = id(owner) in watched and name in object.__getattribute__(owner, "__dict__")
-        return read(owner, name, value) if own and name not in TORCHS_OWN else value
+        if id(owner) not in watched or name in TORCHS_OWN or name.startswith("__"):
+            return value
+        # A default of the class counts too, since the object may come to have its own.
+        default = isinstance(getattr(type(owner), name, ()), float | int | str | None)
+        own = name in object.__getattribute__(owner, "__dict__")
+        return read(owner, name, value) if own or default else value
 
     kinds: set[Any] = {nn.Module if isinstance(x, nn.Module) else type(x) for x in owners}
     kinds = {kind for kind in kinds if "__getattribute__" not in vars(kind)}
@@ -117,7 +122,8 @@ class Assumptions:
         if isinstance(value, GENERATORS):
             raise NotCompilable(f"draws from {label}, which is not PyTorch's generator")
         if not isinstance(value, Tensor):
-            self._constants[id(owner), name] = ((vars(owner), name), label, _shallow(value))
+            held = vars(owner)
+            self._constants[id(owner), name] = ((held, name), label, _shallow(held.get(name)))
 
     def bind(
         self, modules: Sequence[nn.Module], holders: list[dict[str, Any]], inputs: list[Tensor]

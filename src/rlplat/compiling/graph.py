@@ -6,7 +6,6 @@ import collections
 import hashlib
 import logging
 import operator
-import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from torch._subclasses import FakeTensor
 from torch.overrides import TorchFunctionMode
 
 from rlplat.compiling import NotCompilable
+from rlplat.errors import users_frame
 from rlplat.maths.shapes import static_shapes
 
 READS_VALUES = {
@@ -92,10 +92,7 @@ def _cause(error: Exception) -> str:
         what = str(error)
     elif "DataDependent" in type(error).__name__:
         what = "makes a shape or a branch depend on the data"
-    frames = traceback.extract_tb(error.__traceback__)
-    libraries = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
-    theirs = [x for x in frames if not x.filename.startswith(libraries)]
-    place = next((x for x in theirs[::-1] if "rlplat" not in Path(x.filename).parts), theirs[-1])
+    place = users_frame(error)
     return f"{Path(place.filename).name}, line {place.lineno}, {what}"
 
 

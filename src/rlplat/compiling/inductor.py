@@ -1,5 +1,6 @@
 """The compiler's process: `python inductor.py FOLDER` compiles `job` there, into `built`."""
 
+import contextlib
 import os
 import pickle
 import shutil
@@ -28,6 +29,8 @@ def _end_with_the_run() -> None:
 
 def main(folder: Path) -> None:
     threading.Thread(target=_end_with_the_run, daemon=True).start()
+    with contextlib.suppress(OSError):  # Should memory run out, this is killed and not the run.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     import torch
     from torch._inductor import aot_compile, config, cpu_vec_isa
     from torch.fx.experimental.proxy_tensor import make_fx
@@ -50,8 +53,6 @@ def main(folder: Path) -> None:
     (library,) = (Path(x) for x in files if isinstance(x, str) and x.endswith(".so"))
     for file in filter(Path.exists, (library, library.with_suffix(".json"))):
         shutil.copy(file, folder / "built")
-    if os.environ.get("KEEP"):
-        shutil.copytree(folder, os.environ["KEEP"], dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

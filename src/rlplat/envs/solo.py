@@ -1,4 +1,4 @@
-"""The step that most are: one agent, one array, and nothing to report but a reward."""
+"""A short way for the commonest step: one agent, one vector, and an episode that goes on."""
 
 from __future__ import annotations
 

@@ -47,6 +47,7 @@ class SharedWeights:
             if stamp % 2:
                 time.sleep(0.001)
                 continue
-            torch._foreach_copy_(self._own, self._shared)
+            for own, shared in zip(self._own, self._shared, strict=True):
+                own.copy_(shared)
             self._seen, self._seen_version = stamp, int(self._version)
         return self._seen_version

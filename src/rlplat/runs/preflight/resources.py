@@ -16,7 +16,6 @@ from rlplat.envs.vector import frame_layout
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule, Needs
-from rlplat.modules.compiling import why_eager
 from rlplat.spec import size_of
 from rlplat.units import MIB, format_size, parse_size
 from rlplat.workers import machine
@@ -28,7 +27,7 @@ STEPPING_WORKER, ACTING_WORKER = 80 * MIB, 250 * MIB
 WORKING_ROOM = 150 * MIB
 """For MLflow, and for saving and loading."""
 COMPILER = 800 * MIB
-"""For the seconds in which its processes run."""
+"""For the seconds in which it runs. Under `auto`, a run without room for it goes on eagerly."""
 WEIGHT_COPIES = 8
 """Weights, gradients twice, Adam's two moments, and a checkpoint's copy of three of them."""
 SPARE_DESCRIPTORS = 24
@@ -89,7 +88,7 @@ class Planner:
             "the network": WEIGHT_COPIES * self._weights + WORKING_ROOM,
             # They play, and are in a snapshot and in its checkpoint; each actor has them too.
             "the opponents": self._opponents(cfg) * (3 + (1 + workers) * agent.asynchronous),
-            "the compiler": COMPILER * (not why_eager(cfg, self.loss, needs)),
+            "the compiler": COMPILER * (cfg.hardware.compile is True),
             "the environments": (agent.num_envs + playing) * self._source.memory,
             "the workers": workers * worker
             + evaluation_workers(cfg, self._source) * STEPPING_WORKER,

@@ -5,8 +5,6 @@ from __future__ import annotations
 import copy
 import logging
 import platform
-import traceback
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -24,7 +22,7 @@ from rlplat.config.watching import reads_of
 from rlplat.data.actor import Actor, row_layout
 from rlplat.data.batches import as_trajectory
 from rlplat.envs.space_codec import box_scale
-from rlplat.errors import Refusal, RlplatError
+from rlplat.errors import Refusal, RlplatError, users_frame
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
@@ -163,9 +161,7 @@ def _build(cfg: Config, spec: EnvSpec) -> Algorithm:
 def _refusal(cfg: Config, what: str, error: Exception) -> Refusal:
     fix = "Check agent.network and agent.loss"
     fix += "." if cfg.hardware.device == "cpu" else ", or try hardware.device=cpu."
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = (str(Path(__file__).parents[2]), str(Path(torch.__file__).parent))
-    place = next((x for x in reversed(frames) if not x.filename.startswith(ours)), frames[-1])
+    place = users_frame(error)
     return Refusal(
         f"{what} failed with {type(error).__name__}: {error}\n"
         f"This was at {place.filename}, line {place.lineno}. {fix}"
