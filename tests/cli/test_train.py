@@ -20,7 +20,7 @@ def test_a_run_prints_plain_lines_and_what_to_type_next_and_nothing_else(mlflow)
         r" +needed +available *",
         *(
             rf"{row} .*"
-            for row in ("RAM", "shared memory", "descriptors", "disk", "cores", "device")
+            for row in ("RAM", "shared memory", "descriptors", "disk", "cores", "device", "update")
         ),
         r"20\d/200 steps  [\d,]+/s  return .* left",
         "",

@@ -30,7 +30,8 @@ def plain_step(game: Game, codec: Any, view: Arrays) -> Callable[[], Outcome | N
         return None
     shape, dtype = tuple(part["shape"]), np.dtype(field.dtype)
     seen, read = view[f"obs/{part['key']}"].reshape(shape), codec.reader(0)
-    paid, alive, valid = (view[name].data for name in ("reward", "alive", "valid"))
+    cells: list[Any] = [view[name].data for name in ("reward", "alive", "valid")]
+    paid, alive, valid = cells
 
     def step() -> Outcome | None:
         report = game.env.step(read(view, 0))
