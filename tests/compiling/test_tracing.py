@@ -32,9 +32,10 @@ def prepared(agent, *settings, task="crowd"):
 @pytest.mark.parametrize(
     ("agent", "settings", "count"),
     [
-        ("ppo", [f"agent.loss={OWN}.Stateful"], 2),
+        ("ppo", [f"agent.loss={OWN}.Stateful"], 3),
         ("ppo", [f"agent.loss={OWN}.BranchesOnASetting", "+agent.schedules.clip=[[0,1],[9,0]]"], 1),
         ("ppo", ["agent.loss=support.research.ProbedPpo", "agent.normalise_obs=true"], 1),
+        ("ppo", [f"agent.loss={OWN}.WithDistributions"], 1),
         ("ppo", ["agent.optimizer={_target_:torch.optim.RMSprop}"], 1),
         ("mappo", [*RECURRENT, "agent.network.core=lstm"], 2),
         ("iql", [*RECURRENT[:2], "agent.burn_in=1", "agent.replay=sequences"], 1),
@@ -107,6 +108,36 @@ def test_a_counter_that_the_loss_reads_is_followed_and_a_resume_stays_eager(grap
     resumed.load_state_dict(tried.learner.state_dict())
     assert resumed.update(batches[0], 0)
     assert len(graphs) == count
+
+
+@pytest.mark.parametrize("where", ["value", "array"])
+def test_a_number_in_a_helper_object_is_followed(where, graphs):
+    cfg, loss, batches = prepared("dqn", f"agent.loss={OWN}.Controlled")
+
+    def change(loss, step):
+        if step == 9 and where == "value":
+            loss.controller.value = 5.0
+        elif step == 9:
+            loss.controller.array[0] = 5.0
+
+    assert_agree(*(train(cfg, loss, batches, way, change) for way in (True, False)))
+    assert len(graphs) == 2
+
+
+@pytest.mark.parametrize("way", [True, False])
+def test_weights_that_are_replaced_through_data_go_on_learning(way, graphs):
+    cfg, loss, batches = prepared("dqn")
+
+    def replace(loss, step):
+        for weight in loss.network.parameters():
+            weight.data = 0.9 * weight.data
+
+    def in_place(loss, step):
+        for weight in loss.network.parameters():
+            weight.data.mul_(0.9)
+
+    runs = [train(cfg, loss, batches, way, each) for each in (replace, in_place)]
+    torch.testing.assert_close(*(x.learner.loss.state_dict() for x in runs), rtol=0, atol=0)
 
 
 def test_state_that_no_trace_can_see_is_found_out(graphs, monkeypatch):

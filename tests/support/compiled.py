@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import math
+import types
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from rlplat.algorithms.dqn import QLearning
 from rlplat.algorithms.learner import Learner
 from rlplat.algorithms.ppo import Ppo
 from rlplat.config.schedules import Schedules
+from rlplat.maths.shapes import masked_mean
 from rlplat.networks.encoders import FieldsEncoder
 from rlplat.tally import Tally
 from support.agents import rollout, started
@@ -153,3 +155,20 @@ class DroppedOut(FieldsEncoder):
     def __init__(self, spec, cfg):
         super().__init__(spec, cfg)
         self.layers.append(nn.Dropout(0.5))
+
+
+class Controlled(QLearning):
+    def __init__(self, spec, cfg):
+        super().__init__(spec, cfg)
+        self.controller = types.SimpleNamespace(value=1.0, array=np.ones(1))
+
+    def forward(self, batch):
+        factor = self.controller.value * float(self.controller.array[0])
+        return _scaled(super().forward(batch), factor)
+
+
+class WithDistributions(Ppo):
+    def forward(self, batch):
+        policy = torch.distributions.Categorical(logits=self.network(batch).scores["action"])
+        result = super().forward(batch)
+        return result._replace(total=result.total - masked_mean(policy.entropy(), batch.valid))

@@ -4,7 +4,7 @@ defaults:
   - override /env: cartpole
   - override /tuned: none
 
-total_steps: 48_000
+total_steps: 36_000
 hardware: {device: cpu, precision: 32}
 eval: {episodes: 0}
 agent:

@@ -4,7 +4,7 @@ defaults:
   - override /env: cartpole
   - override /tuned: none
 
-total_steps: 204_800
+total_steps: 163_840
 hardware: {device: cpu, precision: 32}
 eval: {episodes: 0}
 agent:

@@ -4,5 +4,5 @@ defaults:
   - override /env: envpool
   - _self_
 
-total_steps: 409_600
+total_steps: 307_200
 env: {id: CartPole-v1}

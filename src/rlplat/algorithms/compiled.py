@@ -21,7 +21,7 @@ from rlplat.algorithms.groups import Group
 from rlplat.algorithms.padding import PaddedBatch, Shape, padded_shape, tensors_of
 from rlplat.algorithms.traced import TracedUpdate, trace_update
 from rlplat.compiling import NotCompilable
-from rlplat.compiling.attributes import attributes_kept, generators_kept
+from rlplat.compiling.attributes import attributes_kept, generators_kept, with_helpers
 from rlplat.maths.shapes import static_shapes
 from rlplat.spec import Trajectory
 
@@ -93,7 +93,10 @@ class CompiledUpdates:
         if not (fitting := [x for x in variants if x.update.applies()]):
             if len(variants) == MOST_VARIANTS:
                 broken = variants[-1].update.assumptions.broken
-                raise NotCompilable(f"the loss reads {broken or 'a flag'}, which keeps changing")
+                raise NotCompilable(
+                    f"the loss reads {broken or 'a flag'}, which keeps changing (a graph follows "
+                    "the algorithm's own floats, and tensors that change in place)"
+                )
             variants += (fitting := [self._new_variant(batch, padded)])
         return fitting[0]
 
@@ -112,7 +115,7 @@ class CompiledUpdates:
         buffers = list(self._loss.buffers())
         before, generator = [x.clone() for x in buffers], _generator_state(batch)
         undo = _undoing(batch, buffers)
-        with logs_held(), generators_kept(), attributes_kept(list(self._loss.modules())):
+        with logs_held(), generators_kept(), attributes_kept(with_helpers(self._loss)):
             report = differentiate(self._loss, self._groups, batch)
         written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
         drew = not torch.equal(generator, _generator_state(batch))

@@ -92,6 +92,8 @@ class Learner:
     def update(self, batch: Trajectory, step: int) -> Result | None:
         """Learn from a batch, unless a loss or a gradient is not finite: then nothing changes."""
         self._batches.see(batch, step)
+        if list(map(Tensor.data_ptr, self._parameters)) != self._addresses:
+            self._point_at(self.weights, keep_values=True)  # after someone's `weight.data = …`
         if not (report := self._by_graph(batch, step)):
             rng = torch.get_rng_state() if self._reports_left else None
             report = differentiate(self.loss, self.groups, batch, self.hooks)
@@ -205,6 +207,7 @@ class Learner:
     def _point_at(self, flat: Tensor, keep_values: bool = False) -> None:
         for parameter, view in zip(self._parameters, views_of(flat, self._parameters), strict=True):
             parameter.data = view.copy_(parameter.data) if keep_values else view
+        self._addresses = list(map(Tensor.data_ptr, self._parameters))
 
     def _span_of(self, weights: list[Tensor]) -> slice | None:
         """Where a group lies in the buffer, unless it shares weights with an earlier one."""

@@ -22,6 +22,7 @@ from rlplat.compiling.attributes import (
     generators_kept,
     hooks_of,
     reading,
+    with_helpers,
 )
 from rlplat.compiling.cache import Runner, machine_code
 from rlplat.compiling.cuda_graph import CudaGraph
@@ -74,7 +75,7 @@ class TracedUpdate:
 
     def _trace(self, owners: list[Any]) -> None:
         with (
-            attributes_kept(owners) as changed,
+            attributes_kept([*with_helpers(self._loss), self._loss.cfg]) as changed,
             generators_kept() as drawn,
             reading(owners, self._attribute),
         ):

@@ -14,11 +14,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from rlplat.compiling import NotCompilable
+from rlplat.config.types import Settings
 from rlplat.seeding import LIGHT, restore_globals, save_globals
 
 CONTAINERS = (list, dict, set, deque)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 TORCHS_OWN = vars(nn.Module()).keys() - {"training"}
+MOST_PARTS = 64
 Slot = tuple[dict[str, Any], str]
 """An object's attributes, and the name of one."""
 
@@ -27,6 +29,34 @@ def hooks_of(module: nn.Module) -> list[dict[int, Any]]:
     """Each layer's live tables of hooks, which a graph would never call."""
     kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
     return [vars(layer)[kind] for layer in module.modules() for kind in kinds]
+
+
+def parts_of(value: Any, depth: int = 3) -> Iterator[Any]:
+    """The arrays, containers and helper objects within a value, such as a user's controller."""
+    if isinstance(value, np.ndarray):
+        yield value
+        return
+    if isinstance(value, (tuple, *CONTAINERS)):
+        inner = list(value.values() if isinstance(value, dict) else value)
+    elif _is_helper(value):
+        inner = list(vars(value).values())
+    else:
+        return
+    yield value
+    for each in inner if depth and len(inner) <= MOST_PARTS else ():
+        yield from parts_of(each, depth - 1)
+
+
+def _is_helper(value: Any) -> bool:
+    foreign = not type(value).__module__.startswith(("rlplat.", "torch", "lightning", "builtins"))
+    return foreign and hasattr(value, "__dict__") and not isinstance(value, nn.Module | Settings)
+
+
+def with_helpers(module: nn.Module) -> list[Any]:
+    """Everything under `module` whose attributes a loss might set."""
+    layers = list(module.modules())
+    values = [x for layer in layers for name, x in vars(layer).items() if name not in TORCHS_OWN]
+    return layers + [part for x in values for part in parts_of(x) if _is_helper(part)]
 
 
 def _shallow(value: Any) -> Any:
@@ -111,6 +141,7 @@ class Assumptions:
 
     def __init__(self) -> None:
         self._constants: dict[tuple[int, str], tuple[Slot, str, Any]] = {}
+        self._arrays: dict[int, tuple[np.ndarray, str, bytes]] = {}
         self._tensors: list[tuple[Slot, int]] = []
         self._slots: list[Slot] = []
         self._expected: list[Any] = []
@@ -118,12 +149,22 @@ class Assumptions:
         """The attribute that was last found changed."""
 
     def note(self, owner: object, name: str, value: Any) -> None:
-        label = f"{type(owner).__name__}.{name}"
+        kind = type(owner).__name__
+        label = f"a layer or weight of {kind}" if name in TORCHS_OWN else f"{kind}.{name}"
         if isinstance(value, GENERATORS):
             raise NotCompilable(f"draws from {label}, which is not PyTorch's generator")
         if not isinstance(value, Tensor):
             held = vars(owner)
             self._constants[id(owner), name] = ((held, name), label, _shallow(held.get(name)))
+            for part in parts_of(value) if name not in TORCHS_OWN else ():
+                self._note_part(part, label)
+
+    def _note_part(self, part: Any, label: str) -> None:
+        if isinstance(part, np.ndarray):
+            self._arrays[id(part)] = (part, label, part.tobytes())
+        elif not isinstance(part, tuple):
+            contents = part if isinstance(part, CONTAINERS) else vars(part)
+            self._constants[id(part), ""] = (({"": contents}, ""), label, _shallow(contents))
 
     def bind(
         self, modules: Sequence[nn.Module], holders: list[dict[str, Any]], inputs: list[Tensor]
@@ -148,6 +189,10 @@ class Assumptions:
                     self.broken = name
                     return False
                 inputs[number] = new
+        for array, label, then in self._arrays.values():
+            if array.tobytes() != then:
+                self.broken = label
+                return False
         now = [holder.get(name) for holder, name in self._slots]
         if _same(now, self._expected):
             return True

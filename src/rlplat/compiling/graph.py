@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, fx
 from torch._subclasses import FakeTensor
+from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
 
 from rlplat.compiling import NotCompilable
@@ -67,12 +68,15 @@ def trace(function: Callable[[], Sequence[Tensor]]) -> Graph:
 
     fakes = logging.getLogger(FakeTensor.__module__)
     was_off, fakes.disabled = fakes.disabled, True  # It logs a traceback for each error.
+    validating = Distribution._validate_args
+    Distribution.set_default_validate_args(False)  # That reads values. An eager update still does.
     try:
         module = make_fx(guarded, tracing_mode="fake", _allow_non_fake_inputs=True)()
     except Exception as error:
         raise NotCompilable(_cause(error)) from error
     finally:
         fakes.disabled = was_off
+        Distribution.set_default_validate_args(validating)
     module.graph.eliminate_dead_code()
     for node in module.graph.nodes:
         if node.target is torch.ops.aten._local_scalar_dense.default:
