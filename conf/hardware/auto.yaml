@@ -1,5 +1,6 @@
 # What `auto` resolves to is saved with the run, and a resume reuses it.
 device: auto # cpu, cuda or cuda:N
+learners: 1 # processes that share the run, each with its own device and environments
 num_workers: auto # 0 steps the environments in the main process
 threads: auto # of PyTorch, in the main process
 precision: auto # 32 or bf16

@@ -28,6 +28,7 @@ class Stream(enum.IntEnum):
     WORKERS = 5
     GLOBAL = 6
     BOTS = 7
+    LEARNERS = 8
 
 
 def derive(seed: int, *path: int) -> int:

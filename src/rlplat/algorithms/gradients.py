@@ -61,13 +61,24 @@ def differentiate(
                 for optimizer in group.optimizers:
                     hooks("on_before_optimizer_step", optimizer)
     whole = summed(results)
+    totals = [result.total for result in results.values()]
+    squares = [groups[name].gradient.dot(groups[name].gradient) for name in results]
+    numbers, errors = on_host([*totals, *squares, *whole.metrics.values()], whole.errors)
     return Report(
-        whole,
-        {name: result.total.item() for name, result in results.items()},
-        {name: math.sqrt(groups[name].gradient.dot(groups[name].gradient)) for name in results},
-        {name: _number(value) for name, value in whole.metrics.items()},
+        whole if errors is whole.errors else whole._replace(errors=errors),
+        dict(zip(results, numbers, strict=False)),
+        dict(zip(results, map(math.sqrt, numbers[len(results) :]), strict=False)),
+        dict(zip(whole.metrics, numbers[2 * len(results) :], strict=True)),
     )
 
 
-def _number(value: Any) -> Any:
-    return value.item() if isinstance(value, Tensor) else value
+def on_host(values: list[Any], errors: Tensor | None) -> tuple[list[Any], Tensor | None]:
+    """Scalars as numbers, and the errors on the CPU, for one wait for the device in all."""
+    if not values[0].is_cpu:
+        scalars = [x.detach().reshape(1).float() for x in values if isinstance(x, Tensor)]
+        pieces = scalars if errors is None else [*scalars, errors.detach().reshape(-1).float()]
+        read = torch.cat([x.to(values[0].device, non_blocking=True) for x in pieces]).cpu()
+        fetched = iter(read[: len(scalars)])
+        values = [next(fetched) if isinstance(x, Tensor) else x for x in values]
+        errors = None if errors is None else read[len(scalars) :].view(errors.shape)
+    return [x.item() if isinstance(x, Tensor) else x for x in values], errors

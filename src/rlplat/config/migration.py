@@ -49,7 +49,7 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "metric": ("return", "episodes"),
         "opponent": (None, "episodes"),
     },
-    "hardware": {"compile": (False, "device")},
+    "hardware": {"compile": (False, "device"), "learners": (1, "device")},
     "tracking": {"name": (None, "experiment"), "tags": ({}, "experiment")},
 }
 """By group: each key that format 1 may lack, its value then, and a key that it stands beside."""

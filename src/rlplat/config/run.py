@@ -25,6 +25,7 @@ from rlplat.config.types import (
 )
 
 MAX_EVAL_EPISODES = 1_000_000
+MAX_LEARNERS = 1024
 
 
 def _device(name: str) -> str:
@@ -44,6 +45,7 @@ class HardwareConfig(Settings):
     dev_shm_size: Size
     parallel_jobs: Auto | PositiveCount
     compile: Auto | bool = "auto"
+    learners: Annotated[PositiveCount, Field(le=MAX_LEARNERS)] = 1
 
     @property
     def workers(self) -> int:

@@ -1,0 +1,1 @@
+"""Several learners in one run: where each is, what they tell each other, and who is lost."""
