@@ -30,12 +30,15 @@ test: setup browser
 test-compiled: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m compiler tests/compiling $(ARGS)
 
-# Needs root. A real Slurm and a real Ray, in a network namespace that has only loopback.
+# Needs root. Slurm, Ray and PostgreSQL, on hosts that are network namespaces with no way out.
+CLUSTER_PACKAGES := slurmctld slurmd slurm-client munge postgresql iproute2 hostname util-linux
 test-cluster: setup
-	@which slurmctld slurmd sbatch munged ip > /dev/null || { apt-get update -qq && \
-	  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-	  slurmctld slurmd slurm-client munge iproute2 > /dev/null; }
-	RLPLAT_TEST_CLUSTER=1 unshare --net --uts $(BIN)/python -m pytest tests/cluster $(ARGS)
+	@[ -z "$$(dpkg-query -W -f '$${Status}\n' $(CLUSTER_PACKAGES) 2>&1 | grep -v 'ok installed')" ] || \
+	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+	  apt-get install -y -qq --no-install-recommends $(CLUSTER_PACKAGES) > /dev/null; }
+	@$(BIN)/python -m compileall -qq src tests/support
+	RLPLAT_TEST_CLUSTER=1 $(BIN)/python -m pytest tests/cluster --dist worksteal \
+	  --tx '2*popen//python=unshare --net --uts $(BIN)/python' $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,38 +1,19 @@
 """Tests that need root and a network namespace of their own, which `make test-cluster` gives."""
 
 import contextlib
+import json
 import multiprocessing
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from support.commands import eventually
+from support.daemons import TrackingServer, ray_node, slurm_cluster
+from support.hosts import network
 
 collect_ignore_glob = [] if "RLPLAT_TEST_CLUSTER" in os.environ else ["test_*.py"]
-
-SLURM_CONF = """
-ClusterName=test
-SlurmctldHost=localhost(127.0.0.1)
-SlurmUser=root
-AuthInfo=socket={folder}/munge.socket,cred_expire=5
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
-SlurmdParameters=config_overrides
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000
-PartitionName=all Nodes=localhost Default=YES State=UP
-"""
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,6 +22,8 @@ def loopback_only():
     for kind in ("net", "uts"):
         ours, parents = (Path(f"/proc/{pid}/ns/{kind}") for pid in (os.getpid(), os.getppid()))
         assert ours.readlink() != parents.readlink(), "Run these with: make test-cluster"
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]  # There is no way to one.
     socket.sethostname("localhost")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # With 127.0.0.1 alone, the C library takes the host to have no IPv4, and resolves no name.
@@ -59,42 +42,39 @@ def private(monkeypatch):
             command.kill()
 
 
-@contextlib.contextmanager
-def daemon(*command, **options):
-    with subprocess.Popen(list(map(str, command)), **options) as process:
-        try:
-            yield
-        finally:
-            process.terminate()
-
-
-def says(*command):
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+@pytest.fixture
+def hosts():
+    """Three, of which the test itself is on the first."""
+    with network(3, from_here=True) as made:
+        yield made
 
 
 @pytest.fixture
-def slurm(private, monkeypatch):
-    """One node, with no accounting."""
-    (private / "slurm.conf").write_text(SLURM_CONF.format(folder=private))
-    monkeypatch.setenv("SLURM_CONF", str(private / "slurm.conf"))
-    (private / "key").touch(0o600)
-    (private / "key").write_bytes(os.urandom(128))
-    files = [f"--{name}-file={private / name}" for name in ("key", "pid", "seed")]
-    with daemon("munged", "--foreground", "--force", f"--socket={private}/munge.socket", *files):
-        eventually((private / "munge.socket").exists, 20)
-        with daemon("slurmctld", "-D"), daemon("slurmd", "-D"):
-            eventually(lambda: says("sinfo", "--noheader", "-o", "%T") == "idle", 40)
-            yield
-            says("scancel", "--partition=all")
-            eventually(lambda: not says("squeue", "--noheader"), 60)
+def slurm(hosts, private):
+    """The first host controls, and the other two are the nodes, which this gives."""
+    with slurm_cluster(hosts[0], hosts[1:], private):
+        yield hosts[1:]
 
 
 @pytest.fixture
-def ray_address(private, monkeypatch):
-    """A Ray that was started in another folder, with none of the sweep's variables."""
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    start = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--port=6379"]
-    start += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--disable-usage-stats"]
-    with daemon(*start, "--num-cpus=2", "--object-store-memory=80000000", cwd=private):
-        eventually((private / "ray" / "ray_current_cluster").exists, 60)
-        yield "127.0.0.1:6379"
+def ray(hosts, private):
+    """The first host is the head, and runs no jobs. This gives the other two."""
+    # A lost host is noticed after 15 s, in place of a minute.
+    checks = {"period_ms": 1000, "timeout_ms": 4000, "failure_threshold": 3}
+    config = json.dumps({f"health_check_{name}": x for name, x in checks.items()})
+    head, *others = hosts
+    with contextlib.ExitStack() as running:
+        options = ["--num-cpus=0", f"--system-config={config}"]
+        running.enter_context(ray_node(head, head, private, *options))
+        for host in others:
+            options = ["--num-cpus=3", "--num-gpus=3", f"--memory={32 * 2**30}"]
+            running.enter_context(ray_node(host, head, private, *options))
+        yield others
+
+
+@pytest.fixture
+def server(hosts):
+    """It is on its way up. Ask for it first, and `wait` for it last."""
+    with TrackingServer(hosts[0]) as tracking:
+        tracking.start()
+        yield tracking

@@ -1,11 +1,9 @@
 import os
-import shutil
 import signal
 
 import pytest
 from support.commands import gone, saved, summary, sweep
 from support.held_sweeps import held_sweep, pid_of, release, statuses
-from support.server import mlflow_server
 from sweeps.test_hydra_features import check_hydras_callbacks
 
 from rlplat.tracking import store
@@ -42,16 +40,16 @@ def test_a_killed_job_fails_alone_and_a_signal_saves_the_rest(launcher, cause, n
     assert mlflow.get_run(stopped["mlflow_run_id"]).info.status == "KILLED"
 
 
-def test_jobs_with_workers_join_a_running_ray_and_log_to_a_server(ray_address, empty_store):
-    with mlflow_server(shutil.copy(empty_store, "server.db")) as server:
-        settings = ["seed=0,1", "hardware.num_workers=1", f"tracking.uri={server}"]
-        settings += ["hydra/launcher=ray", f"hydra.launcher.ray.init.address={ray_address}"]
-        sweep("impala", "cartpole", *settings).wait()
-        for job in ("sweep/0", "sweep/1"):
-            run = store.connect(server).get_run(summary(job)["mlflow_run_id"])
-            assert run.info.status == "FINISHED"
-            assert {"mlflow.parentRunId"} <= run.data.tags.keys()
-            assert run.data.metrics["train/updates"] > 0
+def test_jobs_with_workers_join_a_running_ray_and_log_to_a_server(server, ray):
+    server.wait()
+    settings = ["seed=0,1", "hardware.num_workers=1", f"tracking.uri={server.uri}"]
+    settings += ["hydra/launcher=ray", "hydra.launcher.ray.init.address=10.77.0.1:6379"]
+    sweep("impala", "cartpole", *settings).wait()
+    for job in ("sweep/0", "sweep/1"):
+        run = store.connect(server.uri).get_run(summary(job)["mlflow_run_id"])
+        assert run.info.status == "FINISHED"
+        assert {"mlflow.parentRunId"} <= run.data.tags.keys()
+        assert run.data.metrics["train/updates"] > 0
 
 
 def test_hydras_callbacks_reach_submitits_jobs(mlflow, monkeypatch):
