@@ -10,7 +10,7 @@ from rlplat.algorithms.base import NEXT, NOW, Result
 from rlplat.config.types import Fraction, Positive, PositiveCount
 from rlplat.maths.returns import gae, links
 from rlplat.maths.shapes import masked_mean
-from rlplat.networks.normaliser import Normaliser
+from rlplat.networks.normaliser import Normaliser, rows_where
 from rlplat.spec import EnvSpec, Trajectory
 
 
@@ -46,7 +46,7 @@ class Ppo(ActorCritic):
         advantage = gae(reward, values[NOW], values[NEXT], rollout.terminated, linked, gamma, lam)
         target = values[NOW] + advantage
         if scale is not None:
-            scale.update(target[rollout.valid])
+            scale.update(rows_where(rollout.valid, target))
             target = (target - scale.mean.float()) * scale.precision
         return {"old_log_prob": log_prob, "advantage": advantage, "target": target}
 

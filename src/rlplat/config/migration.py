@@ -49,7 +49,12 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
         "metric": ("return", "episodes"),
         "opponent": (None, "episodes"),
     },
-    "hardware": {"compile": (False, "device"), "learners": (1, "device")},
+    "hardware": {
+        "compile": (False, "device"),
+        "learners": (1, "device"),
+        "replay": ("auto", "device"),
+        "tf32": (False, "device"),
+    },
     "tracking": {"name": (None, "experiment"), "tags": ({}, "experiment")},
 }
 """By group: each key that format 1 may lack, its value then, and a key that it stands beside."""

@@ -46,6 +46,8 @@ class HardwareConfig(Settings):
     parallel_jobs: Auto | PositiveCount
     compile: Auto | bool = "auto"
     learners: Annotated[PositiveCount, Field(le=MAX_LEARNERS)] = 1
+    tf32: bool = False
+    replay: Literal["auto", "device", "host"] = "auto"
 
     @property
     def workers(self) -> int:

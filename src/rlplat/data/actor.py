@@ -15,6 +15,7 @@ from rlplat.algorithms.base import Algorithm
 from rlplat.compiling import NotCompilable
 from rlplat.compiling.attributes import hooks_of
 from rlplat.data.compiled_scores import CompiledScores, is_stateless
+from rlplat.devices.transfers import CPU, sent_home, to_device, wait_for
 from rlplat.maths import choosing
 from rlplat.maths.actions import ActionDistribution, ByHead
 from rlplat.networks.encoders import FieldsEncoder
@@ -22,7 +23,6 @@ from rlplat.networks.network import Network
 from rlplat.small_arrays import count
 from rlplat.spec import PER_COPY, Arrays, EnvSpec, Layout, allocate
 
-CPU = torch.device("cpu")
 EVERYONE = slice(None)
 Rows = np.ndarray | slice
 Explore = Callable[[Arrays, Arrays, float | None, np.random.Generator], Arrays]
@@ -117,7 +117,7 @@ class Player:
         self, network: Network, row: Arrays, hidden: np.ndarray, explore: Explore | None
     ) -> None:
         self.network, spec = network, network.spec
-        self._device, self._heads = next(network.parameters()).device, spec.heads
+        self.device, self._heads = next(network.parameters()).device, spec.heads
         self._explore = explore or functools.partial(choosing.explore, self._heads)
         # Only a user's encoder can hold layers, such as dropout, that act differently in training.
         self._modal = type(network.encoder) is not FieldsEncoder
@@ -127,13 +127,14 @@ class Player:
         self._masks = {n: flat[f"mask/{n}"] for n, head in spec.heads.items() if head.masked}
         self._actions = {name: flat[f"action/{name}"] for name in spec.heads}
         self._compiled: CompiledScores | None = None
+        self._asked: tuple[ByHead, Tensor | None] | None = None
 
     def compile(self) -> None:
         """Where that is quicker than NumPy, and safe."""
         network, memory = self.network, self._flat["memory"]
         if network.shortcut.takes(len(memory)) or any(hooks_of(network)):
             return
-        if self._device == CPU and is_stateless(network):
+        if self.device == CPU and is_stateless(network):
             self._compiled = CompiledScores(network, self._obs, memory)
 
     def choose(self, acting: Rows, epsilon: float | None, rng: np.random.Generator) -> None:
@@ -149,25 +150,33 @@ class Player:
 
     def _scores(self, acting: Rows) -> Arrays:
         """Also moves these agents' memory on."""
-        network, device, memory = self.network, self._device, self._flat["memory"]
+        network, memory = self.network, self._flat["memory"]
         if self._compiled and not any(self._compiled.hooks):
             everyone, after = self._compiled()
             if memory.size:
                 memory[acting] = after[acting]
             return _of(everyone, acting)
-        seen = _of(self._obs, acting)
         if network.shortcut.takes(len(memory)):
-            return network.shortcut.scores(network.shortcut.features(seen))
-        obs = {key: to_device(values, device) for key, values in seen.items()}
-        hidden = to_device(memory[acting], device) if network.state_size else None
-        scores, hidden = self._step(obs, hidden)
-        if device != CPU:  # one transfer, and so one wait, however many heads there are
-            parts = [*scores.values(), *([] if hidden is None else [hidden])]
-            parts = list(torch.cat(parts, -1).cpu().split([x.shape[-1] for x in parts], -1))
-            scores, hidden = dict(zip(scores, parts, strict=False)), parts[-1]
+            return network.shortcut.scores(network.shortcut.features(_of(self._obs, acting)))
+        if self._asked is None:
+            self.ask(acting)
+            wait_for(self.device)
+        assert self._asked is not None
+        (scores, hidden), self._asked = self._asked, None
         if network.state_size and hidden is not None:
             memory[acting] = hidden.nan_to_num().numpy()
         return {name: values.numpy() for name, values in scores.items()}
+
+    def ask(self, acting: Rows) -> None:
+        """Sets the network going. After a wait for its device, `choose` needs none of its own."""
+        network, device = self.network, self.device
+        obs = {key: to_device(values, device) for key, values in _of(self._obs, acting).items()}
+        hidden = to_device(self._flat["memory"][acting], device) if network.state_size else None
+        scores, hidden = self._step(obs, hidden)
+        if device != CPU:
+            scores = {name: sent_home(values) for name, values in scores.items()}
+            hidden = None if hidden is None else sent_home(hidden)
+        self._asked = scores, hidden
 
     def _step(self, obs: ByHead, hidden: Tensor | None) -> tuple[ByHead, Tensor | None]:
         network = self.network
@@ -196,8 +205,3 @@ def _of(arrays: Arrays, acting: Rows) -> Arrays:
 
 def _tensors(arrays: Arrays) -> ByHead:
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor if device == CPU else tensor.pin_memory().to(device, non_blocking=True)

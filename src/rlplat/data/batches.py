@@ -3,16 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rlplat.algorithms.policies import Member
-from rlplat.data.actor import CPU, to_device
+from rlplat.devices.transfers import CPU, to_device
 from rlplat.networks.team_state import team_state
 from rlplat.spec import PER_COPY, Arrays, EnvSpec, Trajectory
 
 _VIEWS = ("obs", "mask", "alive", "first", "state")
+_READ_BY_HOST = ("alive", "first", "valid", "over", "reward", "terminated", "truncated")
+"""A few bytes a step, which decide what is drawn, and which rows a network is run on."""
+Rows = dict[str, Any]
+"""As `Arrays`, where those that `belongs_on_gpu` may be tensors there."""
+
+
+def belongs_on_gpu(name: str, dtype: str | np.dtype) -> bool:
+    """PyTorch can convert unsigned integers of several bytes, and do little else with them."""
+    return name not in _READ_BY_HOST and dtype not in ("uint16", "uint32", "uint64")
+
+
+def resident(rows: Arrays, device: torch.device) -> Rows:
+    """Rows from which batches are cut on `device`, so that they travel there only once."""
+    if device == CPU:
+        return rows
+    return {n: to_device(x, device) if belongs_on_gpu(n, x.dtype) else x for n, x in rows.items()}
 
 
 class Groups:
@@ -38,17 +56,24 @@ class Groups:
 
 
 def gather(
-    rows: Arrays, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
-) -> Arrays:
+    rows: Rows, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
+) -> Rows:
     """`[L, M, K, …]`, where column m is group `chosen[m]` of `copies[m]` at `times[:, m]`."""
     _, copy_count, slot_count = rows["valid"].shape
     by_copy = times * copy_count + copies
     by_slot = by_copy[..., None]
     if slot_count > 1:
         by_slot = by_slot * slot_count + groups.slots.take(chosen, 0)
-    batch = {}
+    batch: Rows = {}
+    sent: Tensor | None = None
     for name, array in rows.items():
-        if name == "state":
+        if type(array) is Tensor:
+            sent = to_device(by_slot, array.device) if sent is None else sent
+            if name == "state":
+                batch[name] = array.flatten(0, 1)[sent[..., 0] // slot_count]
+            else:
+                batch[name] = array.flatten(0, 2)[sent[:1] if name == "hidden" else sent]
+        elif name == "state":
             batch[name] = array.reshape(-1, *array.shape[2:]).take(by_copy, 0)
         elif name == "over":
             continue
@@ -99,7 +124,7 @@ def _of_slots(rows: Arrays, slots: Sequence[int]) -> Arrays:
 
 
 def as_trajectory(
-    rows: Arrays, device: torch.device, successor: bool = True, policy: str | None = None
+    rows: Rows, device: torch.device, successor: bool = True, policy: str | None = None
 ) -> Trajectory:
     """With `successor`, the last row is only the view after the last step."""
     parts: dict[str, object] = {"obs": {}, "mask": {}, "action": {}, "extra": {}}
@@ -112,7 +137,10 @@ def as_trajectory(
             array = array[0]
         elif successor and kind not in _VIEWS:
             array = array[:-1]
-        tensor = torch.from_numpy(array) if on_cpu else to_device(array, device)
+        if on_cpu:
+            tensor = torch.from_numpy(array)
+        else:
+            tensor = to_device(array, device, mirrored=kind in _READ_BY_HOST)
         if key:
             parts[kind][key] = tensor  # type: ignore[index]
         else:

@@ -13,6 +13,7 @@ from rlplat.algorithms.policies import Policies, seats_of
 from rlplat.data.actor import Acting, Actor, Player, Rows, layout_of, trained_actor
 from rlplat.data.contestants import Contestant, Scripted, Trained
 from rlplat.data.past_selves import PastSelves
+from rlplat.devices.transfers import CPU, wait_for
 from rlplat.errors import Refusal
 from rlplat.maths import choosing
 from rlplat.spec import Arrays, EnvSpec, under
@@ -77,6 +78,8 @@ class Lineup(Acting):
         self.opening = 0
         """The steps at the start of an episode in which everyone moves at random."""
         self._choosers: list[Callable[[Rows], None]] = [lambda acting: None]
+        self._on_gpu: dict[int, Player] = {}
+        """By chooser. All are set going before any is waited for."""
         self._casts = [self._cast(home, training)]
         self._bots = [int(isinstance(home, Scripted))]
         if self._pool is not None:
@@ -107,6 +110,8 @@ class Lineup(Acting):
                 self.learning += [player] * training
                 fixed = 0.0 if greedy else algorithm.exploration(None)
                 cast[list(seat.slots)] = len(self._choosers)
+                if player.device != CPU:
+                    self._on_gpu[len(self._choosers)] = player
                 self._choosers.append(functools.partial(self._play, player, training, fixed))
         elif not isinstance(who, Scripted):
             cast[:] = len(self._choosers)
@@ -146,7 +151,12 @@ class Lineup(Acting):
     def _choose(self, acting: Rows) -> None:
         rows = np.arange(self._seats.size)[acting]
         seats = self._seats.ravel()[rows]
-        for chooser in np.bincount(seats).nonzero()[0].tolist():
+        choosers = np.bincount(seats).nonzero()[0].tolist()
+        if asked := self._on_gpu and self._on_gpu.keys() & choosers:
+            for chooser in asked:
+                self._on_gpu[chooser].ask(rows[seats == chooser])
+            wait_for(self._on_gpu[chooser].device)
+        for chooser in choosers:
             self._choosers[chooser](rows[seats == chooser])
         if self.opening:  # after they have chosen, so that their memory holds these steps too
             self._at_random(rows[self._ages[rows // self._seats.shape[1]] < self.opening])

@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from rlplat.data.batches import Groups, gather
-from rlplat.spec import Arrays, EnvSpec, Layout, allocate, size_of
+from rlplat.data.batches import Groups, Rows, belongs_on_gpu, gather
+from rlplat.devices.transfers import CPU, Array, sent_home, to_device
+from rlplat.spec import EnvSpec, Layout, allocate, size_of
 from rlplat.storage.atomic import replacing
 from rlplat.units import MIB
 
@@ -39,7 +42,7 @@ class Plan(NamedTuple):
     rows: int
     chunks: list[Chunk]
     unsaved: range
-    overwritten: dict[int, Arrays]
+    overwritten: dict[int, Rows]
     """Those of its unsaved rows that newer ones have since replaced."""
 
     @property
@@ -48,11 +51,18 @@ class Plan(NamedTuple):
 
 
 class Replay:
-    """Rows are numbered from the start of the run; those from `oldest` to `count` are held."""
+    """Rows are numbered from the start of the run; those from `oldest` to `count` are held.
 
-    def __init__(self, spec: EnvSpec, rows: Layout) -> None:
-        layout = replay_layout(spec, rows)
-        self.arrays = allocate(layout)
+    With a GPU as `device`, the arrays that belong there are tensors. Its files are the same.
+    """
+
+    def __init__(self, spec: EnvSpec, rows: Layout, device: torch.device = CPU) -> None:
+        layout, self._device = replay_layout(spec, rows), device
+        self._on_gpu = [n for n, (_, t) in layout.items() if device != CPU and belongs_on_gpu(n, t)]
+        self.arrays: Rows = allocate({n: x for n, x in layout.items() if n not in self._on_gpu})
+        for name in self._on_gpu:
+            shape, dtype = layout[name]
+            self.arrays[name] = torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
         self.capacity, self.copies = self.arrays["over"].shape
         self.count = 0
         self._stacks = {
@@ -70,29 +80,32 @@ class Replay:
             return 0
         return self.count - self.capacity + max(self._stacks.values(), default=1) - 1
 
-    def append(self, row: Arrays) -> None:
+    def append(self, row: Rows) -> None:
         index, replaced = self.count % self.capacity, self.count - self.capacity
         if replaced in (plan := self._plan).unsaved:
-            plan.overwritten[replaced] = {n: x[index].copy() for n, x in self.arrays.items()}
+            plan.overwritten[replaced] = {n: _kept(x[index]) for n, x in self.arrays.items()}
+        if self._on_gpu:
+            row = row | {name: self._sent(name, row[name]) for name in self._on_gpu}
         for name, array in self._plain.items():
             array[index] = row[name]
         for name in self._stacks:
             self.arrays[name][index] = row[name][:, :, -1]
         self.count += 1
 
+    def _sent(self, name: str, values: np.ndarray) -> Tensor:
+        return to_device(values[:, :, -1:] if name in self._stacks else values, self._device)
+
     def read(
         self, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
-    ) -> Arrays:
+    ) -> Rows:
         """As `gather`, with stacks rebuilt."""
         batch = gather(self._plain, times % self.capacity, copies, groups, chosen)
         for name, depth in self._stacks.items():
             earlier = (times[..., None, None] + np.arange(1 - depth, 1)) % self.capacity
             index = (earlier, copies[:, None, None], groups.slots[chosen][..., None])
-            frames, first = self.arrays[name][index], self.arrays["first"][index]
             # A frame belongs to another episode if one began after it.
-            starts = first.cumsum(-1)
-            frames[starts < starts[..., -1:]] = 0
-            batch[name] = frames
+            starts = self.arrays["first"][index].cumsum(-1)
+            batch[name] = _frames(self.arrays[name], index, starts < starts[..., -1:])
         return batch
 
     def plan(self) -> Plan:
@@ -112,11 +125,11 @@ class Replay:
     def write(self, plan: Plan, folder: Path) -> None:
         for start, end, name in sorted(set(plan.chunks) - set(self._chunks)):
             place = slice(start % self.capacity, start % self.capacity + end - start)
-            rows: dict[str, Any] = {key: x[place] for key, x in self.arrays.items()}
+            rows: dict[str, Any] = {key: _in_ram(x[place]) for key, x in self.arrays.items()}
             if replaced := [number for number in list(plan.overwritten) if start <= number < end]:
                 rows = {key: x.copy() for key, x in rows.items()}
                 for number, key in itertools.product(replaced, rows):
-                    rows[key][number - start] = plan.overwritten[number][key]
+                    rows[key][number - start] = _in_ram(plan.overwritten[number][key])
             with replacing(folder / name) as file:
                 np.savez(file, **rows)
         self._chunks = plan.chunks
@@ -137,7 +150,8 @@ class Replay:
             try:
                 with np.load(folder / name, allow_pickle=False) as chunk:
                     for key, array in self.arrays.items():
-                        array[index : index + end - start] = chunk[key]
+                        values = torch.from_numpy(chunk[key]) if key in self._on_gpu else chunk[key]
+                        array[index : index + end - start] = values
             except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
                 lost += range(max(start, self.count - self.capacity), end)
         return self._blank(np.array(lost)) if lost else np.empty(0, np.int64)
@@ -154,3 +168,22 @@ class Replay:
 
     def files(self) -> list[str]:
         return [name for _, _, name in self._chunks]
+
+
+def _frames(stored: Array, index: tuple[np.ndarray, ...], blank: np.ndarray) -> Array:
+    if isinstance(stored, Tensor):
+        places = to_device(np.ravel_multi_index(index, stored.shape[:3]), stored.device)
+        blanks = to_device(blank.reshape(*blank.shape, *[1] * (stored.ndim - 3)), stored.device)
+        return stored.flatten(0, 2)[places].masked_fill_(blanks, 0)
+    frames: np.ndarray = stored[index]
+    frames[blank] = 0
+    return frames
+
+
+def _kept(values: Array) -> Array:
+    """A copy in RAM. `write` waits for the GPU before it reads one."""
+    return sent_home(values) if isinstance(values, Tensor) else values.copy()
+
+
+def _in_ram(values: Array) -> np.ndarray:
+    return values.numpy(force=True) if isinstance(values, Tensor) else values

@@ -15,6 +15,7 @@ from rlplat.data.batches import Groups, as_trajectory, rows_of
 from rlplat.data.priorities import Prioritised
 from rlplat.data.replay import Replay, replay_layout
 from rlplat.data.samplers import Episodes, Sampler, Sequences, Transitions
+from rlplat.devices.transfers import CPU
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
@@ -77,7 +78,8 @@ class OffPolicyModule(SynchronousModule):
         super().start()
         assert isinstance(self.cfg.agent, OffPolicyConfig)
         self.agent = self.cfg.agent
-        self.replay = Replay(self.spec, self.stored(self.agent, self.loss))
+        home = self.place if self.cfg.hardware.replay == "device" else CPU
+        self.replay = Replay(self.spec, self.stored(self.agent, self.loss), home)
         self.sampler = self.build_sampler()
         self._more_samplers = [self._sampler_of(member) for member in self._members[1:]]
         """Policies share the replay, and each draws its own agents' steps from it."""

@@ -13,8 +13,9 @@ from rlplat.algorithms.base import NOW, Algorithm
 from rlplat.algorithms.policies import Member
 from rlplat.algorithms.ppo import Ppo, PpoConfig
 from rlplat.config import Config
-from rlplat.data.actor import row_layout, to_device
-from rlplat.data.batches import Groups, as_trajectory, by_team, gather, rows_of
+from rlplat.data.actor import row_layout
+from rlplat.data.batches import Groups, Rows, as_trajectory, by_team, gather, resident, rows_of
+from rlplat.devices.transfers import at_rest, to_device
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
@@ -68,24 +69,25 @@ class OnPolicyModule(SynchronousModule):
         for member in self._members:
             self._learn(member, rows_of(member, rows, self.spec), step)
 
-    def _learn(self, member: Member, rows: Arrays, step: int) -> None:
+    def _learn(self, member: Member, rows: Rows, step: int) -> None:
         algorithm, policy = member.algorithm, member.name
         self._track_returns(member, rows)
         needs_own_state = algorithm.uses_state and not algorithm.spec.state_size
         if needs_own_state:
             rows = by_team(rows, Groups.of(algorithm.spec, teams=True))
+        rows = resident(rows, self.place)
         rollout = as_trajectory(rows, self.place, policy=policy)
         if needs_own_state:
-            rows["state"] = algorithm.joint_state(rollout).cpu().numpy()
+            rows["state"] = at_rest(algorithm.joint_state(rollout))
 
         steps = {name: x[:-1] for name, x in rows.items()}
         for name, values in algorithm.prepare(rollout).items():
-            steps[f"extra/{name}"] = values.cpu().numpy()
+            steps[f"extra/{name}"] = at_rest(values)
         for batch in self._minibatches(steps):
             self.learn_from(as_trajectory(batch, self.place, False, policy), step)
         algorithm.observe(rollout)
 
-    def _minibatches(self, steps: Arrays) -> Iterator[Arrays]:
+    def _minibatches(self, steps: Rows) -> Iterator[Rows]:
         """Single steps, or when recurrent short sequences, each of one living agent."""
         agent, (total, _, slots) = self.agent, steps["valid"].shape
         length = min(agent.sequence_length, total) if agent.recurrent else 1

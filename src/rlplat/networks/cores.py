@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlplat.devices.transfers import on_host
 from rlplat.maths.shapes import is_static
 
 
@@ -41,7 +42,7 @@ class Core(nn.Module):
         """Sequences `[T, M, inputs]`. The state is cleared wherever `first` `[T, M]` is set."""
         if is_static():
             return self._unrolled(inputs, first, state)
-        restarts = (first[1:].any(1).nonzero()[:, 0] + 1).tolist()
+        restarts = (on_host(first)[1:].any(1).nonzero()[:, 0] + 1).tolist()
         outputs = []
         for start, end in pairwise([0, *restarts, len(inputs)]):
             state = state.masked_fill(first[start, :, None], 0.0)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rlplat._moved import old_names
 from rlplat.config import AgentConfig, NetworkConfig
+from rlplat.devices.transfers import on_host, to_device
 from rlplat.imports import load_class
 from rlplat.maths.actions import ActionDistribution
 from rlplat.maths.shapes import is_static
@@ -49,9 +50,9 @@ class Living:
         self._shape, self._index = alive.shape, None
         self._alive = alive if is_static() else None
         if self._alive is None:
-            index = alive.cpu().numpy().ravel().nonzero()[0]
+            index = on_host(alive).numpy().ravel().nonzero()[0]
             if len(index) < alive.numel():
-                self._index = torch.from_numpy(index).to(alive.device)
+                self._index = to_device(index, alive.device)
 
     def pack(self, values: Tensor) -> Tensor:
         rows = values.flatten(0, 2)

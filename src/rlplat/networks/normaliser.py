@@ -3,16 +3,18 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlplat.devices.transfers import on_host, to_device
 from rlplat.networks.encoders import as_input
 from rlplat.spec import EnvSpec, Field, Trajectory
 
 LIMIT = 10.0
 MOST_VALUES = 2**21
 """Of a rollout with more, as one of screens is, a normaliser sees evenly spaced observations."""
-Moments = tuple[int, Tensor, Tensor]
+Moments = tuple[int | Tensor, Tensor, Tensor]
 
 
 class Normaliser(nn.Module):
@@ -48,15 +50,27 @@ class Normaliser(nn.Module):
             return
         count, variance, mean = moments
         self.count += count
-        share, shift = count / self.count, mean - self.mean
+        share = count / (self.count.clamp(min=1) if isinstance(count, Tensor) else self.count)
+        shift = mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * shift.square())
         self.mean += share * shift
 
 
 def _moments(rows: Tensor) -> Moments | None:
-    if len(rows) == 0 or not rows.isfinite().all():
+    """To find that a row is not finite would be a wait for a GPU, so there the count becomes 0."""
+    finite = rows.isfinite().all()
+    if len(rows) == 0 or (rows.is_cpu and not finite):
         return None
-    return len(rows), *torch.var_mean(rows.detach().double(), dim=0, correction=0)
+    variance, mean = torch.var_mean(rows.detach().double(), dim=0, correction=0)
+    if rows.is_cpu:
+        return len(rows), variance, mean
+    return len(rows) * finite, variance.where(finite, 0), mean.where(finite, 0)
+
+
+def rows_where(flags: Tensor, values: Tensor, stride: int = 1) -> Tensor:
+    """`values[flags][::stride]`. With flags that the host has, it needs no wait for a GPU."""
+    index = on_host(flags).nonzero()[::stride].T
+    return values[*to_device(index.numpy(), values.device)]
 
 
 class InputNormaliser(Normaliser):
@@ -77,9 +91,10 @@ class InputNormaliser(Normaliser):
     def rows_of(self, rollout: Trajectory) -> Tensor:
         values = rollout.state if self.key is None else rollout.obs[self.key]
         assert values is not None
-        rows = (rollout.valid.any(-1) if self.key is None else rollout.valid).nonzero()
-        rows = rows[:: 1 + len(rows) * self.field.width // MOST_VALUES]
-        return as_input(self.field, values[*rows.T])
+        valid = on_host(rollout.valid)
+        valid = valid.any(-1) if self.key is None else valid
+        stride = 1 + np.count_nonzero(valid.numpy()) * self.field.width // MOST_VALUES
+        return as_input(self.field, rows_where(valid, values, int(stride)))
 
 
 def _note_if_active(normaliser: InputNormaliser, _keys: object) -> None:

@@ -10,8 +10,9 @@ from torch import Tensor
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.groups import trained
 from rlplat.algorithms.learner import Learner
-from rlplat.data.actor import CPU, row_layout
+from rlplat.data.actor import row_layout
 from rlplat.data.batches import Groups, as_trajectory, by_team
+from rlplat.devices.transfers import CPU
 from rlplat.errors import Refusal
 from rlplat.spec import Arrays, Layout, allocate, prefixed
 from rlplat.tally import Tally

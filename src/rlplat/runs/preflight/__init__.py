@@ -19,7 +19,7 @@ from rlplat.runs.preflight import environment
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.idle import warn_of_idle_settings
 from rlplat.runs.preflight.opponents import check_opponents
-from rlplat.runs.preflight.resources import Planner, Row
+from rlplat.runs.preflight.resources import GPU, Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
 from rlplat.workers import machine
 
@@ -32,6 +32,8 @@ class Plan:
     rows: list[Row]
     memory: int
     """Bytes of RAM, beyond what this process already has."""
+    gpu_memory: int = 0
+    """Bytes on each learner's GPU, beyond CUDA's context."""
 
     def table(self) -> Table:
         table = Table("", "needed", "available", box=None, pad_edge=False)
@@ -69,6 +71,7 @@ def check(
     environment.check_sharing(cfg, source, resuming)
     planner.row_bytes = try_update(cfg, source.spec, resuming)
     planner.require(cfg)
+    planner.resolve_replay(cfg)
     if planner.loss.uses_state and not source.spec.state_size:
         log.info(
             "The environment has no state(), so %s uses each team's joined observations instead.",
@@ -79,6 +82,7 @@ def check(
     used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"
     precision = "bf16" if hardware.precision == "bf16" else "float32"
+    precision += " with TF32" * (hardware.tf32 and hardware.device != "cpu")
     eager = why_eager(cfg, planner.loss, planner.needs(cfg))
     rows = [
         *planner.rows(cfg),
@@ -86,4 +90,5 @@ def check(
         Row("device", f"{hardware.device}, {precision}", describe_device(hardware.device)),
         Row("update", "eager" if eager else "compiled", f"({eager})" if eager else ""),
     ]
-    return Plan(source, rows, planner.amounts(cfg)["RAM"])
+    amounts = planner.amounts(cfg)
+    return Plan(source, rows, amounts["RAM"], amounts.get(GPU, 0))

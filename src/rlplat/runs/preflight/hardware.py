@@ -8,6 +8,9 @@ from collections.abc import Callable
 import torch
 
 from rlplat.config import Config
+from rlplat.config.run import HardwareConfig
+from rlplat.config.shares import share_of
+from rlplat.distributed.placement import local_learners, placement
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.networks.encoders import is_large_image
@@ -31,12 +34,37 @@ def resolve_device(cfg: Config) -> None:
             f"{cfg.agent.name}'s workers update weights in shared memory, so it runs on the CPU.\n"
             "Try hardware=cpu, or agent=impala for a GPU."
         )
+    torch.cuda.set_device(_own_gpu(hardware, found))
+
+
+def _own_gpu(hardware: HardwareConfig, found: int) -> int:
+    """Learner i of a host takes GPU i, unless Slurm shows each task its own alone."""
+    index, learners = torch.device(hardware.device).index, hardware.learners
+    if learners == 1:
+        return index or 0
+    if index is not None:
+        raise Refusal(
+            f"hardware.device={hardware.device} is one GPU, and {learners} learners need one each."
+            "\nTry hardware.device=cuda, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
+    place, here = placement(learners), local_learners(learners)
+    if place and place.launcher == "srun" and found == 1:
+        return 0
+    if found < here:
+        fewer = f"{found} on each host" if place else f"hardware.learners={found}"
+        raise Refusal(
+            f"The {here} learners on this host need a GPU each, and PyTorch finds {found}.\n"
+            f"Try {fewer}, or hardware.device=cpu."
+        )
+    return place.local_rank if place else 0
 
 
 def resolve_rest(
     cfg: Config, source: EnvSource, cores: int, fits: Callable[[Config], bool]
 ) -> None:
-    hardware, agent = cfg.hardware, cfg.agent
+    """`cores` are the host's. Workers and threads are counted for each learner."""
+    hardware, agent, envs = cfg.hardware, cfg.agent, share_of(cfg).agent.num_envs
+    cores = max(1, cores // local_learners(hardware.learners))
     convolutional = any(map(is_large_image, source.spec.obs.values()))
     if hardware.precision == "auto":
         # Small layers gain nothing from bf16, and where it is emulated everything loses.
@@ -48,21 +76,21 @@ def resolve_rest(
             wanted = max(1, cores // 2) if heavy_learner else cores
         else:
             wanted = cores if source.slow and cores > 1 else 0
-        hardware.num_workers = wanted = min(wanted, agent.num_envs)
+        hardware.num_workers = wanted = min(wanted, envs)
         while hardware.workers and not fits(cfg):
             hardware.num_workers = hardware.workers - 1
         if hardware.workers < wanted and fits(cfg):
             log.info("Using %d workers, since %d would not fit.", hardware.workers, wanted)
-    elif hardware.workers > agent.num_envs and agent.asynchronous:
+    elif hardware.workers > envs and agent.asynchronous:
         log.info(
             "agent.num_envs is raised from %d to %d, to give each worker a copy.",
             agent.num_envs,
-            hardware.workers,
+            hardware.workers * hardware.learners,
         )
-        agent.num_envs = hardware.workers
-    elif hardware.workers > agent.num_envs:
+        agent.num_envs = hardware.workers * hardware.learners
+    elif hardware.workers > envs:
         log.info("Using %d workers, one for each of agent.num_envs.", agent.num_envs)
-        hardware.num_workers = agent.num_envs
+        hardware.num_workers = envs
 
     if hardware.threads == "auto":
         spare = cores - hardware.workers if agent.asynchronous else cores

@@ -7,15 +7,20 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from torch import nn
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.config import Config
+from rlplat.config import Config, OffPolicyConfig
+from rlplat.config.shares import SHARED_OUT, share_of
+from rlplat.data.actor import row_layout
+from rlplat.distributed.placement import local_learners, placement
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import frame_layout
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule, Needs
+from rlplat.modules.compiling import why_eager
 from rlplat.spec import size_of
 from rlplat.units import MIB, format_size, parse_size
 from rlplat.workers import machine
@@ -30,6 +35,13 @@ COMPILER = 800 * MIB
 """For the seconds in which it runs. Under `auto`, a run without room for it goes on eagerly."""
 WEIGHT_COPIES = 8
 """Weights, gradients twice, Adam's two moments, and a checkpoint's copy of three of them."""
+LEARNER = 400 * MIB
+"""What another learner's process takes for its imports."""
+GPU_WORKING_ROOM = 512 * MIB
+"""For the workspaces of cuBLAS, cuDNN and NCCL. CUDA's context exists before the plan is made."""
+GPU_SHARE = 0.8
+"""Of a GPU's free memory, the most that a run may plan to fill by `hardware.replay=auto`."""
+GPU = "GPU memory"
 SPARE_DESCRIPTORS = 24
 WIDE = 10_000
 """Inputs or outputs, from which on a refusal names the space that has them."""
@@ -52,6 +64,8 @@ class Row(NamedTuple):
 
 
 class Planner:
+    """It takes a run's totals. A GPU is one learner's, and all else is for this host's learners."""
+
     def __init__(self, source: EnvSource, loss: Algorithm, folder: Path) -> None:
         self._source, self.loss = source, loss
         self.row_bytes = 0
@@ -59,6 +73,8 @@ class Planner:
         self.rivals: list[Algorithm] = []
         """Of other runs, which play as opponents."""
         self._weights, self._acting = _bytes_in(loss), _bytes_in(loss.network)
+        self._observation = size_of(row_layout(loss.network, 1)) // len(source.spec.agents)
+        self._gpu_free = functools.cache(lambda: torch.cuda.mem_get_info()[0])
         already_saved = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*.*"))
         self._have = {
             "RAM": machine.free_memory(),
@@ -67,7 +83,9 @@ class Planner:
         }
 
     def needs(self, cfg: Config) -> Needs:
-        return load_class(cfg.agent.module, AgentModule, "agent.module").needs(cfg, self.loss)
+        """One learner's."""
+        module = load_class(cfg.agent.module, AgentModule, "agent.module")
+        return module.needs(share_of(cfg), self.loss)
 
     def _opponents(self, cfg: Config) -> int:
         """The bytes of one copy of their weights."""
@@ -75,39 +93,72 @@ class Planner:
         return pool + sum(map(_bytes_in, self.rivals))
 
     def _memory(self, cfg: Config, needs: Needs) -> dict[str, int]:
-        agent, workers, playing = (
-            cfg.agent,
-            cfg.hardware.workers,
-            evaluation_copies(cfg, self._source),
-        )
+        agent, hardware, source = share_of(cfg).agent, cfg.hardware, self._source
+        workers, here = hardware.workers, local_learners(hardware.learners)
+        on_gpu = hardware.device != "cpu"
         worker = ACTING_WORKER + 3 * self._weights if agent.asynchronous else STEPPING_WORKER
-        return {
-            "the replay buffer": needs.replay,
-            "the rollout": needs.rollout + size_of(needs.shared),
-            "a batch": needs.batch_rows * self.row_bytes,
+        each = {
+            "the replay buffer": 0 if self._replay_on_gpu(cfg, needs) else needs.replay,
+            # What is on its way to a GPU has a second, pinned copy.
+            "the rollout": needs.rollout * (1 + on_gpu) + size_of(needs.shared),
+            "a batch": needs.batch_rows * (2 * self._observation if on_gpu else self.row_bytes),
             "the network": WEIGHT_COPIES * self._weights + WORKING_ROOM,
             # They play, and are in a snapshot and in its checkpoint; each actor has them too.
             "the opponents": self._opponents(cfg) * (3 + (1 + workers) * agent.asynchronous),
-            "the compiler": COMPILER * (cfg.hardware.compile is True),
-            "the environments": (agent.num_envs + playing) * self._source.memory,
-            "the workers": workers * worker
-            + evaluation_workers(cfg, self._source) * STEPPING_WORKER,
+            "the compiler": COMPILER * (hardware.compile is True and not on_gpu),
+            "the environments": agent.num_envs * source.memory,
+            "the workers": workers * worker,
         }
+        parts = {name: here * size for name, size in each.items()}
+        parts["the environments"] += evaluation_copies(cfg, source) * source.memory
+        parts["the workers"] += evaluation_workers(cfg, source) * STEPPING_WORKER
+        parts["the other learners"] = 0 if placement(hardware.learners) else (here - 1) * LEARNER
+        return parts
+
+    def _gpu_memory(self, cfg: Config, needs: Needs, replay: bool) -> dict[str, int]:
+        graph = not why_eager(cfg, self.loss, needs)  # It keeps a batch's memory to itself.
+        return {
+            "the replay buffer": needs.replay * replay,
+            "the rollout": needs.rollout,
+            "a batch": needs.batch_rows * self.row_bytes * (1 + graph),
+            "the network": WEIGHT_COPIES * self._weights + GPU_WORKING_ROOM,
+            "the opponents": self._opponents(cfg),
+        }
+
+    def _replay_on_gpu(self, cfg: Config, needs: Needs) -> bool:
+        """A module of the user's may read replay with NumPy, so there it takes a request."""
+        if cfg.hardware.device == "cpu" or cfg.hardware.replay == "host":
+            return False
+        return cfg.hardware.replay == "device" or (
+            cfg.agent.module.startswith("rlplat.")
+            and sum(self._gpu_memory(cfg, needs, True).values()) <= GPU_SHARE * self._gpu_free()
+        )
+
+    def resolve_replay(self, cfg: Config) -> None:
+        """Once `row_bytes` is known."""
+        if cfg.hardware.device != "cpu" and isinstance(cfg.agent, OffPolicyConfig):
+            cfg.hardware.replay = "device" if self._replay_on_gpu(cfg, self.needs(cfg)) else "host"
+
+    def _parts(self, cfg: Config, needs: Needs) -> dict[str, dict[str, int]]:
+        parts = {"RAM": self._memory(cfg, needs)}
+        if cfg.hardware.device != "cpu":
+            parts[GPU] = self._gpu_memory(cfg, needs, self._replay_on_gpu(cfg, needs))
+        return parts
 
     def amounts(self, cfg: Config) -> dict[str, int]:
         needs, workers = self.needs(cfg), cfg.hardware.workers
-        playing = evaluation_copies(cfg, self._source)
-        arenas = (needs.shared, frame_layout(self._source.spec, playing))
+        learners, here = cfg.hardware.learners, local_learners(cfg.hardware.learners)
+        playing = frame_layout(self._source.spec, evaluation_copies(cfg, self._source))
         saved_replay, pool = 0, self._opponents(cfg) * cfg.agent.asynchronous
         if needs.replay:  # Older checkpoints keep rows that the buffer has since overwritten.
             steps = getattr(cfg.agent, "buffer_size", 1)
             held = steps + cfg.checkpoint.keep * min(steps, cfg.checkpoint.every or 0)
-            saved_replay = needs.replay * min(held, cfg.total_steps) // steps
-        return {
-            "RAM": sum(self._memory(cfg, needs).values()),
-            "shared memory": sum(map(arena_size, arenas)) + pool if workers else 0,
+            saved_replay = learners * needs.replay * min(held, cfg.total_steps) // steps
+        shared = here * (arena_size(needs.shared) + pool) + arena_size(playing)
+        return {name: sum(parts.values()) for name, parts in self._parts(cfg, needs).items()} | {
+            "shared memory": shared if workers else 0,
             "descriptors": SPARE_DESCRIPTORS
-            + 2 * (workers + evaluation_workers(cfg, self._source)),
+            + 2 * (workers + evaluation_workers(cfg, self._source) + learners - 1),
             "disk": (3 * self._weights + self._opponents(cfg)) * (cfg.checkpoint.keep + 4)
             + saved_replay
             + MIB,
@@ -115,9 +166,10 @@ class Planner:
 
     def _available(self, cfg: Config) -> dict[str, int]:
         budget = cfg.hardware.shm_size
-        return self._have | {
-            "shared memory": self._have["RAM"] if budget == "auto" else parse_size(budget)
-        }
+        shared = {"shared memory": self._have["RAM"] if budget == "auto" else parse_size(budget)}
+        return (
+            self._have | shared | ({} if cfg.hardware.device == "cpu" else {GPU: self._gpu_free()})
+        )
 
     def _short(self, cfg: Config) -> list[str]:
         have = self._available(cfg)
@@ -138,14 +190,17 @@ class Planner:
         amount = self.amounts(cfg)[name]
         need, have = _shown(name, amount), _shown(name, self._available(cfg)[name])
         fixes = [self._smaller(cfg)]
-        if name == "RAM":
-            part, size = max(self._memory(cfg, self.needs(cfg)).items(), key=lambda item: item[1])
-            problem = (
-                f"needs {need} of memory, {format_size(size)} of it for {part}, and {have} is free"
-            )
+        if parts := self._parts(cfg, self.needs(cfg)).get(name):
+            part, size = max(parts.items(), key=lambda item: item[1])
+            kind, most = GPU if name == GPU else "memory", f"{format_size(size)} of it for {part}"
+            problem = f"needs {need} of {kind}, {most}, and {have} is free"
             if part in ("the network", "a batch") and (widest := self._widest(cfg)):
                 problem += f".\nThe {widest[0]}"
                 fixes.append(widest[1])
+            if name == GPU and self._fits_with(cfg, "hardware", "replay", "host"):
+                fixes.insert(0, "hardware.replay=host")
+            elif name == GPU:
+                fixes += ["a GPU with more memory free", "hardware.device=cpu"]
         elif name == "shared memory":
             problem = f"needs {need} of shared memory, and hardware.shm_size allows {have}"
             fixes.insert(0, f"hardware.shm_size={-(-amount // MIB)}m")
@@ -178,27 +233,37 @@ class Planner:
         for key, least in LEVERS.items():
             group, name = key.split(".")
             low, high = least, getattr(getattr(cfg, group), name, least)
-            fits = functools.partial(self._fits_with, cfg, group, name)
             if name == "buffer_size":
                 low = getattr(cfg.agent, "smallest_buffer", least)
             if name == "num_envs" and cfg.agent.asynchronous:
-                low = max(1, cfg.hardware.workers)
-            if low >= high or not fits(low):
+                low = max(1, cfg.hardware.workers) * cfg.hardware.learners
+            unit = _unit_of(cfg, name)
+            low, high = -(-low // unit), -(-high // unit)
+            if low >= high or not self._fits_with(cfg, group, name, low * unit):
                 continue
             floor = low
             while high - low > 1:
                 middle = (low + high) // 2
-                low, high = (middle, high) if fits(middle) else (low, middle)
+                fits = self._fits_with(cfg, group, name, middle * unit)
+                low, high = (middle, high) if fits else (low, middle)
             if low > 100:  # Free memory drifts, so leave a margin, and round to two figures.
-                unit = 10 ** (len(str(low * 9 // 10)) - 2)
-                low = max(floor, low * 9 // 10 // unit * unit)
-            return f"{key}={low:_}" + (" or less" if low > floor else "")
+                round_to = 10 ** (len(str(low * 9 // 10)) - 2)
+                low = max(floor, low * 9 // 10 // round_to * round_to)
+            return f"{key}={low * unit:_}" + (" or less" if low > floor else "")
         return None
 
-    def _fits_with(self, cfg: Config, group: str, name: str, value: int) -> bool:
+    def _fits_with(self, cfg: Config, group: str, name: str, value: int | str) -> bool:
         trial = copy.deepcopy(cfg)
         setattr(getattr(trial, group), name, value)
         return self.fits(trial)
+
+
+def _unit_of(cfg: Config, name: str) -> int:
+    """What a setting must be a multiple of, for the learners to share it equally."""
+    agent, learners = cfg.agent, cfg.hardware.learners
+    if learners > 1 and name == "batch_size" and isinstance(agent, OffPolicyConfig):
+        return learners * max(1, agent.batch_size // agent.sampling.size)
+    return learners if name in SHARED_OUT else 1
 
 
 def _bytes_in(module: nn.Module) -> int:
