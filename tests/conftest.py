@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -5,6 +6,7 @@ import shutil
 import pytest
 import torch
 from hypothesis import settings
+from support import composing
 
 from rlplat.console import show_messages
 from rlplat.tracking import store
@@ -12,6 +14,12 @@ from rlplat.tracking import store
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+gc.set_threshold(100_000)  # Looking through the libraries' objects took a tenth of the time.
+composing.remember()
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -27,15 +35,31 @@ def empty_store(tmp_path_factory):
     return file
 
 
+@pytest.fixture(scope="session")
+def composed(tmp_path_factory):
+    """One folder for all of xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "composed"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def working_folder(tmp_path, monkeypatch):
+def working_folder(tmp_path, monkeypatch, composed):
     monkeypatch.chdir(tmp_path)
     before = dict(os.environ)
+    os.environ[composing.FOLDER] = str(composed)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_TRACKING_PASSWORD", "FORCE_COLOR"):
         os.environ.pop(name, None)
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture
+def plain_hydra(working_folder):
+    """Every config is composed from its files."""
+    del os.environ[composing.FOLDER]
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from rlplat.runs.compose import App, checked
 from rlplat.runs.compose.loader import CONF
 from rlplat.units import format_score, parse_size
 
+pytestmark = pytest.mark.usefixtures("plain_hydra")
 OWN = "defaults: [config, override agent: dqn, override env: cartpole, _self_]\n"
 
 

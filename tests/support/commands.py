@@ -1,6 +1,7 @@
 """The `rlplat` command, in a real process that has no imports left to wait for."""
 
 import contextlib
+import gc
 import itertools
 import os
 import resource
@@ -17,6 +18,7 @@ from rlplat.cli.main import main
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.sweeps import forks
+from support import composing
 from support.agents import ONE_WAY, brief, task
 
 _numbers = itertools.count()
@@ -27,6 +29,8 @@ def _limited(arguments, limits, server):
     if server:  # A sweep's jobs come from the tests' fork server too, which saves its imports.
         forkserver._forkserver._forkserver_address = server
         forkserver._forkserver.ensure_running = forkserver.ensure_running = lambda: None
+    gc.set_threshold(100_000)
+    composing.remember()
     for name, limit in limits.items():
         resource.setrlimit(
             getattr(resource, name),

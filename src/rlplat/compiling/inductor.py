@@ -1,6 +1,7 @@
 """The compiler's process: `python inductor.py FOLDER` compiles `job` there, into `built`."""
 
 import contextlib
+import gc
 import os
 import pickle
 import shutil
@@ -31,6 +32,7 @@ def main(folder: Path) -> None:
     threading.Thread(target=_end_with_the_run, daemon=True).start()
     with contextlib.suppress(OSError):  # Should memory run out, this is killed and not the run.
         Path("/proc/self/oom_score_adj").write_text("1000")
+    gc.set_threshold(100_000)  # Its imports make millions of objects, and little garbage.
     import torch
     from torch._inductor import aot_compile, config, cpu_vec_isa
     from torch.fx.experimental.proxy_tensor import make_fx

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSource
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from yaml import YAMLError
 
 from rlplat.config.limits import read_yaml
 from rlplat.errors import Refusal
 from rlplat.runs.compose.internals import create_config_search_path, forget_launcher, header_of
+from rlplat.runs.compose.trees import Tree
 from rlplat.tracking.uri import redact
 
 _PACKAGE = Path(__file__).parents[2]
@@ -109,9 +111,10 @@ class YamlSource(ConfigSource):
         except (YAMLError, AssertionError, ValueError) as error:
             cause = " ".join(re.sub(r'in "<[^>]*>", |(?<=\d):\n.*\n\s*\^', "", str(error)).split())
             raise Refusal(f"{file} is not valid YAML: {redact(cause)}") from None
-        if not isinstance(settings, dict):
+        if not isinstance(settings, DictConfig):
             raise Refusal(f"{file} should hold settings as `key: value` lines, and holds a list.")
-        config, hydra = OmegaConf.create(settings), settings.get("hydra")
+        config, plain = copy.deepcopy(settings), cast("Tree", OmegaConf.to_container(settings))
+        hydra = plain.get("hydra")
         if isinstance(hydra, dict) and isinstance(folders := hydra.get("searchpath"), list):
             config.hydra.searchpath = [in_any_encoding(str(folder)) for folder in folders]
         return ConfigResult(self.provider, self.full_path(), config, header)
@@ -130,4 +133,4 @@ class YamlSource(ConfigSource):
 def _parsed(text: str) -> Any:
     """Parsing is much of what composing costs, and a sweep reads the same files for every job."""
     has_settings = re.search(r"(?m)^[ \t]*(?!---)[^#\s]", text)
-    return OmegaConf.to_container(OmegaConf.create(text if has_settings else ""))
+    return OmegaConf.create(text if has_settings else "")
