@@ -27,7 +27,7 @@ class Schedules:
     """Writes each scheduled value into the agent's settings, where its algorithm reads it."""
 
     def __init__(self, agent: AgentConfig) -> None:
-        self._agent, self._ranges = agent, _schedulable(agent) if agent.schedules else {}
+        self._agent, self._ranges = agent, schedulable(agent) if agent.schedules else {}
         self._functions = {name: self._build(name, x) for name, x in agent.schedules.items()}
         self.values: dict[str, float] = {}
         """As they were last applied."""
@@ -76,7 +76,7 @@ def function_of(given: Any, setting: str) -> Callable[[int], Any]:
     return lambda step: np.interp(step, steps, values)
 
 
-def _schedulable(agent: AgentConfig) -> dict[str, tuple[float, float]]:
+def schedulable(agent: AgentConfig) -> dict[str, tuple[float, float]]:
     """Every real number that is not a constant, with its range."""
     plain, full = (get_type_hints(type(agent), include_extras=keep) for keep in (False, True))
     names = {field.name for field in dataclasses.fields(agent)} - agent.constants()

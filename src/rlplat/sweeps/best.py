@@ -4,18 +4,33 @@ from __future__ import annotations
 
 from typing import Any
 
+import yaml
 from omegaconf import DictConfig, OmegaConf
 
+from rlplat.console import out
 from rlplat.runs.compose import App
 from rlplat.runs.compose.overrides import quoted
 from rlplat.runs.compose.source import SCHEME, SHIPPED
 from rlplat.runs.compose.trees import Tree, differences, merged, without
-from rlplat.storage.atomic import read_json
+from rlplat.storage.atomic import read_json, write_text
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.composer import TASK_KEYS
+from rlplat.sweeps.sweep import Job, Sweep
+from rlplat.units import format_score
 
 GROUPS = ("agent", "env")
 NOT_LEARNING = ("hydra", "tracking", "hardware", "checkpoint", "logger", "if_continuous")
+
+
+def write_best(
+    master: DictConfig, sweep: Sweep, job: Job, kind: str, metric: str, score: float
+) -> None:
+    """Also tells the user. `kind` is what the sweep calls a job."""
+    text = yaml.safe_dump(as_config(master, job.folder), sort_keys=False, allow_unicode=True)
+    shown = format_score(score)
+    write_text(sweep.folder.path / "best.yaml", f"# The best {kind}: {metric} {shown}.\n{text}")
+    out.print(f"\nBest {metric}: {shown}, with {job.name}")
+    out.print(f"  Train with it:   rlplat train --config-dir {sweep.folder} --config-name best")
 
 
 def as_config(master: DictConfig, job: RunFolder) -> Tree:

@@ -30,15 +30,16 @@ from rlplat.sweeps.local import LocalPool
 from rlplat.sweeps.pool import Pool, run_jobs
 from rlplat.sweeps.seeds import add_seeds, split_seeds
 from rlplat.sweeps.steps import counted, so_many_jobs
-from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
+from rlplat.sweeps.sweep import ROUNDS, UNFINISHED, Job, Schedule, Sweep
 from rlplat.units import MIB
 from rlplat.workers import machine
 
 if TYPE_CHECKING:
-    from rlplat.sweeps.search import Ranges
+    from rlplat.sweeps.space import SearchSpace
 
 log = logging.getLogger(__name__)
 
+PBT = "rlplat.sweeps.pbt.population.Population"
 JOB_MEMORY = 300 * MIB
 """What a job takes beyond its plan, as it writes to the pages that it shares with the server."""
 
@@ -107,21 +108,27 @@ def resume(path: Path, overrides: Sequence[str]) -> None:
                 f"Or first stop them, each with a checkpoint: {slurm.cancel_command(queued)}"
             )
         seeds, overrides = split_seeds(overrides)
-        is_search = (folder.path / "study.db").exists()
+        is_search, ranges = (folder.path / "study.db").exists(), None
         for_jobs = [line for line in overrides if not line.lstrip("+~").startswith("hydra")]
         if manifest["needs_hydra"] or len(for_jobs) < len(overrides):
             app = App([*manifest["arguments"], *overrides], Path(manifest["working_folder"]))
             master = master_of(app, folder)
             hydra = _Hydra(app, master, hydra_callbacks(master, app.working_folder))
-            is_search = bool(_ranges(app, master))  # Refused here, before the arguments are kept.
+            ranges = _ranges(app, master)  # Refused here, before the arguments are kept.
+            is_search = ranges is not None
+            if (ROUNDS in manifest) != (master.hydra.sweeper._target_ == PBT) and sweep.jobs:
+                raise Refusal("A sweep cannot change to or from hydra/sweeper=pbt. Start another.")
         if seeds and is_search:
+            more = "total_steps" if ROUNDS in manifest else "hydra.sweeper.n_trials"
             raise Refusal(
                 f"{folder} is a search, whose trials take no more seeds.\n"
-                f"For more trials: rlplat resume {folder} hydra.sweeper.n_trials=N\n"
+                f"To search on: rlplat resume {folder} {more}=N\n"
                 "For seeds of the best one: "
                 f"rlplat train -m --config-dir {folder} --config-name best "
                 f"seed={','.join(map(str, seeds))}"
             )
+        if ranges:
+            ranges.reopen(sweep)
         waiting = repair.revive_jobs(sweep, for_jobs)
         if hydra:
             manifest |= {"arguments": hydra.app.arguments, "needs_hydra": True}
@@ -132,11 +139,15 @@ def resume(path: Path, overrides: Sequence[str]) -> None:
         _conduct(sweep, waiting, hydra)
 
 
-def _ranges(app: App, master: DictConfig) -> Ranges | None:
+def _ranges(app: App, master: DictConfig) -> SearchSpace | None:
     if master.hydra.sweeper._target_.endswith(".BasicSweeper"):
         return None
+    if master.hydra.sweeper._target_ == PBT:
+        from rlplat.sweeps.pbt.population import PopulationRanges
+
+        return PopulationRanges(app, master)
     if master.hydra.sweeper._target_ != "rlplat.sweeps.search.Search":
-        raise Refusal("rlplat sweeps with hydra/sweeper=basic or hydra/sweeper=optuna.")
+        raise Refusal("rlplat sweeps with hydra/sweeper=basic, optuna or pbt.")
     from rlplat.sweeps.search import Ranges
 
     return Ranges(app, master)
@@ -162,14 +173,15 @@ def _conduct(sweep: Sweep, waiting: list[Job], hydra: _Hydra | None) -> None:
         HydraConfig.instance().set_config(master)  # Planning has left a job's there.
         callbacks.on_multirun_start(config=master, config_name=app.name)
         ranges, hydra_job = _ranges(app, master), HydraJob(master, callbacks, app.working_folder)
-    total = max(len(sweep.jobs), ranges.cfg.n_trials if ranges else 0)
-    left = len(waiting) + total - len(sweep.jobs)
-    parallel = _parallel_jobs(manifest, left)
+    schedule = ranges.schedule(sweep, waiting) if ranges else Schedule(sweep, waiting)
+    total, left = schedule.total, schedule.total - schedule.done
+    parallel = _parallel_jobs(manifest, schedule.most_at_once)
     pool: Pool
     if left and hydra_job and remote.is_remote(master):
         log.info("%d of %d jobs to launch, in %s", left, total, sweep.folder)
         pool = remote.open_pool(master, hydra_job, sweep)  # Ray takes SIGTERM, so before we do.
-        parallel = parallel if ranges or manifest["parallel_jobs"] != "auto" else left
+        if manifest["parallel_jobs"] == "auto" and not schedule.learns:
+            parallel = schedule.most_at_once
     else:
         log.info("%d of %d jobs to run, %d at a time, in %s", left, total, parallel, sweep.folder)
         pool = LocalPool(hydra_job, max(1, machine.cores() // parallel))
@@ -178,10 +190,8 @@ def _conduct(sweep: Sweep, waiting: list[Job], hydra: _Hydra | None) -> None:
     with Interrupts() as interrupts, quiet_libraries():
         with contextlib.closing(pool):
             from rlplat.sweeps.record import Record
-            from rlplat.sweeps.search import Search
 
-            schedule = Search(sweep, waiting, ranges) if ranges else Schedule(sweep, waiting)
-            record = Record(sweep)
+            record = Record(sweep, schedule)
             with contextlib.suppress(Abandoned), Display(schedule) as display:
                 run_jobs(schedule, display, interrupts, pool, parallel)
         out.print()
@@ -189,7 +199,7 @@ def _conduct(sweep: Sweep, waiting: list[Job], hydra: _Hydra | None) -> None:
         schedule.conclude()
         failed = [each for each in sweep.jobs if each.status in ("failed", "skipped")]
         unfinished = any(each.status in UNFINISHED for each in sweep.jobs)
-        unfinished |= len(sweep.jobs) < schedule.total
+        unfinished |= schedule.has_more
         record.close(
             "interrupted" if unfinished else "failed" if failed else "finished",
             report=not interrupts.received,

@@ -50,7 +50,7 @@ class Display:
             transient=True,
             redirect_stdout=False,
         )
-        self._done = len(schedule.sweep.jobs) - len(schedule.waiting)
+        self._done = schedule.done
         self._all = self._bars.add_task("", total=schedule.total)
         self._lock, self._closing = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_reading, daemon=True)

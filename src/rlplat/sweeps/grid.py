@@ -154,6 +154,11 @@ def plan_grid(app: App, master: DictConfig) -> list[Planned]:
     log.info("Composing %s.", so_many_jobs(count))
     grid = list(itertools.product(*(o.sweep_string_iterator() for o in planner.swept)))
     jobs = [planner.plan(x, number) for number, x in enumerate(counted("Composed", grid))]
+    require_own_folders(jobs)
+    return jobs
+
+
+def require_own_folders(jobs: Sequence[Planned]) -> None:
     folders = {Path(job.subfolder) for job in jobs}
     if len(folders) < len(jobs) or any(
         f.is_absolute() or ".." in f.parts or not f.parts for f in folders
@@ -161,4 +166,3 @@ def plan_grid(app: App, master: DictConfig) -> list[Planned]:
         raise Refusal(
             "hydra.sweep.subdir should give each job a folder of its own, inside the sweep's."
         )
-    return jobs

@@ -9,7 +9,7 @@ import time
 from rlplat.console import out
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import typed
-from rlplat.sweeps.sweep import Job, Sweep
+from rlplat.sweeps.sweep import Job, Schedule, Sweep
 from rlplat.tracking.binding import PARENT
 from rlplat.tracking.tags import named
 from rlplat.tracking.tracker import Tracker
@@ -24,7 +24,9 @@ def _left(deadline: float | None) -> float | None:
 
 
 class Record:
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, schedule: Schedule | None = None) -> None:
+        """`schedule` writes the report."""
+        self._schedule = schedule or Schedule(sweep, [])
         self._sweep, tracking = sweep, sweep.manifest["tracking"]
         self._where = {key: tracking[key] for key in ("uri", "experiment")}
         self._tracker = Tracker(sweep.folder, **self._where, last_known=_parent_of(sweep))
@@ -65,18 +67,16 @@ class Record:
         return not tracker.failing
 
     def _report(self) -> None:
-        from rlplat.results.comparison import compare, read_folders, write_report
-
-        folder = self._sweep.folder.path
+        folder = self._sweep.folder.path / "report"
         try:
-            files = write_report(compare(read_folders([folder])), folder / "report")
+            files = self._schedule.write_report(folder)
         except OSError as error:
-            log.warning("Cannot save the comparison: %s.", error.strerror)
+            log.warning("Cannot save the report: %s.", error.strerror)
             return
         for file in files:
             self._tracker.upload(file)
-        out.print(f"\n  Compare them:    rlplat compare {self._sweep.folder}")
-        out.print(f"  The report:      {typed(folder / 'report' / 'report.html')}")
+        if files:
+            out.print(f"  The report:      {typed(folder / 'report.html')}")
 
 
 def _parent_of(sweep: Sweep) -> str | None:

@@ -8,36 +8,30 @@ import logging
 import math
 import tempfile
 import threading
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import optuna
-import yaml
-from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from optuna import distributions
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from rlplat.config.types import Count, PositiveCount, Settings
 from rlplat.config.validation import check_settings
-from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App
 from rlplat.seeding import derive
-from rlplat.storage.atomic import copy, write_text
-from rlplat.sweeps.best import as_config
-from rlplat.sweeps.grid import MAX_JOBS, Planned, Planner, count_values, require_few
+from rlplat.storage.atomic import copy
+from rlplat.sweeps.best import write_best
+from rlplat.sweeps.grid import MAX_JOBS, Planned, Planner, require_few
+from rlplat.sweeps.space import SearchSpace, sweeper_settings
 from rlplat.sweeps.steps import counted
 from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
 from rlplat.tracking import journal
-from rlplat.units import format_score
 
 log = logging.getLogger(__name__)
-optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-Space = dict[str, distributions.BaseDistribution]
 STUDY = "search"
 _READ: dict[type, Any] = {
     distributions.FloatDistribution: float,
@@ -56,50 +50,20 @@ class SearchConfig(Settings):
     seed: Count
 
 
-def _distribution(override: Override) -> distributions.BaseDistribution:
-    value = override.value()
-    try:
-        if isinstance(value, IntervalSweep):
-            whole = isinstance(value.start, int) and isinstance(value.end, int)
-            kind: Any = distributions.IntDistribution if whole else distributions.FloatDistribution
-            return kind(value.start, value.end, log="log" in value.tags)
-        count = count_values(override)
-        if isinstance(value, RangeSweep) and type(value.start) is type(value.step) is int:
-            if not count:
-                raise ValueError("it is empty.")
-            ends = value.start, value.start + (count - 1) * value.step
-            return distributions.IntDistribution(min(ends), max(ends), step=abs(value.step))
-        require_few(
-            count,
-            f"{override.key_or_group} has {count:,} choices, each checked as a job",
-            "Search between its ends with interval(LOW,HIGH).",
-        )
-        return distributions.CategoricalDistribution(list(override.sweep_string_iterator()))
-    except ValueError as error:
-        raise Refusal(f"{override.input_line} cannot be searched: {error}") from None
-
-
-class Ranges:
+class Ranges(SearchSpace):
     """What the command line asks to have searched."""
 
     def __init__(self, app: App, master: DictConfig) -> None:
-        settings: Any = OmegaConf.to_container(master.hydra.sweeper, resolve=True)
-        settings = {key: x for key, x in settings.items() if key not in ("_target_", "params")}
-        self.cfg, self.master = check_settings(SearchConfig, settings, "hydra.sweeper."), master
+        self.cfg = check_settings(SearchConfig, sweeper_settings(master), "hydra.sweeper.")
         require_few(
             self.cfg.n_trials,
             f"hydra.sweeper.n_trials is {self.cfg.n_trials:,}",
             f"Try hydra.sweeper.n_trials={MAX_JOBS} or less.",
         )
-        self._planner = Planner(app, master)
-        self.space: Space = {o.get_key_element(): _distribution(o) for o in self._planner.swept}
-        if not self.space:
-            raise Refusal(
-                "There is nothing to search. Give a range: 'agent.lr=tag(log,interval(1e-4,1e-2))'"
-            )
+        super().__init__(Planner(app, master), master)
 
-    def plan(self, values: Mapping[str, Any], number: int) -> Planned:
-        return self._planner.plan([values[key] for key in self.space], number)
+    def schedule(self, sweep: Sweep, waiting: list[Job]) -> Search:
+        return Search(sweep, waiting, self)
 
     def trial_of(self, job: Job) -> FrozenTrial:
         """The open trial that a job's name stands for. One outside the ranges has no values."""
@@ -115,20 +79,8 @@ class Ranges:
         """As it is logged. By default it is `eval.metric`, which any config file may have set."""
         return self.cfg.metric or f"eval/{self._extreme(0).cfg.eval.metric}"
 
-    @functools.cached_property
-    def _ends(self) -> dict[str, Any]:
-        return {
-            key: getattr(d, "choices", None) or (vars(d)["low"], vars(d)["high"])
-            for key, d in self.space.items()
-        }
-
-    def _extreme(self, number: int) -> Planned:
-        return self.plan({key: x[number % len(x)] for key, x in self._ends.items()}, number)
-
     def extremes(self) -> list[Planned]:
-        """Jobs that between them take both ends of every range, and every choice."""
-        count = max(map(len, self._ends.values()))
-        jobs = [self._extreme(number) for number in counted("Composed", range(count))]
+        jobs = super().extremes()
         metric, *others = sorted({self.cfg.metric or f"eval/{x.cfg.eval.metric}" for x in jobs})
         if others:
             raise Refusal(
@@ -142,6 +94,8 @@ class Ranges:
 
 class Search(Schedule):
     """The study is built from the jobs' folders, so there is no other record to lose."""
+
+    learns = True
 
     def __init__(self, sweep: Sweep, waiting: list[Job], ranges: Ranges) -> None:
         super().__init__(sweep, waiting)
@@ -241,16 +195,5 @@ class Search(Schedule):
             )
             return
         best = self._study.best_trial
-        score = format_score(best.values[0])
         job = self._jobs[best.number]
-        text = yaml.safe_dump(
-            as_config(self._ranges.master, job.folder), sort_keys=False, allow_unicode=True
-        )
-        write_text(
-            self.sweep.folder.path / "best.yaml",
-            f"# The best trial: {self._metric} {score}.\n{text}",
-        )
-        out.print(f"\nBest {self._metric}: {score}, with {job.name}")
-        out.print(
-            f"  Train with it:   rlplat train --config-dir {self.sweep.folder} --config-name best"
-        )
+        write_best(self._ranges.master, self.sweep, job, "trial", self._metric, best.values[0])

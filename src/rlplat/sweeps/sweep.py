@@ -5,9 +5,11 @@ from __future__ import annotations
 import logging
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rlplat.config import Config
+from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder
@@ -17,6 +19,8 @@ from rlplat.tracking.tags import JOB, NAME, NAME_LENGTH
 log = logging.getLogger(__name__)
 
 SPARE = "sweep.spare.json"
+ROUNDS = "rounds"
+"""The key of `sweep.json` under which population-based training keeps its history."""
 UNFINISHED = ("interrupted", "pending")
 
 
@@ -136,12 +140,29 @@ class Sweep:
 class Schedule:
     """Hands out a sweep's unfinished jobs. A search also makes new ones as it learns."""
 
+    learns = False
+    """Whether each result informs the next job, so that a cluster should not get all at once."""
+
     def __init__(self, sweep: Sweep, waiting: list[Job]) -> None:
         self.sweep, self.waiting = sweep, waiting
 
     @property
     def total(self) -> int:
         return len(self.sweep.jobs)
+
+    @property
+    def done(self) -> int:
+        """How many of `total` had ended before this command."""
+        return len(self.sweep.jobs) - len(self.waiting)
+
+    @property
+    def most_at_once(self) -> int:
+        return self.total - self.done
+
+    @property
+    def has_more(self) -> bool:
+        """Whether there is work beyond that which the jobs' folders show."""
+        return len(self.sweep.jobs) < self.total
 
     def next_job(self) -> Job | None:
         return self.waiting.pop(0) if self.waiting else None
@@ -154,3 +175,10 @@ class Schedule:
 
     def conclude(self) -> None:
         """Called after the last job, also of a sweep that was interrupted."""
+
+    def write_report(self, folder: Path) -> list[Path]:
+        from rlplat.results.comparison import compare, read_folders, write_report
+
+        files = write_report(compare(read_folders([self.sweep.folder.path])), folder)
+        out.print(f"\n  Compare them:    rlplat compare {self.sweep.folder}")
+        return files
