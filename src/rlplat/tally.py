@@ -99,11 +99,20 @@ class Tally:
         vars(self).update(vars(Tally()))
         return taken
 
+    def take_news(self) -> Tally:
+        """All but the counts, which stay."""
+        counts, taken = self.counts(), self.take()
+        vars(self).update(counts)
+        return taken
+
     def add(self, other: Tally, worker: int | None) -> None:
         for name, count in other.counts().items():
             setattr(self, name, getattr(self, name) + count)
         for event in other.events:
             event.worker = worker
+        self.add_news(other)
+
+    def add_news(self, other: Tally) -> None:
         self.finished += other.finished
         self.events += other.events
         self.notices = other.notices | self.notices

@@ -21,6 +21,8 @@ GRACE_SECONDS = 2.0
 CLOSING_SECONDS = 8.0
 """After the checkpoint, for callbacks and environments to close."""
 LOOK_SECONDS = 0.05
+FAILURE = 255
+"""In the place of a signal's number."""
 
 
 class Watchdog(Interrupts):
@@ -36,7 +38,7 @@ class Watchdog(Interrupts):
         """Saves the run, from the watchdog's thread, when the main thread does not answer."""
         self._thread = threading.Thread(target=self._watch, name="watchdog", daemon=True)
         self._deadline, self._shields = 0.0, 0
-        self._overdue = self._nudged = self._over = False
+        self._overdue = self._nudged = self._over = self._failed = False
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -60,6 +62,20 @@ class Watchdog(Interrupts):
         signal.set_wakeup_fd(self._wakeup_before)
         super()._give_back()
 
+    def pass_on(self, number: int) -> None:
+        """Acts on a signal that another of the run's learners has had."""
+        self._note(number)
+        self._tell(number)
+
+    def fail(self) -> None:
+        """Ends a run that has lost a learner in the same steps as a signalled one."""
+        self._failed = True
+        self._tell(FAILURE)
+
+    def _tell(self, number: int) -> None:
+        if self._before and not self._over:
+            os.write(self._told, bytes([number]))
+
     def keep_listening(self) -> None:
         """Takes the signals back, should an environment have put its own handlers in place."""
         for number in self._before:
@@ -74,7 +90,7 @@ class Watchdog(Interrupts):
         try:
             yield
         finally:
-            if self.received is not None:
+            if self.received is not None or self._failed:
                 self._deadline, self._nudged = time.monotonic() + CLOSING_SECONDS, False
             self._shields -= 1
 
@@ -88,18 +104,19 @@ class Watchdog(Interrupts):
     def _next_signal(self, seconds: float | None) -> int | None:
         if select.select([self._heard], [], [], seconds)[0]:
             number = os.read(self._heard, 1)[0]
-            return number if number in self._before else None
+            return number if number in (*self._before, self.received, FAILURE) else None
         return None
 
     def _watch(self) -> None:
         while not (number := self._next_signal(None)):
             if self._over:
                 return
-        self._note(number)
         self._deadline = max(self._deadline, time.monotonic() + GRACE_SECONDS)
-        # On a thread of its own, since a full pipe would hold it up.
-        message = f"{signal.Signals(number).name}: stopping, after a checkpoint."
-        threading.Thread(target=log.info, args=(message,), daemon=True).start()
+        if number != FAILURE:
+            self._note(number)
+            # On a thread of its own, since a full pipe would hold it up.
+            message = f"{signal.Signals(number).name}: stopping, after a checkpoint."
+            threading.Thread(target=log.info, args=(message,), daemon=True).start()
         while not self._over:
             self._next_signal(LOOK_SECONDS)
             if self._over or self._shields or time.monotonic() < self._deadline:
@@ -108,7 +125,8 @@ class Watchdog(Interrupts):
                 return self._take_over(number)
             self._overdue = self._nudged = True
             self._deadline = time.monotonic() + GRACE_SECONDS
-            signal.pthread_kill(threading.main_thread().ident or 0, number)
+            nudge = number if number in self._before else signal.SIGTERM
+            signal.pthread_kill(threading.main_thread().ident or 0, nudge)
 
     def _take_over(self, number: int) -> None:
         self.last_resort()
@@ -117,4 +135,4 @@ class Watchdog(Interrupts):
             while not (self._over or self._next_signal(LOOK_SECONDS)):
                 pass
         if not self._over:
-            os._exit(128 + number)
+            os._exit(1 if number == FAILURE else 128 + number)

@@ -15,6 +15,7 @@ from torch.optim import Optimizer
 
 from rlplat.algorithms.targets import is_target
 from rlplat.config import AgentConfig
+from rlplat.distributed.ranks import Ranks
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.maths import choosing
@@ -102,6 +103,14 @@ class Algorithm(nn.Module):
     def observe(self, rollout: Trajectory) -> None:
         """Sees each collected step once, and moves the normalisers of observations on."""
         update_normalisers(self._normalisers, rollout)
+
+    def batch_weight(self, batch: Trajectory) -> Tensor:
+        """How many terms the losses are means of. Several learners' gradients are weighed by it."""
+        return batch.valid.sum()
+
+    def with_all_batches(self, batch: Trajectory, ranks: Ranks) -> Trajectory:
+        """Called only with several learners, for a loss that needs a statistic of the whole batch."""
+        return batch
 
     def after_update(self, updates: int) -> None:
         """Follows each update that was not dropped. `updates` counts them from 1."""

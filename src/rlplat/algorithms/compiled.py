@@ -46,9 +46,10 @@ class _Variant:
 
 class CompiledUpdates:
     def __init__(
-        self, loss: Algorithm, groups: dict[str, Group], state: Callable[[], dict[str, Tensor]]
+        self, loss: Algorithm, groups: dict[str, Group], state: Callable[[], dict[str, Tensor]], steps: bool = True
     ) -> None:
-        self._loss, self._groups, self._state = loss, groups, state
+        """Unless it `steps`, a graph ends with the gradients."""
+        self._loss, self._groups, self._state, self._steps = loss, groups, state, steps
         self._by_padded: dict[Any, list[_Variant]] = {}
         self._by_layout: dict[Any, list[_Variant]] = {}
         self.longest = 0
@@ -104,7 +105,7 @@ class CompiledUpdates:
         began = time.perf_counter()
         try:
             self._eagerly(batch)  # An error in the loss is then raised as it is.
-            update = trace_update(self._loss, self._groups, padded)
+            update = trace_update(self._loss, self._groups, padded, self._steps)
             update.build()
         finally:
             self.seconds += time.perf_counter() - began

@@ -174,6 +174,10 @@ class QLearning(Algorithm):
         total, q = masked_mean(losses, valid), q.detach()
         return Result(total, {"q_mean": masked_mean(q, valid)}, (target - q) * valid)
 
+    def batch_weight(self, batch: Trajectory) -> Tensor:
+        valid = batch.valid[self.burn_in :]
+        return (valid if self.mixer is None else valid.any(-1)).sum()
+
     def returns_of(
         self,
         reward: Tensor,

@@ -46,7 +46,9 @@ def differentiate(
     groups: dict[str, Group],
     batch: Trajectory,
     hooks: Callable[..., None] | None = None,
+    final: bool = True,
 ) -> Report:
+    """Gradients are not `final` if other learners' are still to be averaged in."""
     results = losses_for(loss, groups, batch)
     for left, (name, result) in enumerate(results.items(), 1 - len(results)):
         group = groups[name]
@@ -55,11 +57,8 @@ def differentiate(
         pieces = gradient_pieces(result.total, group.parameters, keep_graph=bool(left))
         group.reached = bool(pieces)
         torch.cat(pieces, out=group.gradient) if pieces else group.gradient.zero_()
-        if hooks:
-            with group.exposed():
-                hooks("on_after_backward")
-                for optimizer in group.optimizers:
-                    hooks("on_before_optimizer_step", optimizer)
+        if hooks and final:
+            show_gradient(group, hooks)
     whole = summed(results)
     totals = [result.total for result in results.values()]
     squares = [groups[name].gradient.dot(groups[name].gradient) for name in results]
@@ -70,6 +69,13 @@ def differentiate(
         dict(zip(results, map(math.sqrt, numbers[len(results) :]), strict=False)),
         dict(zip(whole.metrics, numbers[2 * len(results) :], strict=True)),
     )
+
+
+def show_gradient(group: Group, hooks: Callable[..., None]) -> None:
+    with group.exposed():
+        hooks("on_after_backward")
+        for optimizer in group.optimizers:
+            hooks("on_before_optimizer_step", optimizer)
 
 
 def on_host(values: list[Any], errors: Tensor | None) -> tuple[list[Any], Tensor | None]:

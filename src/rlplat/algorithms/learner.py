@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from rlplat.algorithms.averaging import Averaging
 from rlplat.algorithms.base import MAIN, Algorithm, Result
 from rlplat.algorithms.batch_check import BatchCheck
 from rlplat.algorithms.compiled import CompiledUpdates
@@ -22,6 +23,7 @@ from rlplat.algorithms.gradients import Report, differentiate
 from rlplat.algorithms.groups import Group, held_by, members_of, views_of
 from rlplat.compiling import NotCompilable
 from rlplat.config import Config
+from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, RunFailed
 from rlplat.spec import Trajectory
 from rlplat.tally import NanEvent, Tally, of_policy
@@ -79,10 +81,17 @@ class Learner:
         self._compiled: CompiledUpdates | None = None
         self._must_compile, self._obstacle = False, ""
         """The obstacle is why updates have become eager. They stay so after a resume."""
+        self._ranks: Ranks = ALONE
+        self._averaging: Averaging | None = None
+
+    def average_over(self, ranks: Ranks) -> None:
+        """From now on each update is one of these learners together. It comes before `compile`."""
+        self._ranks, self._averaging = ranks, Averaging(self.loss, self.groups, ranks)
 
     def compile(self, required: bool) -> None:
         """Make updates by compiled graphs. Unless `required`, they are eager where that fails."""
-        self._compiled = CompiledUpdates(self.loss, self.groups, lambda: self.state)
+        steps = self._averaging is None
+        self._compiled = CompiledUpdates(self.loss, self.groups, lambda: self.state, steps)
         self._must_compile = required
 
     @property
@@ -94,14 +103,22 @@ class Learner:
         self._batches.see(batch, step)
         if list(map(Tensor.data_ptr, self._parameters)) != self._addresses:
             self._point_at(self.weights, keep_values=True)  # after someone's `weight.data = …`
+        rng, averaging = None, self._averaging
+        if averaging:
+            batch = self.loss.with_all_batches(batch, self._ranks)
         if not (report := self._by_graph(batch, step)):
             rng = torch.get_rng_state() if self._reports_left else None
-            report = differentiate(self.loss, self.groups, batch, self.hooks)
-            if not report.finite:
+            report = differentiate(self.loss, self.groups, batch, self.hooks, not averaging)
+        norms, took_part, culprit = report.norms, True, None if report.finite else 0
+        if averaging:
+            norms, took_part, culprit = averaging.average(report, batch, self.hooks)
+        if culprit is not None:
+            self._streak += 1
+            if culprit == self._ranks.rank:
                 finite_loss = math.isfinite(sum(report.totals.values()))
-                self._drop("gradient" if finite_loss else "loss", batch, rng)
-                return None
-        for name, norm in report.norms.items():
+                self._report("gradient" if finite_loss else "loss", batch, rng)
+            return None
+        for name, norm in norms.items():
             if not report.stepped:
                 self._step(self.groups[name], norm, step)
             self._measure(grad_norm_metric(name), norm)
@@ -110,10 +127,11 @@ class Learner:
 
         self._streak = 0
         self._tally.updates += 1
-        self._measure("loss/total", sum(report.totals.values()))
-        for name, value in report.metrics.items():
-            self._measure(f"loss/{name}", value)
-        self._values.see(report.metrics, batch, step)
+        if took_part:
+            self._measure("loss/total", sum(report.totals.values()))
+            for name, value in report.metrics.items():
+                self._measure(f"loss/{name}", value)
+            self._values.see(report.metrics, batch, step)
         return report.result
 
     def _by_graph(self, batch: Trajectory, step: int) -> Report | None:
@@ -158,8 +176,7 @@ class Learner:
         group.step()
         self._point_at(self.weights)
 
-    def _drop(self, kind: str, batch: Trajectory, rng: Tensor | None) -> None:
-        self._streak += 1
+    def _report(self, kind: str, batch: Trajectory, rng: Tensor | None) -> None:
         event = NanEvent(kind, self._streak)
         if rng is not None:
             self._reports_left -= 1
@@ -243,10 +260,12 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         rates = {f"lr/{name}": g.own.param_groups[0]["lr"] for name, g in self.groups.items()}
-        saved = self._moments() | rates | {k: x.state_dict() for k, x in self.stateful().items()}
-        if self._compiled:
-            saved["compiled"] = [self._compiled.longest, self._obstacle]
-        return saved
+        others = {key: x.state_dict() for key, x in self.stateful().items()}
+        return self._moments() | rates | others | self.own_state()
+
+    def own_state(self) -> dict[str, Any]:
+        """The part of `state_dict` in which the learners of one run may differ."""
+        return {"compiled": [self._compiled.longest, self._obstacle]} if self._compiled else {}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for key, values in self._moments().items():

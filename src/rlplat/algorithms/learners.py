@@ -11,6 +11,7 @@ from rlplat.algorithms.base import Algorithm, Result
 from rlplat.algorithms.learner import Learner
 from rlplat.algorithms.policies import Policies
 from rlplat.config import Config
+from rlplat.distributed.ranks import Ranks
 from rlplat.spec import Trajectory
 from rlplat.tally import Tally
 
@@ -32,6 +33,10 @@ class Learners:
             self._updates[name] += 1
             learner.loss.after_update(self._updates[name])
         return result
+
+    def average_over(self, ranks: Ranks) -> None:
+        for learner in self._each.values():
+            learner.average_over(ranks)
 
     def compile(self, required: bool) -> None:
         for learner in self._each.values():
@@ -55,6 +60,9 @@ class Learners:
     def state_dict(self) -> dict[str, Any]:
         each = {name: learner.state_dict() for name, learner in self._each.items()}
         return {"policies": each, "updates": dict(self._updates)}
+
+    def own_state(self) -> dict[str, Any]:
+        return {"policies": {name: learner.own_state() for name, learner in self._each.items()}}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._updates = dict(saved["updates"])

@@ -1,6 +1,6 @@
 """Schulman et al. (2017), "Proximal Policy Optimization". With a central critic it is MAPPO."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -8,6 +8,7 @@ from torch import Tensor
 from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
 from rlplat.algorithms.base import NEXT, NOW, Result
 from rlplat.config.types import Fraction, Positive, PositiveCount
+from rlplat.distributed.ranks import Ranks
 from rlplat.maths.returns import gae, links
 from rlplat.maths.shapes import masked_mean
 from rlplat.networks.normaliser import Normaliser, rows_where
@@ -50,12 +51,23 @@ class Ppo(ActorCritic):
             target = (target - scale.mean.float()) * scale.precision
         return {"old_log_prob": log_prob, "advantage": advantage, "target": target}
 
+    def with_all_batches(self, batch: Trajectory, ranks: Ranks) -> Trajectory:
+        if "advantage" not in batch.extra:
+            return batch
+        advantage = batch.extra["advantage"].double().where(batch.valid, 0.0)
+        own = torch.stack([batch.valid.double(), advantage, advantage.square()]).flatten(1).sum(1)
+        totals = ranks.sum_(own.nan_to_num(0.0, 0.0, 0.0))  # A NaN stays with its own learner.
+        _, mean, square = totals / totals[0].clamp(min=1)
+        standardised = (advantage - mean) / ((square - mean.square()).clamp(min=0).sqrt() + 1e-8)
+        return replace(batch, extra=batch.extra | {"standardised": standardised.float()})
+
     def forward(self, batch: Trajectory) -> Result:
         fixed, valid = batch.extra or self.prepare(batch), batch.valid
         log_prob, entropy, values = self.evaluate(batch)
 
-        advantage = fixed["advantage"] - masked_mean(fixed["advantage"], valid)
-        advantage = advantage / (masked_mean(advantage.square(), valid).sqrt() + 1e-8)
+        if (advantage := fixed.get("standardised")) is None:
+            advantage = fixed["advantage"] - masked_mean(fixed["advantage"], valid)
+            advantage = advantage / (masked_mean(advantage.square(), valid).sqrt() + 1e-8)
         log_ratio = (log_prob - fixed["old_log_prob"]).where(valid, 0.0)
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - self.cfg.clip, 1 + self.cfg.clip)

@@ -32,7 +32,7 @@ from rlplat.spec import Trajectory
 MOST_NUMBERS = 128
 
 
-def trace_update(loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch) -> TracedUpdate:
+def trace_update(loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch, steps: bool = True) -> TracedUpdate:
     """Real numbers are inputs, so that schedules and sweeps need no other graph.
 
     Code that branches on one, or hands it to `math`, gets all but the scheduled ones as they are.
@@ -45,8 +45,8 @@ def trace_update(loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch)
     if any(hooks_of(loss)):
         raise NotCompilable("a layer has a hook, which a graph would never call")
     with contextlib.suppress(NotCompilable):
-        return TracedUpdate(loss, groups, padded, None)
-    return TracedUpdate(loss, groups, padded, loss.cfg.schedules)
+        return TracedUpdate(loss, groups, padded, None, steps)
+    return TracedUpdate(loss, groups, padded, loss.cfg.schedules, steps)
 
 
 class TracedUpdate:
@@ -56,10 +56,11 @@ class TracedUpdate:
         groups: dict[str, Group],
         padded: PaddedBatch,
         variables: Container[str] | None,
+        steps: bool,
     ) -> None:
         """`variables` names the real numbers that are inputs. None stands for all."""
         self._loss, self._groups, self.padded, self._variables = loss, groups, padded, variables
-        self._steps = all(
+        self._steps = steps and all(
             x.optimizers == [x.own] and isinstance(x.own, FlatAdam) for x in groups.values()
         )
         self._host = torch.zeros(MOST_NUMBERS, dtype=torch.float64)

@@ -48,6 +48,7 @@ def check(
     cores: int | None = None,
     resuming: bool = False,
     kept: dict[str, Any] | None = None,
+    elsewhere: bool = False,
 ) -> Plan:
     """Resolves every `auto` of `cfg` in place, or refuses with the override that would fit.
 

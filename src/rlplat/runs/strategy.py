@@ -1,0 +1,51 @@
+"""Lightning's DDP strategy, for learners that have already met and that average by themselves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+
+from rlplat.distributed.ranks import Ranks
+
+
+class Started(LightningEnvironment):
+    """To Lightning each learner is a node with one device, which something else has started."""
+
+    def __init__(self, ranks: Ranks) -> None:
+        super().__init__()
+        self._ranks = ranks
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return self._ranks.rank
+
+
+class LearnersStrategy(DDPStrategy):
+    def __init__(self, ranks: Ranks) -> None:
+        super().__init__(cluster_environment=Started(ranks))
+        self._ranks = ranks
+
+    def setup_distributed(self) -> None:
+        self.set_world_ranks()
+
+    def configure_ddp(self) -> None:
+        """PyTorch's wrapper averages once in a `forward`, and with equal weights.
+
+        A training step here makes many updates, so the `Learner` has an all-reduce of its own.
+        """
+
+    def save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        with self._ranks.all_or_none():
+            super().save_checkpoint(*arguments, **options)
+
+    def barrier(self, *arguments: Any, **options: Any) -> None:
+        """Unlike PyTorch's, it lets a learner that has been left alone save its checkpoint."""
+        self._ranks.totals(0)
