@@ -22,6 +22,7 @@ LOOK_SECONDS = 0.1
 @dataclass
 class Run:
     cfg: Config
+    """With several learners, this one's share."""
     folder: RunFolder
     module: AgentModule
     tracker: Tracker
@@ -43,9 +44,13 @@ class Run:
 class RunCallback(Callback):
     def __init__(self, run: Run) -> None:
         self.run, self.cfg, self.tally = run, run.cfg, run.module.tally
+        self.ranks = run.module.ranks
 
     def after_step(self, trainer: Trainer) -> None:
         """Called between training steps, when everything is consistent."""
+
+    def agree_on_stopping(self, trainer: Trainer) -> None:
+        trainer.should_stop = self.ranks.any(trainer.should_stop)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self.after_step(trainer)

@@ -25,9 +25,11 @@ log = logging.getLogger(__name__)
 
 KNOWN_KEYS = {
     *("callbacks", "loops", "lr_schedulers", "optimizer_states", "state_dict"),
-    *("config", "opponents", "optimiser", "pool", "progress", "spec"),
+    *("config", "opponents", "optimiser", "pool", "progress", "ranks", "spec"),
 }
 """Any other key of a checkpoint may have been added by a user's `on_save_checkpoint`."""
+FILES_SECONDS = 8.0
+"""How long a run that is cut off waits for the other learners' replay."""
 
 
 class AtomicFiles(CheckpointIO):
@@ -79,6 +81,8 @@ class Checkpoints(RunCallback, Checkpoint):
         due = self._every.due(self.tally.steps) or time.monotonic() >= module.save_by
         # Or else a resume might find only best.ckpt, from which it cannot be exact.
         due |= module.evaluation_due and not (self._written or self._resumed)
+        due = self.ranks.any(due)
+        self.agree_on_stopping(trainer)
         if trainer.should_stop or (due and not self.on_hold):
             self._try_to_save(trainer)
         elif not self.on_hold and module.evaluation_due:
@@ -92,6 +96,7 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         """A save comes before an evaluation, which may fail; and again, with what came of it."""
+        self.agree_on_stopping(trainer)
         if self._saved_now and self.tally.steps == self.run.module.evaluated_at:
             self._try_to_save(trainer)
 
@@ -128,41 +133,65 @@ class Checkpoints(RunCallback, Checkpoint):
     def rescue(self, trainer: Trainer, settled: bool) -> dict[str, int]:
         """Saves a run that was cut off, and returns the counts from which it would go on.
 
-        Unless the module is `settled`, between cycles, that is its last snapshot. Any thread may
-        call this.
+        Unless the module is `settled`, between cycles, and the only learner, that is its last
+        snapshot. Any thread may call this.
         """
-        if settled and self._started and not self.on_hold and not self._saved_now:
+        alone = self.ranks.size == 1
+        if alone and settled and self._started and not self.on_hold and not self._saved_now:
             with contextlib.suppress(Exception):  # Whatever cut the run off may strike again.
                 self._snapshots.take(trainer)
         with self._writing:
             snapshot = self._snapshots.latest
             if snapshot and snapshot is not self._written:
                 try:
-                    self._keep(trainer, snapshot, snapshot.frozen)
+                    if alone or self._replay_arrives(snapshot):
+                        self._keep(trainer, snapshot, snapshot.frozen)
                 except Exception as error:
                     log.warning("Cannot save a last checkpoint in %s: %s", self._folder, error)
             return dict(self._written.frozen["counts"]) if self._written else {}
 
+    def _replay_arrives(self, snapshot: Snapshot) -> bool:
+        """The learners no longer talk. Without a lost one's files an earlier checkpoint is better."""
+        folder, deadline = self._folder, time.monotonic() + FILES_SECONDS
+        for write in snapshot.writes:
+            write(folder.replay)
+        if not self.ranks.leads:
+            return False
+        missing = snapshot.training.get("replay_files", [])
+        places = (folder.replay, folder.staged)
+        while missing := [x for x in missing if not any((p / x).exists() for p in places)]:
+            if time.monotonic() > deadline:
+                return not (self._written or self._resumed)
+            time.sleep(0.1)
+        return True
+
     def _keep(self, trainer: Trainer, snapshot: Snapshot, more: dict[str, Any]) -> None:
-        run, folder = self.run, self._folder
+        run, folder, ranks = self.run, self._folder, self.ranks
         path = checkpoints.numbered_path(folder, snapshot.step)
         extra = snapshot.training | more | {"tracking": run.tracker.identity()}
 
         def weights() -> None:
             self._write(trainer, path, extra)
-            atomic.copy(path, folder.last)
+            with ranks.all_or_none():
+                if ranks.leads:
+                    atomic.copy(path, folder.last)
 
         def replay() -> None:
-            for write in snapshot.writes:
-                write(folder.replay)
-            atomic.move_contents(folder.staged, folder.replay)
+            with ranks.all_or_none():
+                for write in snapshot.writes:
+                    write(folder.replay)
+                if ranks.leads:
+                    atomic.move_contents(folder.staged, folder.replay)
 
         with run.interrupts.shield(), self._writing:
             # After a signal a kill may follow at any moment, and the weights matter most.
-            for part in (weights, replay) if run.interrupts.received else (replay, weights):
+            hurried = ranks.any(bool(run.interrupts.received))
+            for part in (weights, replay) if hurried else (replay, weights):
                 part()
             self._written = snapshot
-            checkpoints.prune(folder, self.cfg.checkpoint.keep, snapshot.step)
+            with ranks.all_or_none():
+                if ranks.leads:
+                    checkpoints.prune(folder, self.cfg.checkpoint.keep, snapshot.step)
         run.tracker.upload(folder.last)
 
     def offer_best(self, trainer: Trainer, result: dict[str, Any]) -> None:

@@ -64,7 +64,7 @@ class Health(RunCallback):
 
     def _note(self, number: int, event: NanEvent) -> None:
         self._origin = event.origin or self._origin
-        if event.evidence and self._reports < self.cfg.health.nan_reports:
+        if event.evidence and self.ranks.leads and self._reports < self.cfg.health.nan_reports:
             with contextlib.suppress(OSError):
                 self._report(number, event)
         elif str(number).rstrip("0") == "1":  # 1, 10, 100 and so on

@@ -40,6 +40,12 @@ def _unswallowed(step: Callable[..., Any], *arguments: Any, **options: Any) -> A
         raise RuntimeError("next() was called on an iterator that has run out") from error
 
 
+def _between(agree: Callable[[], None], step: Callable[..., Any], *arguments: Any) -> None:
+    agree()
+    step(*arguments)
+    agree()
+
+
 class Loop(RunCallback):
     """It comes before every other callback."""
 
@@ -60,6 +66,11 @@ class Loop(RunCallback):
             (training.val_loop, "_evaluation_step"),
         ):
             setattr(loop, name, functools.partial(_unswallowed, getattr(loop, name)))
+        if self.ranks.size > 1:  # A hook may ask to stop in one learner alone.
+            agree = functools.partial(self.agree_on_stopping, trainer)
+            ends = [(loop, "on_advance_end") for loop in (training, trainer.fit_loop)]
+            for loop, name in (*ends, (trainer.fit_loop, "on_advance_start")):
+                setattr(loop, name, functools.partial(_between, agree, getattr(loop, name)))
         for callback in trainer.checkpoint_callbacks:
             if isinstance(callback, ModelCheckpoint) and callback._every_n_train_steps:
                 self._by_steps[callback] = Every(callback._every_n_train_steps, self.tally.steps)

@@ -38,7 +38,9 @@ class Snapshots:
         self._spent, self._began = 0.0, run.module.train_seconds
 
     def take_if_affordable(self, trainer: Trainer) -> None:
-        if self._spent < ALLOWANCE_SECONDS + SHARE * (self._run.module.train_seconds - self._began):
+        module = self._run.module
+        allowed = ALLOWANCE_SECONDS + SHARE * (module.train_seconds - self._began)
+        if module.ranks.all(self._spent < allowed):
             began = time.thread_time()
             try:
                 self.take(trainer)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 
 from rlplat.config.agents import OffPolicyConfig
 from rlplat.config.run import Config
@@ -26,7 +27,7 @@ def share_of(cfg: Config, rank: int = 0) -> Config:
     return share
 
 
-def check_shares(cfg: Config) -> None:
+def check_shares(cfg: Config, resuming: bool = False) -> None:
     """Refuses totals that the learners cannot share equally."""
     agent, learners = cfg.agent, cfg.hardware.learners
     if learners == 1:
@@ -42,7 +43,10 @@ def check_shares(cfg: Config) -> None:
     }
     if uneven:
         given = " or ".join(f"agent.{name}={totals[name][0]}" for name in uneven)
+        common = math.gcd(*(total // unit for total, unit in totals.values()))
+        fewer = max(count for count in range(1, learners) if common % count == 0)
+        larger = " ".join(f"agent.{name}={total}" for name, total in uneven.items())
         raise Refusal(
             f"{learners} learners cannot share {given} equally.\n"
-            f"Try {' '.join(f'agent.{name}={total}' for name, total in uneven.items())}."
+            f"Try {'' if resuming else f'{larger}, or '}hardware.learners={fewer}."
         )

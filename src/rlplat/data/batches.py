@@ -88,6 +88,14 @@ def gather(
     return batch
 
 
+def blank(rows: Rows, length: int, groups: Groups) -> Rows:
+    """A batch with no valid step, with which a learner that has none joins the others' update."""
+    first = np.zeros(1, np.int64)
+    batch = gather(rows, np.arange(length)[:, None], first, groups, first)
+    batch["valid"][:] = False
+    return batch
+
+
 def by_team(rows: Arrays, teams: Groups) -> Arrays:
     """`[R, B * G, K, …]`: every team of every copy, as a copy of its own."""
     regrouped = {}

@@ -35,6 +35,10 @@ class Ranks:
         """The sum of each count over the learners."""
         return list(counts)
 
+    def each(self, count: int) -> list[int]:
+        """Every learner's, in their order."""
+        return self.totals(*(count * (rank == self.rank) for rank in range(self.size)))
+
     def any(self, flag: bool) -> bool:
         return bool(self.totals(flag)[0])
 

@@ -9,7 +9,7 @@ from rlplat.algorithms.impala import Impala, ImpalaConfig
 from rlplat.algorithms.policies import Member
 from rlplat.config import Config
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, as_trajectory, rows_of, sequences
+from rlplat.data.batches import Groups, as_trajectory, blank, rows_of, sequences
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import Needs
 from rlplat.spec import Arrays, prefixed, size_of, under
@@ -61,9 +61,15 @@ class ActorLearnerModule(AsynchronousModule):
                 self._take(member, self._slots[worker], version)
         # The slot has been copied out, so its actor can go on.
         self.pool.send(worker, "fill", self.tally.steps)
-        for name, waiting in self._waiting.items():
-            while waiting and waiting["valid"].shape[1] >= self.loss.cfg.batch_size:
-                self._learn(name, self.loss.cfg.batch_size)
+        self._lockstep.agree()
+        size = self.loss.cfg.batch_size
+        for member in self._members:
+            waiting = self._waiting[member.name]
+            held = self.ranks.each(waiting["valid"].shape[1] if waiting else 0)
+            # Where agents die, one learner may have far fewer than another, which cannot wait.
+            while min(held) >= size or max(held) >= 2 * size:
+                self._learn(member, size)
+                held = [max(0, count - size) for count in held]
 
     def _take(self, member: Member, rows: Arrays, version: int) -> None:
         fresh = sequences(rows_of(member, rows, self.spec), self._groups[member.name])
@@ -72,17 +78,22 @@ class ActorLearnerModule(AsynchronousModule):
         for name, x in fresh.items():
             waiting[name] = np.concatenate([waiting[name], x], axis=1) if name in waiting else x
 
-    def _learn(self, policy: str | None, size: int) -> None:
-        waiting = self._waiting[policy]
+    def _learn(self, member: Member, size: int) -> None:
+        rollout = as_trajectory(self._next_batch(member, size), self.place, policy=member.name)
+        if self.learn_from(rollout, self.tally.steps):
+            with self.ranks.pooling():
+                self.loss.observe(rollout)
+            self._weights.publish(self.tally.updates)
+
+    def _next_batch(self, member: Member, size: int) -> Arrays:
+        if not (waiting := self._waiting[member.name]):
+            rows = rows_of(member, self._slots[0], self.spec)
+            return blank(rows, len(rows["valid"]), self._groups[member.name])
         batch = {name: x[:, :size] for name, x in waiting.items()}
         if waiting["valid"].shape[1] > size:
             waiting |= {name: x[:, size:] for name, x in waiting.items()}
         else:
             waiting.clear()
-        self.tally.measure(
-            "train/policy_lag", self.tally.updates - float(batch.pop("version").mean())
-        )
-        rollout = as_trajectory(batch, self.place, policy=policy)
-        if self.learn_from(rollout, self.tally.steps):
-            self.loss.observe(rollout)
-            self._weights.publish(self.tally.updates)
+        lag = self.tally.updates - float(batch.pop("version").mean())
+        self.tally.measure("train/policy_lag", lag)
+        return batch

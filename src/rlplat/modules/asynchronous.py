@@ -58,3 +58,6 @@ class AsynchronousModule(AgentModule):
 
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         log.info("%s is asynchronous, so its episodes in flight restart.", self.cfg.agent.name)
+
+    def share_progress(self, saved: list[dict[str, Any]], replay_folder: Path) -> None:
+        self.load_progress(saved[0], replay_folder)

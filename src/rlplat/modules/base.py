@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from lightning.pytorch import LightningModule
@@ -19,12 +19,15 @@ from rlplat.algorithms.learner import Learner
 from rlplat.algorithms.learners import learner_for
 from rlplat.algorithms.policies import members_in
 from rlplat.config import Config
+from rlplat.config.run import merged
 from rlplat.config.schedules import Schedules
 from rlplat.data.contestants import bots_among
+from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.compiling import why_eager
+from rlplat.modules.lockstep import Lockstep
 from rlplat.modules.opposition import Opposition
 from rlplat.seeding import Stream, derive, seed_globals
 from rlplat.spec import EnvSpec, Layout, Trajectory
@@ -68,6 +71,9 @@ class AgentModule(LightningModule):
     validation. Callbacks act only between cycles, when a checkpoint is consistent.
     """
 
+    keeps_in_step: ClassVar[bool] = False
+    """A subclass with its own `cycle` or `save_progress` sets it, to serve several learners."""
+
     def __init__(self, cfg: Config, source: EnvSource) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -96,6 +102,13 @@ class AgentModule(LightningModule):
         self.stopped_short = False
         """A callback ended training before this process began, so only evaluation is left."""
         self._deferred: list[Callable[[Path], None]] | None = None
+        self.ranks: Ranks = ALONE
+        self._whole, self._lockstep = cfg, Lockstep(ALONE, self.tally, self.loss)
+
+    def join(self, ranks: Ranks, whole: Config) -> None:
+        """Become one of several learners. `whole` has the totals, of which `cfg` is a share."""
+        self.ranks, self._whole, self.saved_settings = ranks, whole, whole.to_dict()
+        self.optimiser.average_over(ranks)
 
     @classmethod
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
@@ -121,13 +134,16 @@ class AgentModule(LightningModule):
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         """Called after `start`, with what `save_progress` gave."""
 
+    def share_progress(self, saved: list[dict[str, Any]], replay_folder: Path) -> None:
+        """In its place, with what each learner gave, if there were then more or fewer."""
+
     def run_cycle(self) -> None:
         """A cycle at the schedules' values, and what the pool of past selves makes of it."""
         tally, known = self.tally, len(self.tally.finished)
         self.scheduled.apply(tally.steps)
         self.cycle()
         if pool := self.opposition.pool:
-            pool.count(tally.finished[known:])
+            pool.count(self._lockstep.all_episodes(tally.finished[known:]))
             pool.add_if_due(tally.steps)
 
     def learn_from(self, batch: Trajectory, step: int) -> Result | None:
@@ -145,14 +161,17 @@ class AgentModule(LightningModule):
         deadline = began + min(LONGEST_STEP_SECONDS, self.seconds_left, until_save)
         if self.evaluation_due or self.stopped_short:  # It was saved just before an evaluation.
             return
-        self.settled = False
+        self.settled, lockstep = False, self._lockstep
         try:
-            while tally.steps < end and self._clock() < deadline and not self.stop_requested():
-                self.run_cycle()
-                if tally.events:
-                    break
+            with lockstep.sharing_news():
+                pause = lockstep.agree(self._clock() >= deadline or self.stop_requested())
+                while tally.steps < end and not pause:
+                    self.run_cycle()
+                    late = self._clock() >= deadline
+                    pause = lockstep.agree(late or bool(tally.events) or self.stop_requested())
         finally:
             self.train_seconds += self._clock() - began
+        self.train_seconds = self.ranks.from_leader(self.train_seconds)
         self.scheduled.apply(tally.steps)
         self.settled = True
 
@@ -165,28 +184,33 @@ class AgentModule(LightningModule):
 
     def evaluate(self) -> dict[str, Any]:
         """Plays `eval.episodes` episodes, and returns what `summary.json` holds under `eval`."""
+        played = None
+        with contextlib.suppress(Stopped):
+            played = self._play() if self.ranks.leads else None
+        if (result := self.ranks.from_leader(played)) is None:
+            raise Stopped
+        self.evaluation, self.evaluated_at = result, self.tally.steps
+        self.evaluations += 1
+        return result
 
+    def _play(self) -> dict[str, Any]:
         def watch(_envs: object) -> None:
             if self.stop_requested():
                 raise Stopped
 
-        result: dict[str, Any] = {"episodes": 0}
-        last = self.out_of_budget or bool(self._trainer and self._trainer.should_stop)
-        if self.cfg.eval.episodes:
-            with torch.random.fork_rng(devices=[]):
-                result = evaluate(
-                    self.cfg,
-                    self.source,
-                    self.loss,
-                    watch,
-                    restarts=self.tally,
-                    last=last,
-                    step=self.tally.steps,
-                    opponent=self.opposition.in_evaluation,
-                )
-        self.evaluation, self.evaluated_at = result, self.tally.steps
-        self.evaluations += 1
-        return result
+        if not self.cfg.eval.episodes:
+            return {"episodes": 0}
+        with torch.random.fork_rng(devices=[]):
+            return evaluate(
+                self.cfg,
+                self.source,
+                self.loss,
+                watch,
+                restarts=self.tally,
+                last=self.out_of_budget or bool(self._trainer and self._trainer.should_stop),
+                step=self.tally.steps,
+                opponent=self.opposition.in_evaluation,
+            )
 
     def log_exactly(self, metrics: dict[str, float]) -> None:
         """`log` would round a Python number to float32."""
@@ -242,12 +266,20 @@ class AgentModule(LightningModule):
     def training_state(self, replay_folder: Path) -> Checkpoint:
         """What makes a checkpoint one to resume from, and not only one to play."""
         progress = self.save_progress(replay_folder)
-        return self.opposition.progress() | {
-            "replay_files": progress.pop("replay_files", []),
-            "progress": progress,
+        files = list(progress.pop("replay_files", []))
+        own: Checkpoint = {"progress": progress, "torch_rng": torch.get_rng_state()}
+        if not self.ranks.leads:  # A checkpoint is the leader's, with all that differs in others.
+            own["replay_files"], own["optimiser"] = files, self.optimiser.own_state()
+            own["state_dict"] = dict(self.named_buffers())
+            self.ranks.to_leader(checkpoints.detached(own))
+            return own
+        if others := self.ranks.to_leader(own):
+            files += [name for other in others for name in other.pop("replay_files")]
+            own["ranks"] = others
+        return self.opposition.progress() | own | {
+            "replay_files": files,
             "optimiser": self.optimiser.state_dict(),
             "evaluations": [self.evaluations, self.evaluated_at],
-            "torch_rng": torch.get_rng_state(),
         }
 
     def begin(self, saved: Checkpoint | None, replay_folder: Path) -> None:
@@ -255,14 +287,18 @@ class AgentModule(LightningModule):
         seed_globals(derive(self.cfg.seed, Stream.GLOBAL))
         torch.manual_seed(derive(self.cfg.seed, Stream.WEIGHTS, 1))
         self.scheduled = Schedules(self.cfg.agent)
-        self.compiles = not why_eager(self.cfg, self.loss, self.needs(self.cfg, self.loss))
+        self.compiles = not why_eager(self._whole, self.loss, self.needs(self._whole, self.loss))
         if self.compiles:
             self.optimiser.compile(required=self.cfg.hardware.compile is True)
+        ranks, others = self.ranks, (saved or {}).get("ranks", [])
+        as_many = 1 + len(others) == ranks.size
         if saved is not None:
+            saved = _as_saved_by(ranks.rank, saved) if as_many else saved
             self._take_up(saved)
             if "optimiser" in saved:
                 self.optimiser.load_state_dict(saved["optimiser"])
             self.evaluations, self.evaluated_at = saved.get("evaluations", (0, self.tally.steps))
+        self._lockstep = Lockstep(ranks, self.tally, self.loss)
         self.scheduled.apply(self.tally.steps)
         self.opposition.begin(saved or {}, self.tally.steps)
         if bots := bots_among(self.opposition.in_training):
@@ -271,12 +307,18 @@ class AgentModule(LightningModule):
         if saved is None or "progress" not in saved:
             return
         try:
-            self.load_progress(saved["progress"], replay_folder)
+            if as_many:
+                self.load_progress(saved["progress"], replay_folder)
+            else:
+                self.share_progress([x["progress"] for x in (saved, *others)], replay_folder)
         except Exception as error:
             if not saved.get("lost_files"):
                 raise
             log.warning("The run goes on without the rest of its progress: %s", error)
-        torch.set_rng_state(saved["torch_rng"])
+        if as_many:
+            torch.set_rng_state(saved["torch_rng"])
+        else:
+            torch.manual_seed(derive(self.cfg.seed, Stream.WEIGHTS, 1, self.tally.steps))
 
     def _take_up(self, saved: Checkpoint, strict: bool = True) -> None:
         load_weights(self, saved, strict=strict)
@@ -308,3 +350,10 @@ class AgentModule(LightningModule):
         module._take_up(saved, strict is not False)
         module.on_load_checkpoint(saved)
         return module
+
+
+def _as_saved_by(rank: int, saved: Checkpoint) -> Checkpoint:
+    if rank == 0:
+        return saved
+    own = saved["ranks"][rank - 1]
+    return saved | own | {key: merged(saved[key], own[key]) for key in ("optimiser", "state_dict")}

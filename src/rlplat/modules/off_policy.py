@@ -13,6 +13,7 @@ from rlplat.config import Config, OffPolicyConfig
 from rlplat.data.actor import row_layout
 from rlplat.data.batches import Groups, as_trajectory, rows_of
 from rlplat.data.priorities import Prioritised
+from rlplat.data.redeal import rows_for
 from rlplat.data.replay import Replay, replay_layout
 from rlplat.data.samplers import Episodes, Sampler, Sequences, Transitions
 from rlplat.devices.transfers import CPU
@@ -20,6 +21,7 @@ from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
 from rlplat.spec import Layout, size_of
+from rlplat.storage.atomic import damage_in
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +109,8 @@ class OffPolicyModule(SynchronousModule):
             sampler.added()
         for member in self._observers:
             rows = rows_of(member, {name: x[None] for name, x in row.items()}, self.spec)
-            member.algorithm.observe(as_trajectory(rows, self.place, False, member.name))
+            with self.ranks.pooling():
+                member.algorithm.observe(as_trajectory(rows, self.place, False, member.name))
 
     @property
     def _samplers(self) -> list[Sampler]:
@@ -116,7 +119,8 @@ class OffPolicyModule(SynchronousModule):
     def _learn(self, member: Member, sampler: Sampler) -> None:
         step = self.tally.steps
         sampler.follow(self.agent, step)
-        if not (rows := sampler.sample(self._batch_size)):
+        rows = sampler.sample(self._batch_size)
+        if self.ranks.any(not rows) or not rows:
             return
         batch = as_trajectory(member.own(rows), self.place, policy=member.name)
         if not (result := self.learn_from(batch, step)):
@@ -147,12 +151,29 @@ class OffPolicyModule(SynchronousModule):
         for sampler, state in zip(self._samplers, states, strict=True):
             sampler.load_state_dict(state)
         lost = self.replay.load(replay_folder, saved["replay"])
-        if len(lost):
+        if self.ranks.any(bool(len(lost))):
             for sampler in self._samplers:
                 sampler.forget(lost)
-            left = int(self.replay.arrays["valid"].any(-1).sum())
+            (left,) = self.ranks.totals(int(self.replay.arrays["valid"].any(-1).sum()))
             self._learns_from = self.tally.steps + max(0, self.agent.learning_starts - left)
             log.warning(
                 "Some replay is gone or damaged. The run goes on with the %s steps that are left.",
                 f"{left:,}",
             )
+
+    def share_progress(self, saved: list[dict[str, Any]], replay_folder: Path) -> None:
+        """Priorities start afresh. So does all of replay, if one of its files is lost."""
+        super().share_progress(saved, replay_folder)
+        replay, states, first = self.replay, [x["replay"] for x in saved], self.ranks.rank
+        mine = range(first * replay.copies, (first + 1) * replay.copies)
+        each = replay.copies * self.ranks.size // len(saved)
+        files = [replay_folder / name for state in states for *_, name in state["chunks"]]
+        if any(map(damage_in, files)):
+            log.warning("Some replay is gone or damaged, so the run goes on with none.")
+            return
+        self._paid = saved[0]["paid"]
+        self._learns_from = saved[0].get("learns_from", self.agent.learning_starts)
+        for row in rows_for(mine, each, states, replay_folder, self.spec, replay.capacity):
+            replay.append(row)
+            for sampler in self._samplers:
+                sampler.added()

@@ -14,7 +14,7 @@ from rlplat.algorithms.policies import Member
 from rlplat.algorithms.ppo import Ppo, PpoConfig
 from rlplat.config import Config
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, Rows, as_trajectory, by_team, gather, resident, rows_of
+from rlplat.data.batches import Groups, Rows, as_trajectory, blank, by_team, gather, resident, rows_of
 from rlplat.devices.transfers import at_rest, to_device
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
@@ -81,11 +81,13 @@ class OnPolicyModule(SynchronousModule):
             rows["state"] = at_rest(algorithm.joint_state(rollout))
 
         steps = {name: x[:-1] for name, x in rows.items()}
-        for name, values in algorithm.prepare(rollout).items():
-            steps[f"extra/{name}"] = at_rest(values)
+        with self.ranks.pooling():
+            fixed = algorithm.prepare(rollout)
+        steps |= {f"extra/{name}": at_rest(values) for name, values in fixed.items()}
         for batch in self._minibatches(steps):
             self.learn_from(as_trajectory(batch, self.place, False, policy), step)
-        algorithm.observe(rollout)
+        with self.ranks.pooling():
+            algorithm.observe(rollout)
 
     def _minibatches(self, steps: Rows) -> Iterator[Rows]:
         """Single steps, or when recurrent short sequences, each of one living agent."""
@@ -93,16 +95,20 @@ class OnPolicyModule(SynchronousModule):
         length = min(agent.sequence_length, total) if agent.recurrent else 1
         acted = np.logical_or.reduceat(steps["valid"], np.arange(0, total, length))
         starts = np.array(acted.nonzero())
-        count = -(-starts.shape[1] // max(1, agent.batch_size // length))
+        own, (everyones,) = starts.shape[1], self.ranks.totals(starts.shape[1])
+        count = -(-everyones // max(1, agent.batch_size * self.ranks.size // length))
         alone = Groups([(slot,) for slot in range(slots)])
         if not count:
             return
-        parts = [slice(x[0], x[-1] + 1) for x in np.array_split(np.arange(starts.shape[1]), count)]
+        parts = [x.size and slice(x[0], x[-1] + 1) for x in np.array_split(np.arange(own), count)]
         for _ in range(agent.epochs):
-            chunks, copies, chosen = starts.take(self.rng.permutation(starts.shape[1]), 1)
+            chunks, copies, chosen = starts.take(self.rng.permutation(own), 1)
             times = chunks * length + np.arange(length)[:, None]
             beyond, times = times >= total, np.minimum(times, total - 1)
             for part in parts:
+                if not part:
+                    yield blank(steps, length, alone)
+                    continue
                 batch = gather(steps, times[:, part], copies[part], alone, chosen[part])
                 if total % length:
                     batch["valid"][beyond[:, part]] = False
@@ -119,7 +125,8 @@ class OnPolicyModule(SynchronousModule):
             discounted = self.agent.gamma * discounted + rows["reward"][t]
             seen.append(discounted[valid])
         self._discounted[:, member.slots] = discounted
-        algorithm.returns.update(to_device(np.concatenate(seen), self.place))
+        with self.ranks.pooling():
+            algorithm.returns.update(to_device(np.concatenate(seen), self.place))
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
         return super().save_progress(replay_folder) | {"discounted": self._discounted}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from rlplat.modules.base import AgentModule
 from rlplat.modules.compiling import repays_acting
 from rlplat.seeding import Stream, generator, restore_generator, save_generator
 from rlplat.workers.remote_envs import open_envs
+
+log = logging.getLogger(__name__)
 
 
 class SynchronousModule(AgentModule):
@@ -33,3 +36,11 @@ class SynchronousModule(AgentModule):
     def load_progress(self, saved: dict[str, Any], replay_folder: Path) -> None:
         self.collector.load_state_dict(saved["collector"])
         restore_generator(self.rng, saved["rng"])
+
+    def share_progress(self, saved: list[dict[str, Any]], replay_folder: Path) -> None:
+        """Episodes start afresh, from seeds and generators that the run has not used."""
+        log.info("The run had hardware.learners=%d, so its episodes in flight restart.", len(saved))
+        started = max(int(x["collector"]["frame"]["episode"].max()) for x in saved)
+        self.collector.envs.frame["episode"][:] = started
+        for rng, stream in ((self.collector.actor.rng, Stream.ACTIONS), (self.rng, Stream.BATCHES)):
+            restore_generator(rng, save_generator(generator(self.cfg.seed, stream, self.tally.steps)))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlplat.devices.transfers import on_host, to_device
+from rlplat.distributed.ranks import pooled_over
 from rlplat.networks.encoders import as_input
 from rlplat.spec import EnvSpec, Field, Trajectory
 
@@ -42,7 +43,8 @@ class Normaliser(nn.Module):
 
     def update(self, rows: Tensor) -> None:
         """Take `rows` into account, unless one is not finite."""
-        self.merge(_moments(rows))
+        for moments in _pooled_moments(rows):
+            self.merge(moments)
 
     def merge(self, moments: Moments | None) -> None:
         """As in Chan et al. (1979)."""
@@ -65,6 +67,17 @@ def _moments(rows: Tensor) -> Moments | None:
     if rows.is_cpu:
         return len(rows), variance, mean
     return len(rows) * finite, variance.where(finite, 0), mean.where(finite, 0)
+
+
+def _pooled_moments(rows: Tensor) -> list[Moments | None]:
+    """Those of each learner, where there are several."""
+    own, ranks = _moments(rows), pooled_over()
+    if ranks.size == 1:
+        return [own]
+    sent = rows.new_zeros((3, *rows.shape[1:]), dtype=torch.float64)
+    for place, part in zip(sent, own or (), strict=False):
+        place += part
+    return [(count.amax(), variance, mean) for count, variance, mean in ranks.stack(sent)]
 
 
 def rows_where(flags: Tensor, values: Tensor, stride: int = 1) -> Tensor:
@@ -102,12 +115,13 @@ def _note_if_active(normaliser: InputNormaliser, _keys: object) -> None:
 
 
 def update_normalisers(normalisers: Sequence[InputNormaliser], rollout: Trajectory) -> None:
-    moments: dict[str | None, Moments | None] = {}
+    pooled: dict[str | None, list[Moments | None]] = {}
     for normaliser in normalisers:
         if normaliser.active:
-            if normaliser.key not in moments:
-                moments[normaliser.key] = _moments(normaliser.rows_of(rollout))
-            normaliser.merge(moments[normaliser.key])
+            if normaliser.key not in pooled:
+                pooled[normaliser.key] = _pooled_moments(normaliser.rows_of(rollout))
+            for moments in pooled[normaliser.key]:
+                normaliser.merge(moments)
 
 
 class Observations(nn.Module):

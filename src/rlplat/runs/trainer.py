@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar
 from lightning.pytorch.loggers import Logger, WandbLogger
@@ -22,9 +23,11 @@ from rlplat.callbacks.loop import checkpoint_periods
 from rlplat.callbacks.optimizers import check_hooks
 from rlplat.callbacks.state import encode
 from rlplat.config import Config
+from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import constructor, instantiate, load_class
 from rlplat.modules.base import AgentModule
+from rlplat.runs.strategy import LearnersStrategy
 from rlplat.storage.folder import RunFolder
 from rlplat.workers.evaluation import EVAL_METRICS
 
@@ -44,7 +47,8 @@ INSTEAD = {
     "total_steps": "max_steps min_steps min_epochs limit_train_batches fast_dev_run",
     "eval.every": "val_check_interval check_val_every_n_epoch",
     "eval.episodes": "limit_val_batches num_sanity_val_steps",
-    "hardware.device": "accelerator devices num_nodes strategy",
+    "hardware.device": "accelerator",
+    "hardware.learners": "devices num_nodes strategy",
     "hardware.precision": "precision",
     "agent.max_grad_norm": "gradient_clip_val gradient_clip_algorithm",
     "agent.batch_size": "accumulate_grad_batches",
@@ -167,7 +171,7 @@ def open_loggers(cfg: Config, folder: RunFolder) -> Iterator[list[Logger]]:
 
 
 def build_trainer(
-    cfg: Config, folder: RunFolder, device: Any, callbacks: list[Callback], loggers: list[Logger]
+    cfg: Config, folder: RunFolder, device: Any, callbacks: list[Callback], loggers: list[Logger], ranks: Ranks = ALONE
 ) -> Trainer:
     options: dict[str, Any] = {"max_epochs": -1, "enable_model_summary": False} | cfg.trainer
     options["enable_progress_bar"] = any(isinstance(x, ProgressBar) for x in callbacks)
@@ -176,14 +180,18 @@ def build_trainer(
         options["profiler"] = instantiate(profiler, "trainer.profiler", **where)
     elif profiler:
         options["profiler"] = PROFILERS[profiler](**where)
+    # Naming the environment keeps Lightning from requeueing by itself under Slurm.
+    options["plugins"] = [AtomicFiles(), LightningEnvironment()]
+    if ranks.size > 1:
+        options |= {"plugins": [AtomicFiles()], "strategy": LearnersStrategy(ranks)}
     try:
         return _Trainer(
             accelerator=device.type,
-            devices=[device.index or 0] if device.type == "cuda" else 1,
+            devices=[torch.cuda.current_device()] if device.type == "cuda" else 1,
             callbacks=callbacks,
             logger=loggers,
-            # Naming the environment keeps Lightning from requeueing by itself under Slurm.
-            plugins=[AtomicFiles(), LightningEnvironment()],
+            num_nodes=ranks.size,
+            use_distributed_sampler=False,
             default_root_dir=folder.path,
             # With this, stock callbacks decide when validation ends, on its fresh metrics.
             check_val_every_n_epoch=None,

@@ -11,6 +11,8 @@ from rich.table import Table
 
 from rlplat.config import Config
 from rlplat.envs.source import EnvSource, probe
+from rlplat.imports import load_class
+from rlplat.modules.base import AgentModule
 from rlplat.modules.compiling import why_eager
 from rlplat.modules.opponents import with_opposed
 from rlplat.runs import trainer
@@ -18,6 +20,7 @@ from rlplat.runs.compose.continuous import settle
 from rlplat.runs.preflight import environment
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.idle import warn_of_idle_settings
+from rlplat.runs.preflight.learners import check_family, check_learners
 from rlplat.runs.preflight.opponents import check_opponents
 from rlplat.runs.preflight.resources import GPU, Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
@@ -52,13 +55,16 @@ def check(
 ) -> Plan:
     """Resolves every `auto` of `cfg` in place, or refuses with the override that would fit.
 
-    `kept` are the opponents in the checkpoint of a run that resumes.
+    `kept` are the opponents in the checkpoint of a run that resumes. A run that is to go
+    `elsewhere` is not held to this host's limits.
     """
+    check_family(cfg)
     resolve_device(cfg)
     trainer.check(cfg)
     source = probe(cfg.env, ask_state=False)
     if notice := settle(cfg, any(head.continuous for head in source.spec.heads.values())):
         log.info("%s", notice)
+    check_learners(cfg, source, resuming)
     source.spec = with_opposed(source.spec, cfg.opponent.teams)
     check_pair(cfg, source.spec)
     environment.check_evaluation(cfg, source)
@@ -66,12 +72,13 @@ def check(
     planner = Planner(source, environment.settle_state(cfg, source), folder)
     planner.rivals = check_opponents(cfg, source, planner.loss, kept)
     environment.check_portable(cfg, source)
-    resolve_rest(cfg, source, cores, planner.fits)
+    resolve_rest(cfg, source, cores, lambda trial: elsewhere or planner.fits(trial))
+    require = (lambda _: None) if elsewhere else planner.require
     warn_of_idle_settings(cfg, source.spec)
-    planner.require(cfg)
+    require(cfg)
     environment.check_sharing(cfg, source, resuming)
     planner.row_bytes = try_update(cfg, source.spec, resuming)
-    planner.require(cfg)
+    require(cfg)
     planner.resolve_replay(cfg)
     if planner.loss.uses_state and not source.spec.state_size:
         log.info(
@@ -79,12 +86,13 @@ def check(
             cfg.agent.name,
         )
     environment.announce_teams(cfg, source.spec)
-    hardware = cfg.hardware
+    hardware, module = cfg.hardware, load_class(cfg.agent.module, AgentModule, "agent.module")
     used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"
+    used += f" in each of {hardware.learners} learners" * (hardware.learners > 1)
     precision = "bf16" if hardware.precision == "bf16" else "float32"
     precision += " with TF32" * (hardware.tf32 and hardware.device != "cpu")
-    eager = why_eager(cfg, planner.loss, planner.needs(cfg))
+    eager = why_eager(cfg, planner.loss, module.needs(cfg, planner.loss))
     rows = [
         *planner.rows(cfg),
         Row("cores", used, str(cores)),

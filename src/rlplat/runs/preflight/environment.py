@@ -10,6 +10,7 @@ from types import CodeType
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
 from rlplat.config.scoring import INFO
+from rlplat.config.shares import share_of
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.source import EnvSource
 from rlplat.envs.wrappers import warn_of_statistics
@@ -78,11 +79,13 @@ def check_portable(cfg: Config, source: EnvSource) -> None:
 
 def check_sharing(cfg: Config, source: EnvSource, resuming: bool) -> None:
     """Some simulators exist once in a process, however many environments are made there."""
-    if envs_a_process(cfg) == 1 or not (harm := source.interference()):
+    share = share_of(cfg)
+    if envs_a_process(share) == 1 or not (harm := source.interference()):
         return
-    fix = f"hardware.num_workers={cfg.agent.num_envs}" + ", or agent.num_envs=1" * (not resuming)
+    fix = f"hardware.num_workers={share.agent.num_envs}"
+    fix += f", or agent.num_envs={cfg.hardware.learners}" * (not resuming)
     message = (
-        f"The run puts {envs_a_process(cfg)} environments in a process, where they share one "
+        f"The run puts {envs_a_process(share)} environments in a process, where they share one "
         f"simulator: {scrub(harm)}.\nGive each a process of its own, with {fix}."
     )
     if not resuming:
