@@ -40,7 +40,9 @@ class Averaging:
         self._trained.copy_(torch.tensor([name in report.norms for name in groups]), True)
         torch.mul(self._trained, weight, out=self._weights)
         self._faults.zero_()
-        for total, own, (name, group) in zip(self._sums, self._weights, groups.items(), strict=True):
+        for total, own, (name, group) in zip(
+            self._sums, self._weights, groups.items(), strict=True
+        ):
             if report.finite and name in report.norms:
                 torch.mul(group.gradient, own, out=total)
             else:

@@ -109,7 +109,7 @@ class Algorithm(nn.Module):
         return batch.valid.sum()
 
     def with_all_batches(self, batch: Trajectory, ranks: Ranks) -> Trajectory:
-        """Called only with several learners, for a loss that needs a statistic of the whole batch."""
+        """Only with several learners: for a loss that needs a statistic of all their batches."""
         return batch
 
     def after_update(self, updates: int) -> None:

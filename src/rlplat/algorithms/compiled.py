@@ -46,7 +46,11 @@ class _Variant:
 
 class CompiledUpdates:
     def __init__(
-        self, loss: Algorithm, groups: dict[str, Group], state: Callable[[], dict[str, Tensor]], steps: bool = True
+        self,
+        loss: Algorithm,
+        groups: dict[str, Group],
+        state: Callable[[], dict[str, Tensor]],
+        steps: bool = True,
     ) -> None:
         """Unless it `steps`, a graph ends with the gradients."""
         self._loss, self._groups, self._state, self._steps = loss, groups, state, steps

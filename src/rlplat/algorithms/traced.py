@@ -32,7 +32,9 @@ from rlplat.spec import Trajectory
 MOST_NUMBERS = 128
 
 
-def trace_update(loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch, steps: bool = True) -> TracedUpdate:
+def trace_update(
+    loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch, steps: bool = True
+) -> TracedUpdate:
     """Real numbers are inputs, so that schedules and sweeps need no other graph.
 
     Code that branches on one, or hands it to `math`, gets all but the scheduled ones as they are.

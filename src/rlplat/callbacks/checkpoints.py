@@ -151,7 +151,7 @@ class Checkpoints(RunCallback, Checkpoint):
             return dict(self._written.frozen["counts"]) if self._written else {}
 
     def _replay_arrives(self, snapshot: Snapshot) -> bool:
-        """The learners no longer talk. Without a lost one's files an earlier checkpoint is better."""
+        """Learners no longer talk. Without a lost one's files, an earlier checkpoint is better."""
         folder, deadline = self._folder, time.monotonic() + FILES_SECONDS
         for write in snapshot.writes:
             write(folder.replay)

@@ -1,7 +1,7 @@
 """`rlplat train OVERRIDES`."""
 
 from rlplat.runs.compose import App
-from rlplat.runs.launch import start
+from rlplat.runs.launch import run_app
 from rlplat.streams import forgiving_output
 
 
@@ -15,5 +15,5 @@ def main(arguments: list[str]) -> int:
 
         conduct.start(app)
     else:
-        app.run(start)
+        run_app(app)
     return 0

@@ -32,17 +32,24 @@ class Peers(Ranks):
         self.rank, self.size, self.local_rank = rank, size, local_rank
         self._store = store
         self.watch = Watch(dist.PrefixStore("watch", store.clone()), rank, size)
-        self.left = False
-        """It takes no more part: from then on, each call answers as if it were alone."""
+        self.connected = self.left = False
+        """Once it has left, each call answers as if it were alone."""
 
     def connect(self) -> None:
         """Waits until all have come."""
+        if self.connected:
+            return
         while not self.watch.all_here.wait(LOOK.total_seconds()):
             self._require_all()
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
         try:
             dist.init_process_group(
-                backend, None, CONNECTING, self.size, self.rank, dist.PrefixStore("group", self._store)
+                backend,
+                None,
+                CONNECTING,
+                self.size,
+                self.rank,
+                dist.PrefixStore("group", self._store),
             )
         except RuntimeError as error:
             raise RunFailed(
@@ -50,6 +57,7 @@ class Peers(Ranks):
                 "that joins their hosts in GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME."
             ) from None
         dist.group.WORLD.set_timeout(NO_LIMIT)  # type: ignore[union-attr]
+        self.connected = True
 
     def close(self) -> None:
         self.left = True
@@ -64,7 +72,7 @@ class Peers(Ranks):
         if self.left:
             return
         self.left = True
-        self.watch.on_problem = lambda: None
+        self.watch.stop_serving()
         if error is not None and is_lost_contact(error):
             self.watch.suspect()
         elif problem:

@@ -78,7 +78,7 @@ class Ranks:
 
 
 ALONE = Ranks()
-_pooling = ContextVar("pooling", default=ALONE)  # noqa: B039
+_pooling = ContextVar("pooling", default=ALONE)
 
 
 def pooled_over() -> Ranks:

@@ -6,12 +6,15 @@ the others to the leader. The first problem that anyone finds is posted there to
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from torch.distributed import Store
+
+from rlplat.watchdog import Watchdog
 
 SILENCE_SECONDS = 30
 SUSPECTED_SECONDS = 3
@@ -37,9 +40,7 @@ class Watch:
         self.silent: list[int] = []
         self.deaths: Callable[[], str | None] = lambda: None
         """What the starter of the other learners knows of one that has ended."""
-        self.own_signal: Callable[[], int | None] = lambda: None
-        self.on_signal: Callable[[int], object] = lambda number: None
-        self.on_problem: Callable[[], object] = lambda: None
+        self._watchdog: Watchdog | None = None
         self._threads = [
             threading.Thread(target=work, name="learners", daemon=True)
             for work in (self._keep_talking, self._keep_judging)
@@ -49,6 +50,18 @@ class Watch:
 
     def name_of(self, rank: int) -> str:
         return f"Learner {rank}" + self._names.get(rank, "")
+
+    @contextlib.contextmanager
+    def serving(self, watchdog: Watchdog) -> Iterator[None]:
+        """Meanwhile its signals are posted, and it hears of others' signals and of any problem."""
+        self._watchdog = watchdog
+        try:
+            yield
+        finally:
+            self.stop_serving()
+
+    def stop_serving(self) -> None:
+        self._watchdog = None
 
     def report(self, problem: str) -> None:
         """Tells the other learners. Only the first problem counts."""
@@ -69,7 +82,8 @@ class Watch:
         if not (self.found.is_set() or self._closing.is_set()):
             self.problem = problem
             self.found.set()
-            self.on_problem()
+            if watchdog := self._watchdog:
+                watchdog.fail()
 
     def _keep_talking(self) -> None:
         store, looks = self._store, 0
@@ -98,13 +112,13 @@ class Watch:
             self.all_here.set()
 
     def _exchange_posts(self) -> None:
-        store = self._store
-        if number := self.own_signal():
-            self._posts.setdefault(SIGNAL, str(number))
+        store, watchdog = self._store, self._watchdog
+        if watchdog and watchdog.received:
+            self._posts.setdefault(SIGNAL, str(watchdog.received))
         for key, text in list(self._posts.items()):
             store.compare_set(key, "", text)
-        if store.check([SIGNAL]) and not self.own_signal():
-            self.on_signal(int(store.get(SIGNAL)))
+        if watchdog and not watchdog.received and store.check([SIGNAL]):
+            watchdog.pass_on(int(store.get(SIGNAL)))
         if store.check([PROBLEM]):
             self._conclude(store.get(PROBLEM).decode())
 
@@ -113,7 +127,9 @@ class Watch:
         quiet, last = dict.fromkeys(self._heard_of, 0), dict(self._beats)
         while not (self._closing.wait(1 / LOOKS_A_SECOND) or self.found.is_set()):
             beats = dict(self._beats)
-            quiet = {rank: (x + 1) * (beats.get(rank) == last.get(rank)) for rank, x in quiet.items()}
+            quiet = {
+                rank: (x + 1) * (beats.get(rank) == last.get(rank)) for rank, x in quiet.items()
+            }
             last = beats
             limits = {rank: self._limit if rank in beats else JOIN_SECONDS for rank in quiet}
             self.silent = [rank for rank, x in quiet.items() if x > limits[rank] * LOOKS_A_SECOND]

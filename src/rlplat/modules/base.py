@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from lightning.pytorch import LightningModule
+from torch import nn
 
 from rlplat.algorithms.base import Algorithm, Result, build_algorithm
 from rlplat.algorithms.learner import Learner
@@ -270,17 +271,25 @@ class AgentModule(LightningModule):
         own: Checkpoint = {"progress": progress, "torch_rng": torch.get_rng_state()}
         if not self.ranks.leads:  # A checkpoint is the leader's, with all that differs in others.
             own["replay_files"], own["optimiser"] = files, self.optimiser.own_state()
-            own["state_dict"] = dict(self.named_buffers())
+            own["state_dict"] = {
+                n: x
+                for n, x in self.state_dict(keep_vars=True).items()
+                if not isinstance(x, nn.Parameter)
+            }
             self.ranks.to_leader(checkpoints.detached(own))
             return own
         if others := self.ranks.to_leader(own):
             files += [name for other in others for name in other.pop("replay_files")]
             own["ranks"] = others
-        return self.opposition.progress() | own | {
-            "replay_files": files,
-            "optimiser": self.optimiser.state_dict(),
-            "evaluations": [self.evaluations, self.evaluated_at],
-        }
+        return (
+            self.opposition.progress()
+            | own
+            | {
+                "replay_files": files,
+                "optimiser": self.optimiser.state_dict(),
+                "evaluations": [self.evaluations, self.evaluated_at],
+            }
+        )
 
     def begin(self, saved: Checkpoint | None, replay_folder: Path) -> None:
         """Get ready to train, from nothing or from a checkpoint."""

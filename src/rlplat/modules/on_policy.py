@@ -14,7 +14,16 @@ from rlplat.algorithms.policies import Member
 from rlplat.algorithms.ppo import Ppo, PpoConfig
 from rlplat.config import Config
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, Rows, as_trajectory, blank, by_team, gather, resident, rows_of
+from rlplat.data.batches import (
+    Groups,
+    Rows,
+    as_trajectory,
+    blank,
+    by_team,
+    gather,
+    resident,
+    rows_of,
+)
 from rlplat.devices.transfers import at_rest, to_device
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs

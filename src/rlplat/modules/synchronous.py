@@ -43,4 +43,6 @@ class SynchronousModule(AgentModule):
         started = max(int(x["collector"]["frame"]["episode"].max()) for x in saved)
         self.collector.envs.frame["episode"][:] = started
         for rng, stream in ((self.collector.actor.rng, Stream.ACTIONS), (self.rng, Stream.BATCHES)):
-            restore_generator(rng, save_generator(generator(self.cfg.seed, stream, self.tally.steps)))
+            restore_generator(
+                rng, save_generator(generator(self.cfg.seed, stream, self.tally.steps))
+            )

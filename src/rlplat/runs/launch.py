@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 
 from rlplat import secrets
 from rlplat.config import Config
 from rlplat.console import copy_messages, quiet_libraries, show_messages
+from rlplat.distributed.placement import launched, placement
 from rlplat.envs.factories import Factory, id_of, is_factory, lending, preset_for
 from rlplat.errors import Refusal, RunFailed
 from rlplat.imports import TRAINED_IN, collector_paused
@@ -28,6 +30,9 @@ from rlplat.storage.folder import RunFolder
 from rlplat.streams import forgiving_output
 from rlplat.tracking.uri import database_of, resolve
 from rlplat.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from rlplat.distributed.peers import Peers
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +54,29 @@ def train(overrides: Sequence[str] = (), env: Factory | None = None) -> Summary:
     if app.multirun:
         raise Refusal("rlplat.train makes one run. Sweep with the command `rlplat train -m`.")
     with contextlib.nullcontext() if env is None else lending(id_of(env), env):
-        summary: Summary = app.run(start)
-    return summary
+        return run_app(app)
+
+
+def run_app(app: App) -> Summary:
+    return _together(
+        lambda: checked(app.compose_run()[0]).hardware.learners,
+        lambda peers: app.run(functools.partial(start, peers=peers)),
+    )
+
+
+def _together(learners: Callable[[], int], lead: Callable[[Peers | None], Summary]) -> Summary:
+    """Of the processes that torchrun or srun has started for one run, the first calls `lead`."""
+    if (started := launched()) and (place := placement(learners())):
+        from rlplat.runs.learners import under_launcher
+
+        return under_launcher(place, lead)
+    if started and started.launcher == "torchrun":
+        log.warning(
+            "Each of torchrun's %d processes makes a run of its own.\nFor one run, set "
+            "hardware.learners=%d.",
+            *(started.size, started.size),
+        )
+    return lead(None)
 
 
 def _with_factory(arguments: list[str], factory: Factory) -> list[str]:
@@ -70,7 +96,7 @@ def _with_factory(arguments: list[str], factory: Factory) -> list[str]:
         return [*named, f"env={preset_for(factory, secrets.reveal(kwargs))}"]
 
 
-def start(cfg: Config, path: Path) -> Summary:
+def start(cfg: Config, path: Path, peers: Peers | None = None) -> Summary:
     folder = RunFolder(path)
     with folder.locked():
         require_unused(folder)
@@ -78,7 +104,7 @@ def start(cfg: Config, path: Path) -> Summary:
         try:
             choices = dict(HydraConfig.get().runtime.choices) if HydraConfig.initialized() else {}
             folder.create(cfg, hydra={"runtime.choices": choices})
-            return _run(cfg, folder)
+            return _run(cfg, folder, peers)
         except Refusal:
             _remove_new(folder, before)
             raise
@@ -110,6 +136,15 @@ def resume(run: Path | str, overrides: Sequence[str] = (), env: Factory | None =
     """
     show_messages()
     folder = RunFolder.around(Path(run))
+    return _together(
+        lambda: int(_with_overrides(folder, overrides)[1]["hardware"]["learners"]),
+        functools.partial(_resume, folder, overrides, env),
+    )
+
+
+def _resume(
+    folder: RunFolder, overrides: Sequence[str], env: Factory | None, peers: Peers | None
+) -> Summary:
     cfg = resumed_config(folder, overrides)
     name = getattr(cfg.env, "id", cfg.env.name)
     if env is not None and not is_factory(name):
@@ -119,15 +154,20 @@ def resume(run: Path | str, overrides: Sequence[str] = (), env: Factory | None =
         if not has_work_left(cfg, summary, folder):
             return _deliver(cfg, folder, summary)
         secrets.reveal(cfg.to_dict())  # which names a variable that is missing
-        return _run(cfg, folder)
+        return _run(cfg, folder, peers)
+
+
+def _with_overrides(folder: RunFolder, overrides: Sequence[str]) -> tuple[Summary, Summary]:
+    """The run's settings as they stand, and with the overrides."""
+    settings = folder.read_config()
+    started_in = Path(read_json(folder.origin).get("working_folder", "."))
+    return settings, apply_overrides(settings, overrides, started_in)
 
 
 def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
     record = recovery.record_of(folder)
     recovery.mend(folder, record)
-    settings = folder.read_config()
-    started_in = Path(read_json(folder.origin).get("working_folder", "."))
-    changed = apply_overrides(settings, overrides, started_in)
+    settings, changed = _with_overrides(folder, overrides)
     for key in changed.keys() - set(MAY_CHANGE):
         if changed[key] != settings[key]:
             raise Refusal(
@@ -177,7 +217,7 @@ def _deliver(cfg: Config, folder: RunFolder, summary: Summary) -> Summary:
 
 
 @forgiving_output()
-def _run(cfg: Config, folder: RunFolder) -> Summary:
+def _run(cfg: Config, folder: RunFolder, peers: Peers | None) -> Summary:
     with (
         Watchdog() as interrupts,
         copy_messages(folder.log),
@@ -189,7 +229,7 @@ def _run(cfg: Config, folder: RunFolder) -> Summary:
             with collector_paused():
                 from rlplat.runs import experiment
 
-            summary = experiment.run(cfg, folder, interrupts)
+            summary = experiment.run(cfg, folder, interrupts, peers)
         except (Abandoned, Refusal):
             if interrupts.received is None:
                 raise

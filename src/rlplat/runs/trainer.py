@@ -171,7 +171,12 @@ def open_loggers(cfg: Config, folder: RunFolder) -> Iterator[list[Logger]]:
 
 
 def build_trainer(
-    cfg: Config, folder: RunFolder, device: Any, callbacks: list[Callback], loggers: list[Logger], ranks: Ranks = ALONE
+    cfg: Config,
+    folder: RunFolder,
+    device: Any,
+    callbacks: list[Callback],
+    loggers: list[Logger],
+    ranks: Ranks = ALONE,
 ) -> Trainer:
     options: dict[str, Any] = {"max_epochs": -1, "enable_model_summary": False} | cfg.trainer
     options["enable_progress_bar"] = any(isinstance(x, ProgressBar) for x in callbacks)

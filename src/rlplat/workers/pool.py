@@ -98,6 +98,20 @@ class InlinePool(Pool):
             self._service.close()
 
 
+def finding_rlplat() -> dict[str, str]:
+    """The environment for a new Python that is to import this very rlplat."""
+    source = str(Path(rlplat.__file__).parents[1])
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), source]))
+    return os.environ | {"PYTHONPATH": path}
+
+
+def how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    hint = " (by someone, or for lack of memory)" if status == -signal.SIGKILL else ""
+    return f"was killed by {signal.Signals(-status).name}{hint}"
+
+
 class _Process:
     """Each has a channel of its own, so a killed one holds no lock that another needs."""
 
@@ -107,15 +121,13 @@ class _Process:
         self.channel, theirs = Pipe()
         self.crash_log = tempfile.TemporaryFile()  # noqa: SIM115
         passed = (theirs.fileno(), os.getpid(), self.crash_log.fileno())
-        source = str(Path(rlplat.__file__).parents[1])
-        path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), source]))
         single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "rlplat.workers.worker", *map(str, passed)],
             pass_fds=(passed[0], passed[2], arena.descriptor),
             stdin=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C is for the main process, which checkpoints first.
-            env=os.environ | single | {"PYTHONPATH": path},
+            env=finding_rlplat() | single,
         )
         theirs.close()
         self.ready = False
@@ -145,10 +157,7 @@ class _Process:
             status = self.process.wait(2)
         except subprocess.TimeoutExpired:
             return "closed its channel"
-        if status >= 0:
-            return f"exited with status {status}"
-        hint = " (by someone, or for lack of memory)" if status == -signal.SIGKILL else ""
-        return f"was killed by {signal.Signals(-status).name}{hint}{self._stack()}"
+        return how_it_ended(status) + self._stack() * (status < 0)
 
     def cause_of_hang(self) -> str:
         self.process.send_signal(signal.SIGUSR1)
