@@ -73,6 +73,11 @@ def _swept(name: str) -> tuple[str, ...]:
     return tuple(word.partition("=")[0] for word in name.split() if "=" in word)
 
 
+def _member(name: str) -> dict[str, str]:
+    """A population's members are told apart by number, as their schedules are too long to show."""
+    return {"member": name.removeprefix("member=")} if name.startswith("member=") else {}
+
+
 def read_folders(paths: Iterable[Path]) -> list[Run]:
     """Each path is a run, a sweep, or any folder with some below it."""
     folders: dict[Path, None] = {}
@@ -114,13 +119,14 @@ def _read_folder(folder: RunFolder) -> Run:
         rows.setdefault(point.name, []).append((point.step, point.seconds, point.value))
     lines = {name: _curve(its_rows) for name, its_rows in rows.items()}
     finals = _finals(lines, result, steps) if status == "finished" else {}
+    job = str(read_json(folder.origin).get("name", ""))
     return Run(
         place=str(folder),
-        settings=settings | _input_files(folder, settings),
+        settings=settings | _input_files(folder, settings) | _member(job),
         status="pruned" if folder.pruned.exists() and status != "finished" else status,
         steps=steps or max((point.step for point in points), default=0),
         score=finals.get(RETURN),
-        swept=_swept(str(read_json(folder.origin).get("name", ""))),
+        swept=_swept(job),
         curves=lines,
         tuned_files=tuning_tag(folder).get(TUNED_FILES),
         notes=notes,
@@ -222,9 +228,10 @@ def _read_tracked(client: Any, run: Any, wanted: set[str]) -> Run:
     evaluated = len(evaluations) and evaluations[-1, 0] == steps
     result = {"return_mean": float(evaluations[-1, 2])} if evaluated else {}
     finals = _finals(lines, result, steps) if status == "finished" else {}
+    settings = _comparable(_params(run))
     return Run(
         place=run.info.run_id,
-        settings=_comparable(_params(run)),
+        settings=settings and settings | _member(tags.get(JOB, "")),
         status=status,
         steps=steps,
         score=finals.get(RETURN),

@@ -27,12 +27,14 @@ class Round:
     end: int
     """The step that every member trains up to."""
     members: list[Member]
+    metric: str
+    """What the scores are of."""
     prepared: bool = False
     """Whether every member's folder has been given its state and settings for this round."""
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Round:
-        return cls(saved["end"], [Member(**x) for x in saved["members"]], saved["prepared"])
+        return cls(**saved | {"members": [Member(**x) for x in saved["members"]]})
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -50,7 +50,9 @@ class Population(Schedule):
         """Founds the population, or holds it to its round after a resume's new `total_steps`."""
         if not self._rounds:
             members = [Member(*each) for each in enumerate(self._ranges.founders())]
-            self._rounds = [Round(self._ranges.ends_after(0)[0], members, prepared=True)]
+            self._rounds = [
+                Round(self._ranges.ends_after(0)[0], members, self._metric, prepared=True)
+            ]
             numbers = counted("Folders made", range(len(members)))
             self.waiting = [self.sweep.add(*self._planned(number)) for number in numbers]
             self._save()
@@ -77,6 +79,11 @@ class Population(Schedule):
             raise Refusal(
                 f"This population varies {', '.join(last.members[0].values)}, and its config "
                 f"files now vary {', '.join(self._ranges.names)}.\nPut its ranges back."
+            )
+        if self._metric != last.metric and len(self._rounds) > 1:
+            raise Refusal(
+                f"This population has been chosen by {last.metric}, so a resume cannot change "
+                "eval.metric.\nLeave it out, or start another sweep."
             )
         if total < last.end:
             raise Refusal(
@@ -135,6 +142,7 @@ class Population(Schedule):
         """Reads the round's scores. False if it has not ended, or no member has one."""
         if any(job.status in UNFINISHED for job in self.sweep.jobs):
             return False
+        self._rounds[-1].metric = self._metric
         for job, member in zip(self.sweep.jobs, self._rounds[-1].members, strict=True):
             score = (
                 score_of(job.summary["eval"], self._metric) if job.status == "finished" else None
@@ -149,7 +157,7 @@ class Population(Schedule):
         parents = choose_parents(ended, self._cfg.replace, rng)
         members = [self._successor(number, parent, rng) for number, parent in enumerate(parents)]
         self._require_idle()
-        self._rounds.append(Round(self._ends[0], members))
+        self._rounds.append(Round(self._ends[0], members, self._metric))
         self._save()
         self._prepare()
         self.waiting = list(self.sweep.jobs)
@@ -217,4 +225,4 @@ class Population(Schedule):
 
         logarithmic = {name for name, x in self._ranges.space.items() if vars(x).get("log")}
         rounds = self._scored
-        return write_report(rounds, self._metric, logarithmic, folder) if rounds else []
+        return write_report(rounds, logarithmic, folder) if rounds else []

@@ -23,11 +23,9 @@ episodes that chose it, so measure it again on others."""
 WINNER, OTHERS, COPY, FAILED = COLOURS[1], "0.65", COLOURS[0], "black"
 
 
-def write_report(
-    rounds: list[Round], metric: str, logarithmic: Container[str], folder: Path
-) -> list[Path]:
+def write_report(rounds: list[Round], logarithmic: Container[str], folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
-    line = ancestors(rounds, rounds[-1].ranking()[0])
+    line, metric = ancestors(rounds, rounds[-1].ranking()[0]), rounds[-1].metric
     rows = _rows(rounds, line)
     files = [write_csv(folder / "lineage.csv", rows)]
     with matplotlib.rc_context(STYLE):
