@@ -5,12 +5,15 @@ What is rare in batches does not keep an agent from learning, so a sample of the
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm
+from rlplat.devices.transfers import on_host, sent_home, to_device
 from rlplat.spec import Field, Trajectory
 from rlplat.tally import Tally
 
@@ -48,8 +51,14 @@ class BatchCheck:
         self._extremes: dict[str | None, np.ndarray] = {}
         self._reward = 0.0
         self._wait = self._looks = self._first_step = 0
+        self._on_its_way: Callable[[], None] | None = None
+        """A look at values from a GPU. They have arrived once the update has waited for it."""
 
     def see(self, batch: Trajectory, step: int) -> None:
+        """Called before each update."""
+        if look := self._on_its_way:
+            self._on_its_way = None
+            look()
         self._wait -= 1
         if self._wait > 0:
             return
@@ -62,14 +71,26 @@ class BatchCheck:
         if not valid.any():
             return
         self._check_rewards(_host(batch.reward)[valid], enough)
-        if self._all_masked:
-            self._check_masks([_host(mask)[: len(valid)][valid] for mask in batch.mask.values()])
+        masks = [sent_home(mask) for mask in batch.mask.values() if self._all_masked]
+        inputs = {}
         for key, field in self._fields.items():
             values, present = (
                 (batch.obs[key], alive) if key else (batch.state, np.asarray(alive.any(-1)))
             )
             if values is not None:
-                self._check_input(key, _some_rows(values, present, field), enough)
+                inputs[key] = sent_home(_some_rows(values, present, field))
+        if batch.valid.is_cpu:
+            self._look(valid, masks, inputs, enough)
+        else:
+            self._on_its_way = functools.partial(self._look, valid, masks, inputs, enough)
+
+    def _look(
+        self, valid: np.ndarray, masks: list[Tensor], inputs: dict[str | None, Tensor], enough: bool
+    ) -> None:
+        if masks:
+            self._check_masks([mask.numpy()[: len(valid)][valid] for mask in masks])
+        for key, rows in inputs.items():
+            self._check_input(key, rows.numpy().astype(float), enough)
 
     def _check_rewards(self, rewards: np.ndarray, enough: bool) -> None:
         cfg, normalised = self._cfg, getattr(self._cfg, "normalise_rewards", False)
@@ -144,12 +165,12 @@ class BatchCheck:
 
 
 def _host(values: Tensor) -> np.ndarray:
-    return values.numpy(force=True)
+    return on_host(values).numpy(force=True)
 
 
-def _some_rows(values: Tensor, present: np.ndarray, field: Field) -> np.ndarray:
-    """`[rows, width]` in float64, evenly spaced among those that are present."""
+def _some_rows(values: Tensor, present: np.ndarray, field: Field) -> Tensor:
+    """`[rows, width]`, evenly spaced among those that are present."""
     index = np.flatnonzero(present)
     index = index[:: 1 + len(index) // max(8, MOST_VALUES // max(1, field.width))]
-    rows = _host(values)[np.unravel_index(index, present.shape)]
-    return rows.reshape(len(index), field.width).astype(float)
+    places = to_device(np.stack(np.unravel_index(index, present.shape)), values.device)
+    return values[*places].reshape(len(index), field.width)

@@ -22,6 +22,7 @@ from rlplat.algorithms.padding import PaddedBatch, Shape, padded_shape, tensors_
 from rlplat.algorithms.traced import TracedUpdate, trace_update
 from rlplat.compiling import NotCompilable
 from rlplat.compiling.attributes import attributes_kept, generators_kept, with_helpers
+from rlplat.devices.generators import random_state, set_random_state
 from rlplat.maths.shapes import static_shapes
 from rlplat.spec import Trajectory
 
@@ -118,12 +119,12 @@ class CompiledUpdates:
     def _eagerly(self, batch: Trajectory) -> tuple[Report, list[Tensor], bool]:
         """It changes only gradients. Also gives the buffers that it writes, and if it draws."""
         buffers = list(self._loss.buffers())
-        before, generator = [x.clone() for x in buffers], _generator_state(batch)
+        before, generator = [x.clone() for x in buffers], random_state(batch.valid.device)
         undo = _undoing(batch, buffers)
         with logs_held(), generators_kept(), attributes_kept(with_helpers(self._loss)):
             report = differentiate(self._loss, self._groups, batch)
         written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
-        drew = not torch.equal(generator, _generator_state(batch))
+        drew = not torch.equal(generator, random_state(batch.valid.device))
         undo()
         return report, written, drew
 
@@ -162,22 +163,12 @@ class CompiledUpdates:
         return ""
 
 
-def _generator(batch: Trajectory) -> torch.Generator:
-    device = batch.valid.device
-    on_gpu = device.type == "cuda"
-    return torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
-
-
-def _generator_state(batch: Trajectory) -> Tensor:
-    return _generator(batch).get_state()
-
-
 def _undoing(batch: Trajectory, tensors: Iterable[Tensor]) -> Callable[[], None]:
     """A function that puts these tensors and the random generator back as they are now."""
-    state, copies = _generator_state(batch), [(x, x.detach().clone()) for x in tensors]
+    state, copies = random_state(batch.valid.device), [(x, x.detach().clone()) for x in tensors]
 
     def undo() -> None:
-        _generator(batch).set_state(state)
+        set_random_state(batch.valid.device, state)
         for tensor, old in copies:
             tensor.detach().copy_(old)
 

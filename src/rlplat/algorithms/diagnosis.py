@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rlplat.algorithms.base import MAIN, Algorithm, results_of
 from rlplat.algorithms.groups import members_of
+from rlplat.devices.generators import forked, set_random_state, state_key
 from rlplat.spec import Trajectory
 
 
@@ -66,9 +67,9 @@ def find_origin(loss: Algorithm, batch: Trajectory) -> str | None:
 
 def replay_update(loss: Algorithm, batch: Trajectory, rng: Tensor | None) -> str | None:
     """`find_origin`, with the random numbers that the update drew."""
-    with torch.random.fork_rng(devices=[]):
+    with forked(device := batch.valid.device):
         if rng is not None:
-            torch.set_rng_state(rng)
+            set_random_state(device, rng)
         return find_origin(loss, batch)
 
 
@@ -76,7 +77,7 @@ def gather_evidence(loss: Algorithm, batch: Trajectory, rng: Tensor) -> tuple[st
     """Where an update went bad, and all that is needed to make it again."""
     scheduled = {name: getattr(loss.cfg, name, None) for name in loss.cfg.schedules}
     evidence = {"batch": _copied(vars(batch)), "state_dict": _copied(loss.state_dict())}
-    evidence |= {"torch_rng": rng, "scheduled": scheduled}
+    evidence |= {state_key(batch.valid.device): rng, "scheduled": scheduled}
     origin = replay_update(loss, batch, rng) or "nothing, when it was run again"
     with torch.no_grad():  # Running it again must not move a buffer on twice.
         for name, buffer in loss.named_buffers():

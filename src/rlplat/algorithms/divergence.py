@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rlplat.algorithms.base import Algorithm
+from rlplat.devices.transfers import on_host
 from rlplat.spec import Trajectory
 from rlplat.tally import Tally
 
@@ -27,7 +28,8 @@ class DivergenceCheck:
             return
         if self._streak == PATIENCE:
             return
-        team_reward = batch.reward.abs().where(batch.valid, 0.0).sum(-1).max().item()
+        rewards = on_host(batch.reward).abs().where(on_host(batch.valid), 0.0)
+        team_reward = rewards.sum(-1).max().item()
         self._reward = max(self._reward, team_reward)
         entropy_bonus = abs(metrics.get("alpha", 0.0) * metrics.get("entropy", 0.0))
         # No episode is longer than the run, which bounds a return where gamma does not.

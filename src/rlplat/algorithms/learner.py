@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
@@ -23,6 +22,7 @@ from rlplat.algorithms.gradients import Report, differentiate
 from rlplat.algorithms.groups import Group, held_by, members_of, views_of
 from rlplat.compiling import NotCompilable
 from rlplat.config import Config
+from rlplat.devices.generators import random_state
 from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, RunFailed
 from rlplat.spec import Trajectory
@@ -107,7 +107,7 @@ class Learner:
         if averaging:
             batch = self.loss.with_all_batches(batch, self._ranks)
         if not (report := self._by_graph(batch, step)):
-            rng = torch.get_rng_state() if self._reports_left else None
+            rng = random_state(self.weights.device) if self._reports_left else None
             report = differentiate(self.loss, self.groups, batch, self.hooks, not averaging)
         norms, took_part, culprit = report.norms, True, None if report.finite else 0
         if averaging:

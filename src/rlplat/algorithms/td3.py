@@ -13,7 +13,8 @@ from rlplat.algorithms.base import NEXT, NOW
 from rlplat.algorithms.targets import follow, target_of
 from rlplat.algorithms.twin_critic import TwinCritic, TwinCriticConfig
 from rlplat.config.types import NonNegative, PositiveCount
-from rlplat.maths.shapes import masked_mean
+from rlplat.devices.transfers import fill, on_host
+from rlplat.maths.shapes import is_static, masked_mean
 from rlplat.spec import EnvSpec, Head, Trajectory
 
 
@@ -56,7 +57,7 @@ class Td3(TwinCritic):
             next_value = self.next_q(batch, self.joined(smoothed, batch, NEXT))
         features = self.critics.features(batch, NOW)
         critic = self.critic_loss(batch, features, next_value)
-        if self.waiting:
+        if self.waiting if is_static() else on_host(self.waiting):
             return {"critic": critic}
 
         action = self.joined(self.network(batch, NOW).scores, batch, NOW)
@@ -68,7 +69,7 @@ class Td3(TwinCritic):
         return (action + noise.clamp(-limit, limit)).clamp(-1, 1)
 
     def after_update(self, updates: int) -> None:
-        if not self.waiting:
+        if not on_host(self.waiting):
             follow(self.target, self.network, self.cfg.tau)
             follow(self.target_critics, self.critics, self.cfg.tau)
-        self.waiting.fill_(-updates % self.cfg.policy_delay)
+        fill(self.waiting, -updates % self.cfg.policy_delay)

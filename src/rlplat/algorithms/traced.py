@@ -27,6 +27,7 @@ from rlplat.compiling.attributes import (
 from rlplat.compiling.cache import Runner, machine_code
 from rlplat.compiling.cuda_graph import CudaGraph
 from rlplat.compiling.graph import trace
+from rlplat.devices.transfers import fetched, on_host
 from rlplat.spec import Trajectory
 
 MOST_NUMBERS = 128
@@ -66,6 +67,8 @@ class TracedUpdate:
             x.optimizers == [x.own] and isinstance(x.own, FlatAdam) for x in groups.values()
         )
         self._host = torch.zeros(MOST_NUMBERS, dtype=torch.float64)
+        if not padded.batch.valid.is_cpu:
+            self._host = self._host.pin_memory()
         self._numbers, self._values = self._host.to(padded.batch.valid.device), self._host.numpy()
         self._readers: list[Callable[[], float]] = []
         self._read: dict[tuple[int, str], Tensor] = {}
@@ -145,7 +148,7 @@ class TracedUpdate:
         """Whether all is still as the trace found it."""
         if any(self._hooks) or not self.assumptions.hold(self._tensors):
             return False
-        return not self._branches or list(map(bool, self._tensors[self._count :])) == self._branches
+        return [bool(on_host(x)) for x in self._tensors[self._count :]] == self._branches
 
     def run(self, batch: Trajectory) -> tuple[Report, dict[str, Tensor]]:
         """Also gives each group's gradient, unclipped."""
@@ -154,6 +157,8 @@ class TracedUpdate:
         if self._numbers is not self._host:
             self._numbers.copy_(self._host, non_blocking=True)
         scalars, errors, *gradients = self._run(self._tensors[: self._count])
+        if not scalars.is_cpu:
+            scalars, errors = fetched([scalars, errors])
         tensors, values, groups = scalars.unbind(), scalars.tolist(), self.trained
         first_metric = 1 + 2 * len(groups)
         if self._has_errors and self.padded.shape != (shape := batch.valid.shape[:2]):

@@ -11,11 +11,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
 from rlplat._moved import old_names
+from rlplat.maths.shapes import constant
 from rlplat.spec import Head
 
 # Finite, so that an empty mask gives a uniform row and 0 * log 0 gives 0, where -inf gives NaN.
@@ -107,7 +108,8 @@ class ActionDistribution(NamedTuple):
                 part = part.where(self.mask[name].any(-1), 0.0)
             if head.argument_of:
                 function = action[head.argument_of]
-                part = part.where(torch.isin(function, function.new_tensor(head.used_by)), 0.0)
+                users = constant(np.array(head.used_by, np.int64), function)
+                part = part.where((function.unsqueeze(-1) == users).any(-1), 0.0)
             terms.append(part)
         return sum(terms[1:], terms[0])
 

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 
 import numpy as np
+import torch
 from torch import Tensor
+
+from rlplat.devices.transfers import to_device
 
 _static = ContextVar("static_shapes", default=False)
 
@@ -22,6 +25,13 @@ def static_shapes() -> Iterator[None]:
         yield
     finally:
         _static.reset(before)
+
+
+def constant(array: np.ndarray, like: Tensor) -> Tensor:
+    """On `like`'s device, with no wait for a GPU. A trace keeps it there, as an input."""
+    if is_static():
+        return torch.as_tensor(array, device=like.device)
+    return to_device(array, like.device)
 
 
 def require_same_shape(**tensors: Tensor) -> None:

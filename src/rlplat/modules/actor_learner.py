@@ -62,7 +62,7 @@ class ActorLearnerModule(AsynchronousModule):
         # The slot has been copied out, so its actor can go on.
         self.pool.send(worker, "fill", self.tally.steps)
         self._lockstep.agree()
-        size = self.loss.cfg.batch_size
+        size, published = self.loss.cfg.batch_size, self.tally.updates
         for member in self._members:
             waiting = self._waiting[member.name]
             held = self.ranks.each(waiting["valid"].shape[1] if waiting else 0)
@@ -70,6 +70,8 @@ class ActorLearnerModule(AsynchronousModule):
             while min(held) >= size or max(held) >= 2 * size:
                 self._learn(member, size)
                 held = [max(0, count - size) for count in held]
+        if self.tally.updates > published:  # No actor starts an unroll before the next cycle.
+            self._weights.publish(self.tally.updates)
 
     def _take(self, member: Member, rows: Arrays, version: int) -> None:
         fresh = sequences(rows_of(member, rows, self.spec), self._groups[member.name])
@@ -83,7 +85,6 @@ class ActorLearnerModule(AsynchronousModule):
         if self.learn_from(rollout, self.tally.steps):
             with self.ranks.pooling():
                 self.loss.observe(rollout)
-            self._weights.publish(self.tally.updates)
 
     def _next_batch(self, member: Member, size: int) -> Arrays:
         if not (waiting := self._waiting[member.name]):

@@ -23,6 +23,9 @@ from rlplat.config import Config
 from rlplat.config.run import merged
 from rlplat.config.schedules import Schedules
 from rlplat.data.contestants import bots_among
+from rlplat.devices.generators import forked, random_state, seed_torch, set_random_state, state_key
+from rlplat.devices.tf32 import tf32
+from rlplat.devices.transfers import CPU
 from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
@@ -201,7 +204,7 @@ class AgentModule(LightningModule):
 
         if not self.cfg.eval.episodes:
             return {"episodes": 0}
-        with torch.random.fork_rng(devices=[]):
+        with forked(self.place):
             return evaluate(
                 self.cfg,
                 self.source,
@@ -268,7 +271,8 @@ class AgentModule(LightningModule):
         """What makes a checkpoint one to resume from, and not only one to play."""
         progress = self.save_progress(replay_folder)
         files = list(progress.pop("replay_files", []))
-        own: Checkpoint = {"progress": progress, "torch_rng": torch.get_rng_state()}
+        own: Checkpoint = {"progress": progress}
+        own |= {state_key(device): random_state(device) for device in (CPU, self.place)}
         if not self.ranks.leads:  # A checkpoint is the leader's, with all that differs in others.
             own["replay_files"], own["optimiser"] = files, self.optimiser.own_state()
             own["state_dict"] = {
@@ -293,8 +297,11 @@ class AgentModule(LightningModule):
 
     def begin(self, saved: Checkpoint | None, replay_folder: Path) -> None:
         """Get ready to train, from nothing or from a checkpoint."""
+        if self.place != CPU:
+            self.resources.enter_context(forked(self.place))
+            self.resources.enter_context(tf32(self.cfg.hardware.tf32))
         seed_globals(derive(self.cfg.seed, Stream.GLOBAL))
-        torch.manual_seed(derive(self.cfg.seed, Stream.WEIGHTS, 1))
+        seed_torch(self.place, derive(self.cfg.seed, Stream.WEIGHTS, 1))
         self.scheduled = Schedules(self.cfg.agent)
         self.compiles = not why_eager(self._whole, self.loss, self.needs(self._whole, self.loss))
         if self.compiles:
@@ -324,10 +331,10 @@ class AgentModule(LightningModule):
             if not saved.get("lost_files"):
                 raise
             log.warning("The run goes on without the rest of its progress: %s", error)
-        if as_many:
-            torch.set_rng_state(saved["torch_rng"])
-        else:
-            torch.manual_seed(derive(self.cfg.seed, Stream.WEIGHTS, 1, self.tally.steps))
+        seed_torch(self.place, derive(self.cfg.seed, Stream.WEIGHTS, 1, self.tally.steps))
+        for device in (CPU, self.place):
+            if as_many and state_key(device) in saved:  # It may have been saved on a CPU.
+                set_random_state(device, saved[state_key(device)])
 
     def _take_up(self, saved: Checkpoint, strict: bool = True) -> None:
         load_weights(self, saved, strict=strict)

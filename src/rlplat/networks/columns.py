@@ -97,7 +97,8 @@ class ColumnsEncoder(Encoder):
         kinds = ((code.flatten(1) @ self.lines.T)[:, None] == self.kinds).float()
         playable = (landing.flatten(1) @ self.lines.T)[:, None]
         through = (torch.cat([kinds, kinds * playable / 2], 1) @ self.lines).clamp(max=4)
-        above = ((levels + heights.long()) * columns + torch.arange(columns).to(levels)).flatten(1)
+        across = torch.arange(columns, device=pieces.device)
+        above = ((levels + heights.long()) * columns + across).flatten(1)
         above = above.clamp(max=rows * columns)[:, None].expand(-1, through.shape[1], -1)
         seen = (
             functional.pad(through, (0, 1))

@@ -1,6 +1,6 @@
 """Recurrent cores. The state of one agent is a single vector: an LSTM's is h, then c."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -10,10 +10,36 @@ from torch.nn import functional
 from rlplat.devices.transfers import on_host
 from rlplat.maths.shapes import is_static
 
+ALIGNMENT = 128
+"""Bytes. cuDNN is given no buffer that is less well aligned."""
+
+
+def start_a_storage(weights: list[Tensor]) -> None:
+    """cuDNN copies weights at each call, unless they lie side by side from their storage's start.
+
+    Trained ones must stay in the learner's flat buffer, so they get a storage that is a window
+    on it. Those of a copy, such as a target network, move to a buffer of their own.
+    """
+    first = weights[0]
+    ends = list(accumulate([x.nbytes for x in weights], initial=0))
+    if [x.data_ptr() - first.data_ptr() for x in weights] != ends[:-1] or (
+        first.untyped_storage().nbytes() < ends[-1]
+    ):
+        if any(x.requires_grad for x in weights):
+            return
+        flat = torch.cat([x.detach().flatten() for x in weights])
+    elif (start := first.storage_offset() * first.element_size()) and not start % ALIGNMENT:
+        window: Any = first.untyped_storage()[start : start + ends[-1]]
+        flat = first.detach().new_empty(0).set_(window)
+    else:
+        return
+    for weight, piece in zip(weights, flat.split([x.numel() for x in weights]), strict=True):
+        weight.data = piece.view(weight.shape)
+
 
 class _KeepsItsStorage:
     def flatten_parameters(self) -> None:
-        """On CUDA this would move the weights out of the optimiser's flat buffer."""
+        """PyTorch's would take the weights out of the flat buffer. See `start_a_storage`."""
 
 
 class _Lstm(_KeepsItsStorage, nn.LSTM): ...
@@ -42,6 +68,8 @@ class Core(nn.Module):
         """Sequences `[T, M, inputs]`. The state is cleared wherever `first` `[T, M]` is set."""
         if is_static():
             return self._unrolled(inputs, first, state)
+        if not inputs.is_cpu:
+            start_a_storage(list(self.rnn.parameters()))
         restarts = (on_host(first)[1:].any(1).nonzero()[:, 0] + 1).tolist()
         outputs = []
         for start, end in pairwise([0, *restarts, len(inputs)]):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlplat.config import NetworkConfig
+from rlplat.maths.shapes import constant
 from rlplat.networks.dense import mlp
 from rlplat.spec import EnvSpec, Field
 
@@ -31,7 +32,7 @@ Encoded = tuple[Tensor, dict[str, Tensor]]
 def as_input(field: Field, values: Tensor) -> Tensor:
     """Stored values as floats: categories one-hot, and the rest scaled."""
     if field.sizes:
-        entries, classes = (torch.as_tensor(x, device=values.device) for x in field.one_hot)
+        entries, classes = (constant(x, values) for x in field.one_hot)
         return (values.index_select(-1, entries) == classes).float()
     if field.kind == "category":
         classes = torch.arange(field.classes, device=values.device)

@@ -7,6 +7,7 @@ import time
 import torch
 from torch import Tensor, nn
 
+from rlplat.devices.transfers import fetched
 from rlplat.spec import Arrays, Layout, prefixed, under
 
 
@@ -35,8 +36,9 @@ class SharedWeights:
         return counters | prefixed("weights", tensor_layout(network.state_dict()))
 
     def publish(self, version: int) -> None:
+        weights = self._own if self._own[-1].is_cpu else fetched(self._own)
         self._stamp += 1
-        for shared, own in zip(self._shared, self._own, strict=True):
+        for shared, own in zip(self._shared, weights, strict=True):
             shared.copy_(own)
         self._version[...] = version
         self._stamp += 1

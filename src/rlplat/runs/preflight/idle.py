@@ -39,11 +39,7 @@ def idle_settings(cfg: Config, spec: EnvSpec) -> dict[str, str]:
             "opponent=pool",
         ),
         ("hardware.tf32", cfg.hardware.device != "cpu", "a GPU"),
-        (
-            "hardware.replay",
-            cfg.hardware.device != "cpu" and "buffer_size" in agent,
-            "a GPU, and an agent with replay",
-        ),
+        ("hardware.replay", "buffer_size" in agent, "an agent with replay"),
         ("eval.every eval.opponent", flat["eval.episodes"], "eval.episodes above 0"),
         (
             "health.max_restarts health.worker_timeout hardware.shm_size hardware.dev_shm_size",

@@ -21,6 +21,7 @@ from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
 from rlplat.data.actor import Actor, row_layout
 from rlplat.data.batches import as_trajectory
+from rlplat.devices.generators import forked
 from rlplat.envs.space_codec import box_scale
 from rlplat.errors import Refusal, RlplatError, users_frame
 from rlplat.imports import load_class
@@ -94,7 +95,7 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> int:
 
 def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> int:
     learner = Learner(loss, cfg, Tally())
-    with torch.random.fork_rng(devices=[]), reads_of(cfg.agent) as read:
+    with forked(torch.device(cfg.hardware.device)), reads_of(cfg.agent) as read:
         (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
         loss.after_update(1)
         _try_acting(loss)
