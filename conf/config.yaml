@@ -13,7 +13,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0
-total_steps: 100_000 # a step is one `step` of one environment copy, whatever its agents
+total_steps: 100_000 # a step is one `step` of one environment, whatever its agents
 max_time: null # seconds of training; reaching it is a normal finish
 init_from: null # a run, checkpoint or MLflow run id whose weights and normalisers to start from
 

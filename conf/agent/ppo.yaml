@@ -5,7 +5,7 @@ schema: rlplat.algorithms.ppo.PpoConfig
 module: rlplat.modules.on_policy.OnPolicyModule
 loss: rlplat.algorithms.ppo.Ppo
 lr: 1e-3
-unroll_length: 128 # steps of each copy in a rollout
+unroll_length: 128 # steps of each environment in a rollout
 epochs: 4
 batch_size: 256 # transitions in a minibatch
 sequence_length: 16 # when recurrent, the steps in each sequence of a minibatch

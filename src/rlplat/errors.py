@@ -1,10 +1,12 @@
 """The ways a command ends badly, each with its exit status."""
 
+import contextlib
 import difflib
 import os
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 
 class RlplatError(Exception):
@@ -21,6 +23,17 @@ class Refusal(RlplatError):
 
 class RunFailed(RlplatError):
     """A run that started and cannot go on. Its last checkpoint is intact."""
+
+
+@contextlib.contextmanager
+def writing_to(path: Path, flag: str) -> Iterator[None]:
+    """Refuses a place that cannot be written. `flag` is the option that named it."""
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(
+            f"Cannot write to {path}: {error.strerror or error}. Choose another {flag}."
+        ) from None
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

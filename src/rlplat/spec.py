@@ -1,6 +1,6 @@
 """The data contract between environments and agents. `docs/architecture.md` gives its rules.
 
-Axes are time T, environment copies B and agent slots N. A single agent is N = 1.
+Axes are time T, environments B and agent slots N. A single agent is N = 1.
 """
 
 from __future__ import annotations

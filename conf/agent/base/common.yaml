@@ -9,7 +9,7 @@ gamma: 0.99
 reward_scale: 1 # for learning only: reported returns are raw
 schedules: {} # NAME: [[step, value], …], or a _target_ that builds a function of the step
 normalise_obs: false # by their running mean and deviation, saved with the policy
-num_envs: 8 # environment copies, over all workers
+num_envs: 8 # environments, over all workers
 policies: shared # by all agents; or one by_team, or by_agent
 recurrent: false
 network:

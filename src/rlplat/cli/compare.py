@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 
 from rlplat.console import out, quiet_libraries
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, writing_to
 
 
 def main(arguments: list[str]) -> None:
@@ -53,12 +53,8 @@ def main(arguments: list[str]) -> None:
             out.print(json.dumps(result.to_dict()))
         else:
             comparison.print_comparison(result)
-        try:
+        with writing_to(folder, "--out"):
             page = comparison.write_report(result, folder)[-1]
-        except OSError as error:
-            raise Refusal(
-                f"Cannot write to {folder}: {error.strerror}. Choose another --out."
-            ) from None
     logging.getLogger("rlplat").info(
         "Wrote %s, with CSV, LaTeX, PNG and PDF files beside it.", page
     )

@@ -70,9 +70,8 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     note_seats(source.spec, Trained(saved.loss, cfg.eval.greedy), opponent)
     recording = Recording(options.record, source.spec) if options.record else None
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
-    if (
-        source.stock or source.vectorised
-    ):  # Any other is laid out among processes as it was in training.
+    # Any other is laid out among processes as it was in training.
+    if source.stock or source.vectorised:
         cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
     torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
     if options.video:

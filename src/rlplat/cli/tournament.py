@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlplat.console import err, out, quiet_libraries
-from rlplat.errors import Refusal, RunFailed
+from rlplat.errors import Refusal, RunFailed, writing_to
 
 if TYPE_CHECKING:
     from rlplat.results.tournament.rules import Rules
@@ -85,7 +85,7 @@ def _play(options: argparse.Namespace) -> tuple[Rules, Standings, BaseException 
     given = (options.episodes, options.seed, options.opening, options.uri)
     rules = rules_for(names, overrides, *given)
     legs, jobs = matches.schedule(rules), options.jobs or matches.usual_jobs(rules)
-    with _writing_to(options.out):
+    with writing_to(options.out, "--out"):
         options.out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=options.out).close()
     episodes = sum(leg.episodes for leg in legs)
@@ -104,7 +104,7 @@ def _report(options: argparse.Namespace, rules: Rules, standings: Standings) -> 
         print_standings(standings)
     files: list[Path] = []
     try:
-        with _writing_to(options.out):
+        with writing_to(options.out, "--out"):
             files = write_report(standings, options.out)
         log.info("Wrote %s, with CSV, JSON, PNG and PDF files beside it.", files[-1])
     finally:
@@ -112,16 +112,6 @@ def _report(options: argparse.Namespace, rules: Rules, standings: Standings) -> 
             log.info("Its MLflow run is %s.", run_id)
         if options.json:
             out.print(json.dumps(dataclasses.asdict(standings) | {"mlflow_run_id": run_id}))
-
-
-@contextlib.contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Refusal(
-            f"Cannot write to {folder}: {error.strerror}. Choose another --out."
-        ) from None
 
 
 @contextlib.contextmanager

@@ -123,9 +123,9 @@ class OffPolicyConfig(AgentConfig):
     def __post_init__(self) -> None:
         if self.buffer_size < self.smallest_buffer:
             raise Refusal(
-                f"agent.buffer_size={self.buffer_size} is too small for {self.num_envs} copies and "
-                f"samples of {self.sampling.steps + self.sampling.burn_in} steps.\n"
-                f"Try agent.buffer_size={self.smallest_buffer} or more."
+                f"agent.buffer_size={self.buffer_size} is too small for {self.num_envs} "
+                f"environments and samples of {self.sampling.steps + self.sampling.burn_in} steps."
+                f"\nTry agent.buffer_size={self.smallest_buffer} or more."
             )
 
 

@@ -25,7 +25,7 @@ FRAME_SKIP = 4
 class AtariCopies(VectorEnv):
     """ALE plays whole games for raw rewards; a lost life only raises `terminated`.
 
-    A seeded reset reloads the ROM, so each copy is seeded once, and its games cannot be replayed.
+    A seeded reset reloads the ROM, so each environment is seeded once, and cannot be replayed.
     """
 
     memory = 4 * MIB
@@ -69,7 +69,7 @@ class AtariCopies(VectorEnv):
         frame["episode"] += starting
         if self._lives is None:
             episodes = enumerate(frame["episode"].tolist(), self._first)
-            seeds = [episode_seed(self._seed, copy, count) for copy, count in episodes]
+            seeds = [episode_seed(self._seed, number, count) for number, count in episodes]
             obs, info = self._ale.reset(seed=np.array(seeds))
             reward, ended, cut = np.zeros(len(obs)), ~starting, ~starting
             self._lives = info["lives"]

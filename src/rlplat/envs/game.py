@@ -1,4 +1,4 @@
-"""What an adapter provides: one copy of an environment, and a codec for its data."""
+"""What an adapter provides: one environment, and a codec for its data."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Adapter(ABC):
     """What `env.adapter` names: a `Game`, or a `VectorEnv` where a library steps many itself."""
 
     memory: int = 0
-    """Roughly the bytes that one copy takes, where that is enough to matter to the memory plan."""
+    """Roughly the bytes that one environment takes, where that matters to the memory plan."""
 
     @classmethod
     def maker(cls, cfg: Any) -> Callable[..., Any]:
@@ -69,7 +69,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def describe(self) -> EnvSpec:
-        """Called once a run, on a copy made for the purpose."""
+        """Called once a run, on an environment made for the purpose."""
 
     def describe_state(self, spec: EnvSpec) -> EnvSpec:
         """`spec` with its state, where only calling `state()` tells. Called after a reset."""
@@ -83,7 +83,7 @@ class Adapter(ABC):
         )
 
     def render(self) -> np.ndarray | None:
-        """An RGB picture `[H, W, 3]` of a copy made for the purpose `video`."""
+        """An RGB picture `[H, W, 3]` of an environment made for the purpose `video`."""
         return None
 
     def close(self) -> None:  # noqa: B027
@@ -91,7 +91,7 @@ class Adapter(ABC):
 
 
 class Game(Adapter):
-    """One copy of an environment, constructed as `Game(cfg, purpose)`."""
+    """One environment, constructed as `Game(cfg, purpose)`."""
 
     @abstractmethod
     def reset(self, seed: int) -> Outcome:
@@ -124,7 +124,7 @@ class Game(Adapter):
 
 
 class Codec(ABC):
-    """Translates between an environment's own data and the arrays `[N, …]` of one copy.
+    """Translates between an environment's own data and its arrays `[N, …]`.
 
     It is built from the spec alone, so a saved policy acts without the simulator.
     """

@@ -1,4 +1,4 @@
-"""Turns `env=…` into something from which any process can open copies."""
+"""Turns `env=…` into something from which any process can open environments."""
 
 from __future__ import annotations
 
@@ -47,12 +47,12 @@ class EnvSource:
     spec: EnvSpec
     make: Callable[..., Any] | None
     vectorised: bool
-    """The library steps many copies by itself, on threads."""
+    """The library steps many environments by itself, on threads."""
     memory: int
-    """Bytes for each copy."""
+    """Bytes for each environment."""
     step_seconds: float = 0.0
     max_steps: int | None = None
-    """For a library that steps its own copies, since only it can cut their episodes short."""
+    """For a library that steps its own environments, since only it can cut episodes short."""
     stock: bool = False
     """It is wholly a known library's, so a process may hold any number."""
     draws: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ class EnvSource:
 
     @classmethod
     def unopened(cls, cfg: EnvConfig, spec: EnvSpec) -> EnvSource:
-        """From a saved spec. The simulator is not needed until a copy is asked for."""
+        """From a saved spec. The simulator is not needed until an environment is asked for."""
         return cls(cfg, spec, None, False, 0)
 
     @property
@@ -193,7 +193,7 @@ class EnvSource:
     def open(
         self, purpose: Purpose, seed: int, frame: Arrays, first: int = 0, own_process: bool = True
     ) -> VectorEnv:
-        """The copies from number `first` on, as many as `frame` has rows, in this process."""
+        """The environments from number `first` on, as many as `frame` has rows, in this process."""
         if self.make is None:
             return self.probed().open(purpose, seed, frame, first, own_process)
         curriculum = Curriculum(self.cfg)
@@ -226,7 +226,7 @@ def _without_mask_method(make: Any, purpose: Purpose) -> Any:
 
 
 def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
-    """Make one copy, and prove with a few steps that it returns what it declares.
+    """Make one environment, and prove with a few steps that it returns what it declares.
 
     Without `ask_state` its `state()` is not called.
     """
@@ -237,30 +237,30 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
         if wrappers := revealed.common("wrappers"):
             make = functools.partial(wrapped, make, wrappers)
         before, batched = save_globals(), issubclass(adapter, BatchedGame)
-        with contextlib.closing(make("train", *(PROBE_SIZE, 0) * batched)) as copy:
-            if isinstance(copy, VectorEnv) and (curriculum or cfg.common("log_info")):
+        with contextlib.closing(make("train", *(PROBE_SIZE, 0) * batched)) as game:
+            if isinstance(game, VectorEnv) and (curriculum or cfg.common("log_info")):
                 raise Refusal(
                     f"env={cfg.name} steps its environments out of Python's sight, so it has no "
                     "env.schedules or env.log_info.\nLeave them out, or use env=gym."
                 )
-            curriculum.apply(copy, 0)
-            spec = copy.describe()
+            curriculum.apply(game, 0)
+            spec = game.describe()
             spec = dataclasses.replace(spec, info=spec.info | (cfg.common("log_info") or {}))
             if spec.turn_based:  # A row holds moves from several moments, so no one state.
                 spec = dataclasses.replace(spec, state_size=0)
-            source = EnvSource(cfg, spec, make, not isinstance(copy, Game), copy.memory)
-            source.stock, source.batched = is_stock(copy), batched
+            source = EnvSource(cfg, spec, make, not isinstance(game, Game), game.memory)
+            source.stock, source.batched = is_stock(game), batched
             if batched:
                 first_batches(
-                    BatchedEnv(copy, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
+                    BatchedEnv(game, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
                 )
-            asks = type(copy).describe_state is not Adapter.describe_state
+            asks = type(game).describe_state is not Adapter.describe_state
             source.state_unasked = asks and not (spec.state_size or spec.turn_based)
             if ask_state and source.state_unasked:
-                source.spec, source.state_unasked = copy.describe_state(source.spec), False
-            if isinstance(copy, Game):
-                source.assesses = type(copy).assess is not Game.assess
-                _, *steps = first_steps(copy, source.spec)
+                source.spec, source.state_unasked = game.describe_state(source.spec), False
+            if isinstance(game, Game):
+                source.assesses = type(game).assess is not Game.assess
+                _, *steps = first_steps(game, source.spec)
                 source.step_seconds = min(step.seconds for step in steps)
         if not source.stock:
             after = save_globals(before)

@@ -36,13 +36,13 @@ MAX_HISTORY = 100_000
 
 
 class SyncVectorEnv(VectorEnv):
-    """Copy `first + i` of the run lives in row `i` of `frame`.
+    """Environment `first + i` of the run lives in row `i` of `frame`.
 
-    Each episode has its own seed, from the copy's number and the episode's. So results do not
-    depend on how copies are shared among workers, and replaying its actions restores an episode.
+    Each episode has its own seed, from its own number and its environment's. So results do not
+    depend on the number of workers, and replaying its actions restores an episode.
 
-    `draws` names the global generators that the game is known to draw from, of which each copy
-    gets its own. For draws that nobody saw coming, the process's are seeded as well; with
+    `draws` names the global generators that the game is known to draw from, of which each gets
+    its own. For draws that nobody saw coming, the process's are seeded as well; with
     `own_process`, where no learner shares them, PyTorch's too, and all are saved in `histories`.
     """
 

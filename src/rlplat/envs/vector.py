@@ -1,4 +1,4 @@
-"""Several copies of an environment, stepped together through one frame of arrays."""
+"""Several environments, stepped together through one frame of arrays."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ def frame_layout(spec: EnvSpec, copies: int) -> Layout:
     return {
         **spec.view_layout(copies),
         **spec.step_layout(copies),
-        "episode": ((copies,), "int64"),  # how many this copy has started
+        "episode": ((copies,), "int64"),  # how many this environment has started
         "success": ((copies,), "float32"),  # of the episode just ended; NaN if it does not say
-        "paused": ((copies,), "bool"),  # set by evaluation, for a copy that has played its share
-        # Evaluation has one row play several copies in turn: each is `shift` after the row's own,
-        # and `renew` asks for it to be made afresh.
+        "paused": ((copies,), "bool"),  # set by evaluation, for one that has played its share
+        # Evaluation has one row play several environments in turn: each is `shift` after the row's
+        # own, and `renew` asks for it to be made afresh.
         "shift": ((copies,), "int64"),
         "renew": ((copies,), "bool"),
         "late_reward": ((copies, len(spec.agents)), "float32"),  # for agents that did not act
@@ -42,8 +42,8 @@ def blank_frame(spec: EnvSpec, copies: int) -> Arrays:
 class VectorEnv(Adapter):
     """Write actions into `frame`, call `send` and `receive`, and read the results from it.
 
-    A copy whose `over` flag is set ignores its actions and starts an episode instead. That is
-    how the first episode starts, and how a broken one is abandoned.
+    An environment whose `over` flag is set ignores its actions and starts an episode instead.
+    That is how the first episode starts, and how a broken one is abandoned.
     """
 
     spec: EnvSpec
@@ -57,7 +57,7 @@ class VectorEnv(Adapter):
 
     @abstractmethod
     def receive(self) -> Sequence[int]:
-        """Finish the step, and return the copies whose worker was lost during it."""
+        """Finish the step, and return the environments whose worker was lost during it."""
 
     def start_again(self) -> None:
         """Be as if just opened."""
@@ -69,7 +69,7 @@ class VectorEnv(Adapter):
         return None
 
     def histories(self) -> list[Any]:
-        """For each copy, what `restore` needs to bring back its episode, or None."""
+        """For each environment, what `restore` needs to bring back its episode, or None."""
         return [None] * len(self.frame["over"])
 
     def restore(self, histories: list[Any]) -> list[bool]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from rlplat.algorithms.policies import Seat, seats_of
 from rlplat.envs.space_codec import box_scale
-from rlplat.errors import Refusal, suggest
+from rlplat.errors import Refusal, suggest, writing_to
 from rlplat.maths.actions import ActionDistribution
 from rlplat.networks.network import Network
 from rlplat.results.policy import Saved
@@ -152,8 +152,5 @@ def to_onnx(saved: Saved, seat: Seat) -> tuple[ModelProto, dict[str, Any]]:
 
 
 def write_onnx(model: ModelProto, file: Path) -> None:
-    try:
-        with replacing(file) as target:
-            target.write(model.SerializeToString())
-    except OSError as error:
-        raise Refusal(f"Cannot write {file}: {error.strerror}. Choose another --out.") from None
+    with writing_to(file, "--out"), replacing(file) as target:
+        target.write(model.SerializeToString())

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, writing_to
 from rlplat.results import native
 from rlplat.spec import Arrays, EnvSpec, prefixed, under
 from rlplat.storage.atomic import replacing
@@ -60,7 +58,7 @@ class Recording:
         self._file, self._spec = file, spec
         self._playing: dict[int, _Episode] = {}
         self._played: list[Arrays] = []
-        with self._writing():
+        with writing_to(self._file, "--record"):
             file.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=file.parent).close()
 
@@ -95,18 +93,9 @@ class Recording:
         for when in ("", "next_"):
             arrays |= _named(f"{when}obs", native.observations(spec, under(f"{when}obs", stored)))
             arrays |= _named(f"{when}mask", native.masks(spec, under(f"{when}mask", stored)))
-        with self._writing(), replacing(self._file) as target:
+        with writing_to(self._file, "--record"), replacing(self._file) as target:
             np.savez_compressed(target, **arrays)  # type: ignore[arg-type]
         return episodes
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise Refusal(
-                f"Cannot write {self._file}: {error.strerror}. Choose another --record."
-            ) from None
 
 
 def _joined(parts: list[Arrays]) -> Arrays:

@@ -12,7 +12,7 @@ import numpy as np
 from rlplat.data.contestants import Contestant
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import VectorEnv
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, writing_to
 from rlplat.results.policy import Saved
 from rlplat.storage.atomic import PARTIAL
 from rlplat.workers.evaluation import evaluate
@@ -66,7 +66,7 @@ def record_video(
 def _write(frames: list[np.ndarray], file: Path, rate: int) -> None:
     suffix = file.suffix.lower()
     partial = file.absolute().with_name(file.name + PARTIAL + suffix)
-    try:
+    with writing_to(file, "--video"):
         file.parent.mkdir(parents=True, exist_ok=True)
         if suffix == ".gif":
             iio.imwrite(partial, frames, duration=1000 / rate, loop=0)
@@ -75,7 +75,3 @@ def _write(frames: list[np.ndarray], file: Path, rate: int) -> None:
             even = [frame[:height, :width] for frame in frames]
             iio.imwrite(partial, even, plugin="FFMPEG", fps=rate, macro_block_size=2)
         partial.replace(file)
-    except OSError as error:
-        raise Refusal(
-            f"Cannot write {file}: {error.strerror or error}. Choose another --video."
-        ) from None
