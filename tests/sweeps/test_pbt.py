@@ -26,7 +26,7 @@ from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.grid import master_of
 from rlplat.sweeps.pbt.population import PopulationRanges
-from rlplat.sweeps.repair import open_sweep
+from rlplat.sweeps.repair import open_sweep, revive_jobs
 from rlplat.tracking import curves, store
 
 PBT = ["hydra/sweeper=pbt", "hydra.sweeper.population=3", "hydra.sweeper.every=100"]
@@ -64,6 +64,10 @@ def rounds_of(folder):
     return [each["members"] for each in read_json(folder / "sweep.json")["rounds"]]
 
 
+def schedules_in(folder):
+    return RunFolder(folder).read_config()["agent"]["schedules"]
+
+
 def test_a_member_that_fails_takes_the_state_of_the_best(finished):
     first, second, _ = rounds_of(finished)
     assert first[1]["score"] is None
@@ -74,14 +78,10 @@ def test_a_member_that_fails_takes_the_state_of_the_best(finished):
 
 
 def test_one_run_with_a_members_schedule_has_its_very_weights(finished, mlflow):
-    heirs = [
-        (number, schedules)
-        for number in range(3)
-        if len((schedules := saved(finished / str(number))["config"]["agent"]["schedules"])["lr"])
-        > 1
+    number = next(n for n in range(3) if len(schedules_in(finished / str(n))["lr"]) > 1)
+    lines = [
+        f"agent.schedules.{name}={x}" for name, x in schedules_in(finished / str(number)).items()
     ]
-    number, schedules = heirs[0]
-    lines = [f"agent.schedules.{name}={points}" for name, points in schedules.items()]
     rlplat.train(short_run("dqn", "cartpole", *SETTINGS, *lines))
     assert same_weights("run", finished / str(number))
     assert saved()["optimiser"]["lr/main"] == rounds_of(finished)[-1][number]["values"]["lr"]
@@ -110,6 +110,10 @@ def test_mlflow_has_a_run_for_each_member_with_each_point_once(finished):
         for index, each in enumerate(rounds):
             rates = {x for step, x in logged["train/lr"] if 5 < step - 100 * index < 100}
             assert rates == {each[number]["values"]["lr"]}
+        kept = Path(run.info.artifact_uri.removeprefix("file://"))
+        best = "checkpoints/best.ckpt"
+        assert (kept / best).read_bytes() == (finished / str(number) / best).read_bytes()
+        assert schedules_in(kept) == schedules_in(finished / str(number))
     artifacts = client.list_artifacts(runs["sweep sweep"].info.run_id, "report")
     assert {"report/lineage.png", "report/schedule.png"} <= {x.path for x in artifacts}
 
@@ -120,24 +124,52 @@ def test_the_report_has_the_winners_line_and_its_schedule(finished):
     assert [row["end"] for row in line] == ["100", "200", "300"]
     assert all(one["member"] == other["parent"] for one, other in itertools.pairwise(line))
     assert float(line[-1]["score"]) == max(x["score"] for x in rounds_of(finished)[-1])
-    page = (finished / "report/report.html").read_text()
+    page = (finished / "report/population.html").read_text()
     assert f"agent.schedules.lr=[[0,{line[0]['agent.lr']}]" in page
     assert "Member 1 failed" in page
     methods = set(rlplat.load_runs(finished).method)
     assert methods == {f"dqn member={number}" for number in range(3)}
 
 
+@pytest.fixture(scope="module")
+def longer(finished):
+    """The ranges of a resume that asks for one more round."""
+    app = App([*read_json(finished / "sweep.json")["arguments"], "total_steps=400"])
+    return PopulationRanges(app, master_of(app, RunFolder(finished)))
+
+
+def copy_here(finished):
+    shutil.rmtree("sweep", ignore_errors=True)
+    shutil.copytree(finished, "sweep", ignore=shutil.ignore_patterns("report"))
+
+
+def test_a_resume_restores_damaged_members_and_waits_for_one_in_use(finished, longer):
+    def resumed():
+        longer.reopen(opened := open_sweep(RunFolder("sweep")))
+        return longer.schedule(opened, revive_jobs(opened, []))
+
+    copy_here(finished)
+    Path("sweep/1/config.yaml").write_text("agent: [}")
+    with RunFolder("sweep/0").locked():
+        population = resumed()
+    assert population.next_job() is None
+    assert rounds_of(Path("sweep")) == rounds_of(finished)
+
+    shutil.rmtree("sweep/2")
+    assert resumed().next_job().name == "member=2"
+    for number in "12":
+        assert schedules_in(Path("sweep", number)) == schedules_in(finished / number)
+
+
 class Killed(BaseException):
     pass
 
 
-def test_a_handover_may_be_killed_before_any_of_its_writes(finished, monkeypatch):
-    app = App([*read_json(finished / "sweep.json")["arguments"], "total_steps=400"])
-    ranges, replace = PopulationRanges(app, master_of(app, RunFolder("sweep"))), Path.replace
+def test_a_handover_may_be_killed_before_any_of_its_writes(finished, longer, monkeypatch):
+    replace = Path.replace
 
     def hand_over(writes):
-        shutil.rmtree("sweep", ignore_errors=True)
-        shutil.copytree(finished, "sweep", ignore=shutil.ignore_patterns("report"))
+        copy_here(finished)
         RunFolder("sweep/2").save_failure("It died.")
         counter = itertools.count()
 
@@ -148,9 +180,9 @@ def test_a_handover_may_be_killed_before_any_of_its_writes(finished, monkeypatch
 
         with monkeypatch.context() as patch, contextlib.suppress(Killed):
             patch.setattr(Path, "replace", doomed)
-            ranges.schedule(open_sweep(RunFolder("sweep")), []).next_job()
-        ranges.reopen(opened := open_sweep(RunFolder("sweep")))
-        ranges.schedule(opened, [job for job in opened.jobs if not job.summary]).next_job()
+            longer.schedule(open_sweep(RunFolder("sweep")), []).next_job()
+        longer.reopen(opened := open_sweep(RunFolder("sweep")))
+        longer.schedule(opened, [job for job in opened.jobs if not job.summary]).next_job()
         settings = [launch.resumed_config(job.folder, []).to_dict() for job in opened.jobs]
         assert not any(job.summary for job in opened.jobs)
         return next(counter), (rounds_of(Path("sweep")), settings)
@@ -168,7 +200,7 @@ def test_a_handover_may_be_killed_before_any_of_its_writes(finished, monkeypatch
             if torch.is_tensor(x)
         )
         assert all(Path("sweep/2/checkpoints/replay", x).exists() for x in theirs["replay_files"])
-        assert ours["tracking"]["run_id"] == summary(finished / "2")["mlflow_run_id"]
+        assert ours["tracking"]["token"] == read_json(Path("sweep/2/tracking.json"))["token"]
 
 
 @pytest.mark.parametrize(

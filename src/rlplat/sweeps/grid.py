@@ -122,7 +122,9 @@ def count_values(override: Override) -> int:
     """How many values a range or a list has. A range is never expanded to find out."""
     sweep = override.value()
     if isinstance(sweep, IntervalSweep):
-        raise Refusal(f"{override.input_line} is a range to search. Add hydra/sweeper=optuna.")
+        raise Refusal(
+            f"{override.input_line} is a range to search. Add hydra/sweeper=optuna, or pbt."
+        )
     if not isinstance(sweep, RangeSweep):
         return sum(1 for _ in override.sweep_iterator())
     try:

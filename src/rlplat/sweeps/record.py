@@ -75,8 +75,8 @@ class Record:
             return
         for file in files:
             self._tracker.upload(file)
-        if files:
-            out.print(f"  The report:      {typed(folder / 'report.html')}")
+            if file.suffix == ".html":
+                out.print(f"  The report:      {typed(file)}")
 
 
 def _parent_of(sweep: Sweep) -> str | None:

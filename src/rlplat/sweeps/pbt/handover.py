@@ -29,19 +29,28 @@ INHERITED = ("agent", "seed", "if_continuous")
 def take_over(heir: Job, parent: Job, schedules: Schedules) -> None:
     """The heir keeps its metrics and its MLflow run, and all else in training is the parent's."""
     theirs = parent.folder.read_config()
-    own = theirs if heir.problem else heir.settings or theirs
-    settings = own | {key: theirs[key] for key in INHERITED}
+    settings = (heir.settings or theirs) | {key: theirs[key] for key in INHERITED}
     settings = merged(settings, {"agent": {"schedules": schedules}})
     origin, folder = atomic.read_json(heir.folder.origin), heir.folder
     origin.pop("config", None)
-    ledger = atomic.read_json(folder.tracking)
-    identity = {key: ledger[key] for key in ("run_id", "token", "experiment") if key in ledger}
-    _copy_state(parent.folder, folder, {"config": settings, "origin": origin, "tracking": identity})
+    own = {"config": settings, "origin": origin, "tracking": _renew_artifacts(folder, settings)}
+    _copy_state(parent.folder, folder, own)
     folder.save_settings(settings)
     atomic.write_json(folder.origin, origin | {"config": settings})
 
 
+def _renew_artifacts(folder: RunFolder, settings: dict[str, Any]) -> dict[str, Any]:
+    """MLflow is owed the files that a round may not send again. Gives the run's identity."""
+    from rlplat.tracking.tracker import Tracker
+
+    tracker = Tracker(folder, settings["tracking"]["uri"], settings["tracking"]["experiment"])
+    for file in (folder.config, folder.best):
+        tracker.upload(file)
+    return tracker.identity()
+
+
 def _copy_state(source: RunFolder, folder: RunFolder, own: dict[str, Any]) -> None:
+    """A checkpoint holds every learner's state, and all their replay lies beside it."""
     from rlplat.storage import checkpoints
 
     if folder.checkpoints.exists():

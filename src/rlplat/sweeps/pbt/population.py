@@ -10,6 +10,7 @@ import numpy as np
 
 from rlplat.config.scoring import score_of
 from rlplat.errors import Refusal
+from rlplat.runs import recovery
 from rlplat.runs.launch import has_work_left
 from rlplat.seeding import generator
 from rlplat.sweeps.best import write_best
@@ -91,13 +92,20 @@ class Population(Schedule):
                 f"\nTry total_steps={last.end} or more."
             )
         for number, job in enumerate(self.sweep.jobs):
-            if not any(x.exists() for x in (job.folder.config, job.folder.checkpoints)):
-                log.warning("%s is gone, so it repeats its ancestors' training.", job.folder)
-                planned = self._planned(number)
-                self.sweep.create(job, planned.cfg, planned.hydra)
+            if job.total_steps is None:
+                self._restore(job, number)
         if not last.prepared:
             self._require_idle()
             self._prepare()
+
+    def _restore(self, job: Job, number: int) -> None:
+        """A member's name does not give its settings, as that of another sweep's job does."""
+        job.folder.config.unlink(missing_ok=True)
+        recovery.mend(job.folder, recovery.record_of(job.folder))
+        if not job.settings:
+            log.warning("%s is gone, so it repeats its ancestors' training.", job.folder)
+            planned = self._planned(number)
+            self.sweep.create(job, planned.cfg, planned.hydra)
 
     @property
     def _ends(self) -> list[int]:
@@ -139,8 +147,11 @@ class Population(Schedule):
         return planned
 
     def _score(self) -> bool:
-        """Reads the round's scores. False if it has not ended, or no member has one."""
-        if any(job.status in UNFINISHED for job in self.sweep.jobs):
+        """Reads the round's scores. False if it has not ended, or no member has one.
+
+        A member that was skipped may be the best, so it is waited for, and not replaced.
+        """
+        if any(job.status in (*UNFINISHED, "skipped") for job in self.sweep.jobs):
             return False
         self._rounds[-1].metric = self._metric
         for job, member in zip(self.sweep.jobs, self._rounds[-1].members, strict=True):
@@ -187,7 +198,6 @@ class Population(Schedule):
             if member.parent != number:
                 take_over(job, jobs[member.parent], schedules_of(self._rounds, number))
             extend(job, last.end, self._ranges.model.agent.asynchronous)
-            job.problem = None
         last.prepared = True
         self._save()
 

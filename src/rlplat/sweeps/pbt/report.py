@@ -63,8 +63,8 @@ def write_report(rounds: list[Round], logarithmic: Container[str], folder: Path)
         for row in rows
         if row["score"] is None
     ]
-    title = "Population-based training"
-    return [*files, write_page(folder / "report.html", title, PREFACE, notes, body)]
+    page = folder / "population.html"  # `rlplat compare` writes report.html in the same folder.
+    return [*files, write_page(page, "Population-based training", PREFACE, notes, body)]
 
 
 def _spans(rounds: list[Round]) -> list[tuple[int, int]]:
