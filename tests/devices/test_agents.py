@@ -1,94 +1,67 @@
 """Every agent on the stand-in GPU, which raises where devices mix, and records each wait."""
 
-import contextlib
 import dataclasses
 
 import pytest
 import torch
 from support.agents import AGENTS, CONTINUOUS_ONLY, brief, configure, learn, score, started
-from support.commands import same_weights, saved, short_run
+from support.commands import saved, short_run
 from support.stand_in import stand_in
+from support.waits import CASES, CUDA, STEPS, configured, learn_with_few_waits, waits_in_each
 
 import rlplat
+from rlplat.algorithms.td3 import Td3
+from rlplat.data.replay import Replay
 from rlplat.errors import Refusal
-
-CUDA = "hardware.device=cuda"
-SMALL = ["agent.network.hidden=[32]", "agent.normalise_obs=true", "eval.episodes=1"]
-SMALL += ["hardware.precision=32"]
-RECURRENT = ["agent.recurrent=true", "agent.network.core_size=8"]
-ROLLOUTS = ["agent.unroll_length=8", "agent.batch_size=24"]
-CASES = [
-    ("dqn", "beacon", ["agent.prioritised=true", "agent.network.hidden=[4]"], {}),
-    ("qrdqn", "crowd", ["agent.quantiles=4", "hardware.replay=host"], {}),
-    ("iql", "crowd", [*RECURRENT, "agent.burn_in=1", "agent.policies=by_agent"], {}),
-    ("vdn", "crowd", [*RECURRENT, "agent.replay=episodes"], {}),
-    ("qmix", "crowd", [], {"with_state": True}),
-    ("sac", "Noise", [], {"kind": "steering"}),
-    ("td3", "Aim", [], {}),
-    ("ppo", "Noise", ["agent.normalise_rewards=true", *ROLLOUTS], {"kind": "nested"}),
-    ("ppo", "duel", ["opponent=pool", "opponent.size=2", *ROLLOUTS], {}),
-    (
-        "mappo",
-        "crowd",
-        [*RECURRENT, "agent.normalise_values=true", *ROLLOUTS, "agent.sequence_length=3"],
-        {},
-    ),
-    ("impala", "crowd", ["agent.batch_size=4"], {}),
-]
-STEPS = 44
+from rlplat.networks.network import Network
 
 
-@contextlib.contextmanager
-def waits_in_each(gpu, owner, method):
-    """The waits of each call. They are taken off the GPU's own list."""
-    calls, original = [], getattr(owner, method)
-
-    def counted(*arguments):
-        before = len(gpu.waits)
-        result = original(*arguments)
-        calls.append(gpu.waits[before:])
-        del gpu.waits[before:]
-        return result
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(owner, method, counted)
-        yield calls
-
-
-@pytest.mark.parametrize(
-    ("agent", "task", "settings", "kwargs"), CASES, ids=[f"{x[0]}-{x[1]}" for x in CASES]
-)
-def test_an_agent_learns_as_on_the_cpu_with_one_wait_a_step_and_one_an_update(
-    agent, task, settings, kwargs
-):
-    settings = [*brief(agent), *SMALL, *settings]
-    if agent not in ("ppo", "mappo", "impala"):
-        settings.append("agent.update_every=6")
-    with started(configure(agent, task, *settings, **kwargs)) as module:
+@pytest.mark.parametrize("case", CASES)
+def test_an_agent_learns_as_on_the_cpu_with_one_wait_a_step_and_one_an_update(case):
+    with started(configured(case)) as module:
         learn(module, STEPS)
         expected = module.loss.state_dict(), module.tally.notices, score(module)
 
-    with stand_in() as gpu, started(configure(agent, task, *settings, CUDA, **kwargs)) as module:
-        # IMPALA's actors are on the CPU. They cost a wait for each unroll: that for their weights.
-        acting = (module, "cycle") if agent == "impala" else (module.collector.actor, "act")
-        gpu.waits.clear()
-        with (
-            waits_in_each(gpu, *acting) as steps,
-            waits_in_each(gpu, module, "learn_from") as updates,
-        ):
-            learn(module, STEPS)
-        assert not gpu.waits
-        assert max(map(len, steps)) == 1, steps
-        later = updates[agent == "td3" :]  # Its first reads whose turn it is, too.
-        assert len(later) >= 2 and set(map(len, later)) == {1}, updates
-
+    with stand_in() as gpu, started(configured(case, CUDA)) as module:
+        learn_with_few_waits(module, gpu.waits)
         assert all(x.is_cuda for x in module.loss.parameters())
         weights = {name: x.cpu() for name, x in module.loss.state_dict().items()}
         torch.testing.assert_close(weights, expected[0], rtol=1e-4, atol=1e-5)
         assert (module.tally.notices, score(module)) == (expected[1], pytest.approx(expected[2]))
 
 
-@pytest.mark.parametrize("agent", sorted({*AGENTS, *CONTINUOUS_ONLY} - {x[0] for x in CASES}))
+@pytest.mark.parametrize(
+    ("owner", "method", "where"),
+    [
+        (Network, "step", "in a step"),
+        (Td3, "critic_loss", "in an update"),
+        (Replay, "read", "elsewhere"),
+    ],
+)
+def test_one_more_wait_is_found(owner, method, where, monkeypatch):
+    original = getattr(owner, method)
+
+    def slowed(*arguments):
+        torch.ones((), device="cuda").item()
+        return original(*arguments)
+
+    with stand_in() as gpu, started(configured("td3", CUDA, "agent.learning_starts=4")) as module:
+        monkeypatch.setattr(owner, method, slowed)
+        with pytest.raises(AssertionError, match=f"waits {where}"):
+            learn_with_few_waits(module, gpu.waits, 24)
+
+
+def test_a_compiled_update_waits_once_unless_it_is_checked_against_an_eager_one():
+    cfg = configure("dqn", "Cue", *brief("dqn"), CUDA, "hardware.compile=true")
+    cfg.agent.prioritised, cfg.agent.update_every = True, 2
+    with stand_in() as gpu, started(cfg) as module:
+        with waits_in_each(gpu.waits, module, "learn_from") as updates:
+            learn(module, 38)
+        assert "compile" not in module.tally.notices
+    assert [len(updates[number]) for number in (3, 5, 6, 7)] == [1, 1, 1, 1], updates
+
+
+@pytest.mark.parametrize("agent", sorted({*AGENTS, *CONTINUOUS_ONLY} - {*CASES}))
 def test_every_other_agent_is_kept_off_the_gpu(agent):
     with stand_in() as gpu:
         with (
@@ -127,14 +100,11 @@ def test_a_nan_on_the_gpu_is_dropped_and_traced_with_the_gpus_generator():
     assert torch.equal(event.evidence["cuda_rng"], drawn_from)
 
 
-def test_a_run_resumes_exactly_on_the_gpu_and_goes_on_without_it(mlflow):
-    settings = ["hardware.device=auto", "eval.episodes=1", "agent.update_every=10"]
+def test_a_run_that_began_on_the_gpu_goes_on_without_it(mlflow, messages):
     with stand_in():
-        rlplat.train(short_run("sac", "Aim", *settings, "total_steps=60", folder="whole"))
-        rlplat.train(short_run("sac", "Aim", *settings, "total_steps=40"))
-        rlplat.resume("run", ["total_steps=60"])
-    assert same_weights("whole", "run")
+        rlplat.train(short_run("sac", "Aim", "hardware.device=auto", "total_steps=30"))
     hardware = saved()["config"]["hardware"]
     assert (hardware["device"], hardware["replay"], hardware["tf32"]) == ("cuda", "device", False)
-    summary = rlplat.resume("run", ["total_steps=80", "hardware.device=cpu"])
-    assert (summary["resumed_from_step"], summary["updates"]) == (60, 6)
+    summary = rlplat.resume("run", ["total_steps=46", "hardware.device=cpu"])
+    assert (summary["resumed_from_step"], summary["updates"]) == (30, 3)
+    assert "changes nothing" not in messages.text

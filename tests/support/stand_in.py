@@ -16,7 +16,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _disable_current_modes,
+    _pop_mode_temporarily,
+)
+
+from rlplat.algorithms import traced
+from rlplat.compiling.graph import trace
 
 aten = torch.ops.aten
 CPU, META, CUDA = torch.device("cpu"), torch.device("meta"), torch.device("cuda", 0)
@@ -197,10 +204,27 @@ class _AsCuda(TorchFunctionMode):
 
     def __init__(self, gpu):
         super().__init__()
-        self._gpu = gpu
+        self._gpu, self._tracing = gpu, False
+
+    def trace(self, function):
+        """A tracer is shown the bare `meta` tensors, which it too will not mix with the CPU's."""
+        with _pop_mode_temporarily(), mock.patch.object(self, "_tracing", True):
+            return trace(function)
+
+    def _traced(self, func, args, kwargs):
+        """The values that a trace does have: those of flags and of constants."""
+        if func is Tensor.__bool__ and _on_gpu(args[0]):
+            return bool(_laid_over(_storage_of(args[0]).hidden, args[0]))
+        if func is torch.as_tensor and kwargs.get("device") == META:
+            with _disable_current_modes():
+                values = func(*args, **kwargs | {"device": None})
+                return _laid_over(_carrier(_storage_of(values)), values)
+        return func(*args, **kwargs)
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
+        if self._tracing:
+            return self._traced(func, args, kwargs)
         if func is torch.device or func is torch._C._nn._parse_to:
             return func(*args, **kwargs)
         if func is Tensor.to:
@@ -231,15 +255,23 @@ class _AsCuda(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+def _replayed(graph, device):
+    """In place of a CUDA graph, which can use no tensor that is on the CPU either."""
+    assert all(x.device == device for x in graph.inputs)
+    return torch.no_grad()(lambda inputs: graph.module(*inputs))
+
+
 @contextlib.contextmanager
 def stand_in(gpus=1, free=8 * 2**30):
     gpu = StandIn(gpus, free)
+    names = _AsCuda(gpu)
     with (
         mock.patch.multiple(torch.cuda, **gpu.cuda()),
         mock.patch.object(torch.UntypedStorage, "__getitem__", _sliced),
         # So that a parameter stays the same object when it moves, as it does for CUDA.
         mock.patch.object(torch, "_has_compatible_shallow_copy_type", lambda *_: True),
-        _AsCuda(gpu),
+        mock.patch.multiple(traced, trace=names.trace, CudaGraph=_replayed),
+        names,
         gpu,
     ):
         yield gpu

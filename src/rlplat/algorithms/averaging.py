@@ -6,11 +6,13 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.gradients import Report, show_gradient
 from rlplat.algorithms.groups import Group
+from rlplat.devices.transfers import to_device
 from rlplat.distributed.ranks import Ranks
 from rlplat.spec import Trajectory
 
@@ -37,7 +39,8 @@ class Averaging:
     ) -> Average:
         """A loss is a mean, so each learner counts for as much as there was in its batch."""
         groups, weight = self._groups, self._loss.batch_weight(batch)
-        self._trained.copy_(torch.tensor([name in report.norms for name in groups]), True)
+        flags = np.array([name in report.norms for name in groups])
+        self._trained.copy_(to_device(flags, self._trained.device))
         torch.mul(self._trained, weight, out=self._weights)
         self._faults.zero_()
         for total, own, (name, group) in zip(

@@ -27,6 +27,9 @@ class Started(LightningEnvironment):
     def node_rank(self) -> int:
         return self._ranks.rank
 
+    def teardown(self) -> None:
+        """Lightning's deletes torchrun's WORLD_SIZE, which a script's next run needs."""
+
 
 class LearnersStrategy(DDPStrategy):
     def __init__(self, ranks: Ranks) -> None:

@@ -14,7 +14,6 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar
 from lightning.pytorch.loggers import Logger, WandbLogger
-from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.profilers import AdvancedProfiler, PyTorchProfiler, SimpleProfiler
 
 from rlplat.algorithms.learner import cannot_compile
@@ -27,7 +26,7 @@ from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import constructor, instantiate, load_class
 from rlplat.modules.base import AgentModule
-from rlplat.runs.strategy import LearnersStrategy
+from rlplat.runs.strategy import LearnersStrategy, Started
 from rlplat.storage.folder import RunFolder
 from rlplat.workers.evaluation import EVAL_METRICS
 
@@ -186,7 +185,7 @@ def build_trainer(
     elif profiler:
         options["profiler"] = PROFILERS[profiler](**where)
     # Naming the environment keeps Lightning from requeueing by itself under Slurm.
-    options["plugins"] = [AtomicFiles(), LightningEnvironment()]
+    options["plugins"] = [AtomicFiles(), Started(ranks)]
     if ranks.size > 1:
         options |= {"plugins": [AtomicFiles()], "strategy": LearnersStrategy(ranks)}
     try:
