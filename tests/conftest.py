@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import logging
 import os
@@ -5,14 +6,18 @@ import shutil
 
 import pytest
 import torch
-from hypothesis import settings
 from support import composing
 
 from rlplat.console import show_messages
 from rlplat.tracking import store
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("quick")
+with contextlib.suppress(ImportError):  # `test_gpu.py` runs without it.
+    from hypothesis import settings
+
+    settings.register_profile(
+        "quick", derandomize=True, deadline=None, max_examples=40, database=None
+    )
+    settings.load_profile("quick")
 torch.set_num_threads(1)
 gc.set_threshold(100_000)  # Looking through the libraries' objects took a tenth of the time.
 composing.remember()

@@ -1,13 +1,20 @@
+"""What only a real GPU can show. All the rest is in `devices/`, on the stand-in."""
+
+import contextlib
 import math
+import warnings
+from pathlib import Path
 
 import pytest
 import torch
 from support.agents import AGENTS, CONTINUOUS_ONLY, brief, configure, learn, score, started
-from support.commands import saved, short_run
+from support.commands import same_weights, saved, short_run
 from support.compiled import assert_agree, some_batches, train
+from support.waits import CASES, CUDA, configured, learn_with_few_waits
 
 import rlplat
 from rlplat.errors import Refusal
+from rlplat.runs import preflight
 
 pytestmark = pytest.mark.gpu
 LOCK_FREE = ("a3c", "async_q")
@@ -19,7 +26,7 @@ LOCK_FREE = ("a3c", "async_q")
     ("name", "kwargs"), [("Noise", {"kind": "nested"}), ("crowd", {}), ("beacon", {})]
 )
 def test_an_agent_trains_on_the_gpu_or_is_kept_off_it(agent, precision, name, kwargs):
-    settings = ["hardware.device=cuda", f"hardware.precision={precision}", "agent.recurrent=true"]
+    settings = [CUDA, f"hardware.precision={precision}", "agent.recurrent=true"]
     cfg = configure(agent, name, *brief(agent), *settings, **kwargs)
     if agent in LOCK_FREE or (agent, name) == ("qrdqn", "beacon"):
         with pytest.raises(Refusal, match=r"runs on the CPU|has no quantiles"), started(cfg):
@@ -46,7 +53,7 @@ def test_a_run_made_with_a_gpu_resumes_and_plays_on_the_cpu(agent, mlflow):
 @pytest.mark.parametrize("precision", [32, "bf16"])
 def test_every_group_of_weights_trains_on_the_gpu(agent, precision):
     settings = [
-        "hardware.device=cuda",
+        CUDA,
         f"hardware.precision={precision}",
         "agent.normalise_obs=true",
     ]
@@ -60,6 +67,77 @@ def test_every_group_of_weights_trains_on_the_gpu(agent, precision):
 @pytest.mark.parametrize("agent", [*(x for x in AGENTS if x not in LOCK_FREE), *CONTINUOUS_ONLY])
 def test_a_cuda_graph_and_eager_updates_agree(agent):
     task = "Aim" if agent in CONTINUOUS_ONLY else "crowd"
-    cfg = configure(agent, task, *brief(agent), "hardware.device=cuda", "agent.reward_scale=0.05")
+    cfg = configure(agent, task, *brief(agent), CUDA, "agent.reward_scale=0.05")
     loss, batches = some_batches(cfg)
     assert_agree(train(cfg, loss, batches, True), train(cfg, loss, batches, False))
+
+
+@contextlib.contextmanager
+def real_waits():
+    """A list that grows by one place in the source each time that PyTorch waits for the GPU."""
+    waits = []
+
+    def note(message, _kind, file, line, *_):
+        if "called a synchronizing" in str(message):
+            waits.append(f"{file}:{line}")
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = note
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            yield waits
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_agent_waits_once_a_step_and_once_an_update(case):
+    with started(configured(case, CUDA)) as module, real_waits() as waits:
+        learn_with_few_waits(module, waits)
+
+
+@pytest.mark.filterwarnings("error:RNN module weights are not part of")
+@pytest.mark.parametrize("core", ["lstm", "gru"])
+def test_cudnn_takes_recurrent_weights_as_they_lie(core):
+    settings = [*brief("vdn"), CUDA, "agent.recurrent=true", f"agent.network.core={core}"]
+    with started(configure("vdn", "crowd", *settings)) as module:
+        before = module.loss.network.core.rnn.weight_hh_l0.clone()
+        learn(module, 200)
+        assert not torch.equal(before, module.loss.network.core.rnn.weight_hh_l0)
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_products_lose_precision_only_with_tf32(allowed):
+    if allowed and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("this GPU has no TF32")
+    with started(configure("ppo", "Cue", CUDA, f"hardware.tf32={allowed}")):
+        matrix = torch.randn(512, 512, device="cuda")
+        exact = matrix.double() @ matrix.double()
+        error = (matrix @ matrix - exact).norm() / exact.norm()
+    assert (error.item() > 2e-5) == allowed
+
+
+@pytest.mark.parametrize(
+    ("agent", "setting"), [("dqn", "agent.buffer_size=2e5"), ("ppo", "agent.unroll_length=64")]
+)
+def test_a_run_takes_no_more_of_the_gpu_than_was_planned(agent, setting):
+    cfg = configure(agent, "beacon", *brief(agent), CUDA, setting)
+    planned = preflight.check(cfg, Path.cwd()).gpu_memory
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    with started(cfg) as module:
+        learn(module, 300)
+    assert 0 < torch.cuda.max_memory_allocated() - before <= planned
+
+
+@pytest.mark.parametrize("learners", [1, 2])
+def test_a_resume_is_exact_for_one_learner_and_for_two_over_nccl(learners, mlflow):
+    if torch.cuda.device_count() < learners:
+        pytest.skip("needs two CUDA devices")
+    settings = [CUDA, f"hardware.learners={learners}", "agent.normalise_obs=true"]
+    whole = rlplat.train(short_run("sac", "Aim", *settings, folder="whole"))
+    rlplat.train(short_run("sac", "Aim", *settings, "total_steps=100"))
+    resumed = rlplat.resume("run", ["total_steps=200"])
+    assert resumed["updates"] == whole["updates"] > 0 and same_weights("whole", "run")
+    generators = {x["cuda_rng"].numpy().tobytes() for x in (saved(), *saved().get("ranks", ()))}
+    assert len(generators) == learners

@@ -1,5 +1,6 @@
 """A run's tags in MLflow: what it was made with, and what the user calls it."""
 
+import contextlib
 import getpass
 import hashlib
 import json
@@ -49,7 +50,10 @@ def named(name: str, tags: dict[str, Any]) -> dict[str, str]:
 
 
 def provenance() -> dict[str, str]:
-    tags = {f"version.{name}": metadata.version(name) for name in PACKAGES}
+    tags = {}
+    for name in PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):  # as with mlflow-skinny alone
+            tags[f"version.{name}"] = metadata.version(name)
     tags |= {"version.python": platform.python_version(), "host": platform.node()}
     try:
         tags["mlflow.user"] = getpass.getuser()
