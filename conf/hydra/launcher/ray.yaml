@@ -7,7 +7,9 @@ ray:
     logging_level: error
     _node_ip_address: null # 127.0.0.1 for a Ray of our own; in a cluster, Ray finds it
   remote:
-    num_cpus: 1 # for each job
-    num_gpus: 0
+    # For each job. null asks for what the job is planned to use.
+    num_cpus: null
+    num_gpus: null
+    memory: null # in bytes
     max_calls: 1 # a fresh process for each job
     max_retries: 3 # after a crash or a lost node; the job goes on from its checkpoint

@@ -11,7 +11,6 @@ from typing import Any
 from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.runs.compose.continuous import settle
-from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps import forks, job
 from rlplat.sweeps.grid import Planned
@@ -55,14 +54,7 @@ def _ask(configs: dict[str, Config], folder: RunFolder, here: bool) -> dict[str,
     import rlplat.tracking.tracker  # noqa: F401  (while the server makes its own imports)
 
     steps = Steps("Kinds of job checked", len(configs))
-    with tempfile.TemporaryDirectory() as work:
-        output, answer, tally = (Path(work, name) for name in ("output", "answer", "tally"))
-        tally.touch()
-        process = forks.start(output, job.check, configs, folder.path, here, answer, tally)
-        try:
-            while process.is_alive():
-                steps.reach(tally.stat().st_size)
-                process.join(0.1)
-        finally:
-            process.kill()
-        return read_json(answer)
+    with tempfile.NamedTemporaryFile() as file:
+        tally = Path(file.name)
+        arguments = (configs, folder.path, here, tally)
+        return forks.ask(job.check, *arguments, meanwhile=lambda: steps.reach(tally.stat().st_size))

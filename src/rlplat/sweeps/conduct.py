@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from rlplat.config import Config
 from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed
 from rlplat.interrupts import Abandoned, Interrupted, Interrupts
@@ -23,6 +22,7 @@ from rlplat.runs.compose.jobs import hydra_callbacks
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps import forks, remote, repair, slurm
 from rlplat.sweeps.checks import check_jobs
+from rlplat.sweeps.demands import cores_of
 from rlplat.sweeps.display import Display, closing_table, outcome_of
 from rlplat.sweeps.grid import Planned, master_of, plan_grid
 from rlplat.sweeps.hydra_job import HydraJob, acts_on_jobs
@@ -59,6 +59,7 @@ def _plan(app: App, master: DictConfig) -> tuple[list[Planned], int]:
             "A sweep's jobs share one parent run, so they cannot vary tracking settings, "
             "apart from tracking.name and tracking.tags."
         )
+    remote.check_launcher(master, [each.cfg for each in planned])
     folder = RunFolder(master.hydra.sweep.dir)
     launch.require_unused(folder)
     log.info("Checking %s.", "the ranges" if ranges else so_many_jobs(len(planned)))
@@ -85,7 +86,7 @@ def start(app: App) -> None:
             "needs_hydra": remote.is_remote(master) or ranges is not None or acts_on_jobs(master),
             "parallel_jobs": planned[0].cfg.hardware.parallel_jobs,
             "job_memory": memory,
-            "job_cores": max(_cores_asked(each.cfg) for each in planned),
+            "job_cores": max(cores_of(each.cfg) for each in planned),
             "jobs": [],
         }
         sweep = Sweep(folder, manifest)
@@ -151,12 +152,6 @@ def _ranges(app: App, master: DictConfig) -> SearchSpace | None:
     from rlplat.sweeps.search import Ranges
 
     return Ranges(app, master)
-
-
-def _cores_asked(cfg: Config) -> int:
-    return max(
-        n if isinstance(n, int) else 1 for n in (1, cfg.hardware.threads, cfg.hardware.num_workers)
-    )
 
 
 def _parallel_jobs(manifest: dict[str, Any], jobs: int) -> int:

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from multiprocessing import forkserver
@@ -16,6 +17,8 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
+
+from rlplat.storage.atomic import read_json, write_json
 
 _context = multiprocessing.get_context("forkserver")
 
@@ -26,12 +29,40 @@ def warm_up() -> None:
     forkserver.ensure_running()
 
 
-def start(output: Path, function: Callable[..., int | None], *arguments: Any) -> BaseProcess:
+def start(
+    output: Path,
+    function: Callable[..., int | None],
+    *arguments: Any,
+    variables: dict[str, str] | None = None,
+) -> BaseProcess:
     """Calls `function` in a new process, which exits with what it returns."""
     warm_up()
-    process = _context.Process(target=_child, args=(output, dict(os.environ), function, arguments))
+    environment = {**os.environ, **(variables or {})}
+    process = _context.Process(target=_child, args=(output, environment, function, arguments))
     process.start()
     return process
+
+
+def ask(
+    function: Callable[..., dict[str, Any]],
+    *arguments: Any,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> dict[str, Any]:
+    """What `function` returns in a new process, as plain data. Empty if that crashes."""
+    with tempfile.TemporaryDirectory() as work:
+        answer = Path(work, "answer")
+        process = start(Path(work, "output"), _answer, answer, function, arguments)
+        try:
+            while process.is_alive():
+                meanwhile()
+                process.join(0.1)
+        finally:
+            process.kill()
+        return read_json(answer)
+
+
+def _answer(file: Path, function: Callable[..., dict[str, Any]], arguments: Any) -> None:
+    write_json(file, function(*arguments))
 
 
 def _child(

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
-import json
+import fcntl
+import logging
 import os
 import re
 import signal
+import time
 from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
 from rlplat.config import Config
-from rlplat.console import err, out, quiet_libraries
+from rlplat.console import copy_messages, err, out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed
 from rlplat.interrupts import Interrupted
 from rlplat.runs import launch
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.hydra_job import HydraJob
+
+log = logging.getLogger(__name__)
+
+LOCK_SECONDS = 600
+"""A host that is lost keeps its locks until their lease ends, or until its jobs do."""
 
 
 def run(path: Path, hydra: HydraJob | None = None, job_id: str | None = None) -> int:
@@ -45,9 +53,29 @@ def run_quietly(path: Path, hydra: HydraJob, job_id: str | None = None) -> int:
     """For a launcher, whose output nobody watches. The job's messages are in its `train.log`."""
     before, out.quiet, err.quiet = (out.quiet, err.quiet), True, True
     try:
+        _outwait_last_try(RunFolder(path))
         return run(path, hydra, job_id)
     finally:
         out.quiet, err.quiet = before
+
+
+def _outwait_last_try(folder: RunFolder) -> None:
+    """Ray and Slurm start a job again as soon as they give up on its host."""
+
+    def is_locked() -> bool:
+        with contextlib.suppress(OSError), folder.lock.open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    if is_locked():
+        with copy_messages(folder.log):
+            log.warning("An earlier try of this job still holds its folder, so this one waits.")
+        deadline = time.monotonic() + LOCK_SECONDS
+        while is_locked() and time.monotonic() < deadline:
+            time.sleep(1)
 
 
 def launched(hydra: HydraJob, _composed: Any) -> int:
@@ -61,8 +89,8 @@ def reported(launcher: str, error: Exception) -> str:
     return f"{launcher} reports {type(error).__name__}: {cause}"
 
 
-def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path, tally: Path) -> None:
-    """Writes the most memory that a job needs and which act continuously, or the first refusal.
+def check(configs: dict[str, Config], folder: Path, here: bool, tally: Path) -> dict[str, Any]:
+    """The most memory that a job needs and which act continuously, or the first refusal.
 
     Resources are checked only for jobs that will run `here`. `tally` gets a byte for each job.
     """
@@ -82,6 +110,5 @@ def check(configs: dict[str, Config], folder: Path, here: bool, answer: Path, ta
             continuous[name] = any(head.continuous for head in spec.heads.values())
             os.truncate(tally, len(continuous))
         except Refusal as refusal:
-            answer.write_text(json.dumps({"refusal": f"In the job {name}: {refusal}"}))
-            return
-    answer.write_text(json.dumps({"memory": memory, "continuous": continuous}))
+            return {"refusal": f"In the job {name}: {refusal}"}
+    return {"memory": memory, "continuous": continuous}

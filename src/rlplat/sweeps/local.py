@@ -8,6 +8,7 @@ from multiprocessing.process import BaseProcess
 
 from rlplat.interrupts import Interrupts
 from rlplat.sweeps import forks, job
+from rlplat.sweeps.gpus import GpuQueue
 from rlplat.sweeps.hydra_job import HydraJob
 from rlplat.sweeps.pool import POLL_SECONDS, Pool
 from rlplat.sweeps.sweep import Job
@@ -17,20 +18,33 @@ OUTPUT = "output.log"
 
 class LocalPool(Pool):
     def __init__(self, hydra: HydraJob | None, cores: int) -> None:
-        self._hydra, self.cores = hydra, cores
+        self._hydra, self._cores, self._queue = hydra, cores, GpuQueue(cores)
         self._running: dict[Job, BaseProcess] = {}
+
+    def cores_for(self, job: Job) -> int:
+        return self._cores
 
     def start(self, jobs: list[Job], interrupts: Interrupts) -> None:
         for each in jobs:
+            self._queue.add(each)
+            self._admit()
+
+    def _admit(self) -> None:
+        for each, variables in self._queue.admit():
             path = each.folder.path
-            self._running[each] = forks.start(path / OUTPUT, job.run, path, self._hydra)
+            self._running[each] = forks.start(
+                path / OUTPUT, job.run, path, self._hydra, variables=variables
+            )
 
     def wait(self) -> dict[Job, str]:
+        self._admit()
         wait([process.sentinel for process in self._running.values()], POLL_SECONDS)
         ended = [each for each, process in self._running.items() if not process.is_alive()]
-        return {each: _cause(self._running.pop(each).exitcode or 0) for each in ended}
+        causes = {each: _cause(self._running.pop(each).exitcode or 0) for each in ended}
+        return causes | self._queue.end(ended)
 
     def stop(self) -> bool:
+        self._queue.stop()
         for process in self._running.values():
             process.terminate()
         return True

@@ -5,8 +5,10 @@ Those launchers give up on every job when one dies, and without accounting never
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import logging
+import math
 import os
 import signal
 import sys
@@ -20,11 +22,16 @@ from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from rlplat.errors import Refusal
 from rlplat.interrupts import Interrupts
 from rlplat.storage.folder import typed
-from rlplat.sweeps import job, slurm
+from rlplat.sweeps import job, sbatch, slurm
+from rlplat.sweeps.demands import Demands, config_of, gpus_of
+from rlplat.sweeps.gpus import GpuQueue
 from rlplat.sweeps.hydra_job import HydraJob
-from rlplat.sweeps.pool import POLL_SECONDS, TERMINAL_SIGNALS, Pool, deaf_children
+from rlplat.sweeps.pool import POLL_SECONDS, SHARED_SQLITE, TERMINAL_SIGNALS, Pool, deaf_children
+from rlplat.sweeps.sbatch import Settings
 from rlplat.sweeps.steps import so_many_jobs
 from rlplat.sweeps.sweep import Job, Sweep
+from rlplat.tracking.uri import database_of
+from rlplat.workers import machine
 
 log = logging.getLogger(__name__)
 
@@ -32,96 +39,175 @@ ARRAY = 1000
 """The most jobs in one submission: Slurm's `MaxArraySize` is 1001 unless it has been changed."""
 ASK_SECONDS = (1.0, 30.0)
 """Between questions to Slurm: at first, and in a long sweep."""
+AUTO_CORES = 4
+"""For each learner that has a use for several, where its workers and threads are `auto`."""
+TAIL_BYTES = 4000
 
 
 class _Task(submitit.helpers.Checkpointable):
     """Submitted again as it is when its time is up, and then goes on from its checkpoint."""
 
-    def __call__(self, path: Path, hydra: HydraJob) -> None:
+    def __call__(self, path: Path, hydra: HydraJob, variables: dict[str, str]) -> None:
+        os.environ.update(variables)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit would have it ignored.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, TERMINAL_SIGNALS)
         if status := job.run_quietly(path, hydra, submitit.JobEnvironment().job_id):
             sys.exit(status)  # Slurm's records, mail and dependencies go by this.
 
 
-class SubmititPool(Pool):
-    kind = "local"
+class _SubmititPool(Pool):
+    kind: str
 
-    def __init__(self, settings: dict[str, Any], hydra: HydraJob, sweep: Sweep) -> None:
-        self.cores, self._hydra, self._sweep = settings.get("cpus_per_task"), hydra, sweep
-        common = {field.name for field in dataclasses.fields(BaseQueueConf)}
-        named = {key if key in common else f"{self.kind}_{key}": x for key, x in settings.items()}
-        self._folder, requeues = named.pop("submitit_folder"), f"{self.kind}_max_num_timeout"
-        first = {requeues: named.pop(requeues)} if requeues in named else {}
-        try:
-            self._executor = submitit.AutoExecutor(self._folder, self.kind, **first)
-            self._executor.update_parameters(**named)
-        except Exception as error:
-            raise Refusal(f"submitit cannot start: {error}\nCheck hydra.launcher.") from None
+    def __init__(self, settings: Settings, hydra: HydraJob, sweep: Sweep) -> None:
+        self._settings, self._hydra, self._sweep = settings, hydra, sweep
         self._running: dict[Job, Any] = {}
         self._refused: dict[Job, str] = {}
+        try:
+            self._executor(settings)
+        except Exception as error:
+            raise Refusal(f"submitit cannot start: {error}\nCheck hydra.launcher.") from None
 
-    def start(self, jobs: list[Job], interrupts: Interrupts) -> None:
-        for first in range(0, len(jobs), ARRAY):
-            array = jobs[first : first + ARRAY]
-            paths = [each.folder.path for each in array]
-            try:
-                with deaf_children(*TERMINAL_SIGNALS):
-                    handles = self._executor.map_array(_Task(), paths, [self._hydra] * len(paths))
-                self._running.update(zip(array, handles, strict=True))
-            except Exception as error:
-                self._refused |= dict.fromkeys(array, job.reported("submitit", error))
+    def _executor(self, settings: Settings) -> Any:
+        common = {field.name for field in dataclasses.fields(BaseQueueConf)}
+        named = {key if key in common else f"{self.kind}_{key}": x for key, x in settings.items()}
+        folder, requeues = named.pop("submitit_folder"), f"{self.kind}_max_num_timeout"
+        first = {requeues: named.pop(requeues)} if requeues in named else {}
+        executor = submitit.AutoExecutor(folder, self.kind, **first)
+        executor.update_parameters(**named)
+        return executor
 
-    def wait(self) -> dict[Job, str]:
-        time.sleep(POLL_SECONDS)
-        causes, self._refused = self._refused, {}
-        for each, how in self._ended().items():
-            paths = self._running.pop(each).paths
-            output = paths.stderr if paths.stderr.exists() else paths.stdout
-            causes[each] = how + _last_words(output)
-        return causes
+    def _submit(self, jobs: list[Job], settings: Settings, variables: dict[str, str]) -> None:
+        arguments = [(each.folder.path, self._hydra, variables) for each in jobs]
+        try:
+            with deaf_children(*TERMINAL_SIGNALS):
+                handles = self._executor(settings).map_array(_Task(), *zip(*arguments, strict=True))
+            self._running.update(zip(jobs, handles, strict=True))
+        except Exception as error:
+            self._refused |= dict.fromkeys(jobs, job.reported("submitit", error))
 
-    def _ended(self) -> dict[Job, str]:
-        ended = [each for each, handle in self._running.items() if handle.done()]
-        return dict.fromkeys(ended, "Its process was killed, or crashed.")
-
-    def stop(self) -> bool:
-        for handle in self._running.values():
-            if not handle.done():
-                os.kill(int(handle.job_id), signal.SIGTERM)  # Its controller passes this on.
-        return True
+    def _output_of(self, each: Job) -> Path:
+        """The job is forgotten."""
+        paths = self._running.pop(each).paths
+        return Path(paths.stderr if paths.stderr.exists() else paths.stdout)
 
     def close(self) -> None:
         """The jobs do not depend on this process."""
 
 
-class SlurmPool(SubmititPool):
-    kind = "slurm"
+class SubmititLocalPool(_SubmititPool):
+    kind = "local"
 
-    def __init__(self, settings: dict[str, Any], hydra: HydraJob, sweep: Sweep) -> None:
+    def __init__(self, settings: Settings, hydra: HydraJob, sweep: Sweep) -> None:
         super().__init__(settings, hydra, sweep)
-        sweep.manifest["slurm_clusters"] = settings["additional_parameters"].get("clusters")
-        self._began = self._asked = time.monotonic()
+        self._queue = GpuQueue(settings["cpus_per_task"] or machine.cores())
+        self._gpus: dict[Job, int] = {}
+
+    def cores_for(self, job: Job) -> int | None:
+        sbatch.check(self._settings, cfg := config_of(job), on_slurm=False)
+        self._gpus[job] = self._settings["gpus_per_node"] or gpus_of(cfg)
+        cores: int | None = self._settings["cpus_per_task"]
+        return cores
 
     def start(self, jobs: list[Job], interrupts: Interrupts) -> None:
         for each in jobs:
-            if each.slurm_id:
-                self._running[each] = submitit.SlurmJob(self._folder, each.slurm_id)
-        super().start([each for each in jobs if not each.slurm_id], interrupts)
-        for each, handle in self._running.items():
-            each.slurm_id = handle.job_id
-        self._sweep.save()
+            self._queue.add(each, self._gpus.pop(each))
+        self._admit()
 
-    def _ended(self) -> dict[Job, str]:
+    def _admit(self) -> None:
+        for each, variables in self._queue.admit():  # submitit would give each the first GPUs.
+            self._submit([each], self._settings, variables)
+
+    def wait(self) -> dict[Job, str]:
+        self._admit()
+        time.sleep(POLL_SECONDS)
+        causes, self._refused = self._refused, {}
+        for each in [each for each, handle in self._running.items() if handle.done()]:
+            causes[each] = "Its process was killed, or crashed." + _ending(self._output_of(each))
+        return causes | self._queue.end(list(causes))
+
+    def stop(self) -> bool:
+        self._queue.stop()
+        for handle in self._running.values():
+            if not handle.done():
+                os.kill(int(handle.job_id), signal.SIGTERM)  # Its controller passes this on.
+        return True
+
+
+class SlurmPool(_SubmititPool):
+    kind = "slurm"
+
+    def __init__(self, settings: Settings, hydra: HydraJob, sweep: Sweep) -> None:
+        super().__init__(settings, hydra, sweep)
+        sweep.manifest["slurm_clusters"] = settings["additional_parameters"].get("clusters")
+        self._began = self._asked = time.monotonic()
+        self._demands, self._filled = Demands(), dict[Job, Settings]()
+        if database_of(sweep.manifest["tracking"]["uri"]):
+            log.warning(SHARED_SQLITE)
+
+    def cores_for(self, job: Job) -> int | None:
+        if job.slurm_id:
+            return None
+        settings, cfg = self._settings, config_of(job)
+        sbatch.check(settings, cfg, on_slurm=True)
+        given = (settings["cpus_per_task"] or 0) * sbatch.tasks_of(settings)
+        cores, gpus = given or AUTO_CORES * cfg.hardware.learners, sbatch.gpus_for(settings, cfg)
+        demand = self._demands.in_cluster(job, cfg, gpus, cores, fixed=bool(given))
+        self._filled[job] = filled = sbatch.filled(settings, demand)
+        return (filled["cpus_per_task"] or 0) * filled["tasks_per_node"] or None
+
+    def start(self, jobs: list[Job], interrupts: Interrupts) -> None:
+        alike: dict[str, list[Job]] = {}
+        for each in jobs:
+            if each.slurm_id:
+                folder = self._settings["submitit_folder"]
+                self._running[each] = submitit.SlurmJob(folder, each.slurm_id)
+            else:
+                alike.setdefault(repr(self._filled[each]), []).append(each)
+        arrays = [x[at : at + ARRAY] for x in alike.values() for at in range(0, len(x), ARRAY)]
+        for array in arrays:
+            settings = self._filled[array[0]]
+            own = {"array_parallelism": max(1, settings["array_parallelism"] // len(arrays))}
+            if cores := settings["cpus_per_task"]:  # From 22.05 to 23.02, srun does not inherit it.
+                own["srun_args"] = [f"--cpus-per-task={cores}", *settings.get("srun_args", ())]
+            with slurm.outside_any_job():
+                self._submit(array, settings | own, {})
+            for each, handle in self._running.items():
+                each.slurm_id = handle.job_id
+            self._sweep.save()
+
+    def wait(self) -> dict[Job, str]:
+        time.sleep(POLL_SECONDS)
+        causes, self._refused = self._refused, {}
         now, (least, most) = time.monotonic(), ASK_SECONDS
         if now - self._asked < min(max(least, (now - self._began) / 20), most):
-            return {}
-        states, self._asked = slurm.states(self._sweep), time.monotonic()
-        causes = {}
+            return causes
+        try:
+            states = slurm.states(self._sweep)
+        except Refusal as refusal:
+            log.warning("%s", refusal)
+            states = {}
+        self._asked = time.monotonic()
         for each, state in states.items():
             if each in self._running and state in slurm.ENDED:
-                causes[each], each.slurm_id = f"Slurm's job {each.slurm_id} is {state}.", None
+                causes[each], each.slurm_id = self._cause(each, state), None
         return causes
+
+    def _cause(self, each: Job, state: str) -> str:
+        output = self._output_of(each)
+        if not slurm.ran_out_of_memory(state, _tail(output)):
+            return f"Slurm's job {each.slurm_id} is {state}.{_ending(output)}"
+        setting = sbatch.given_as(self._settings, "mem_gb") or "mem_gb"
+        if had := self._filled.get(each, self._settings)["mem_gb"]:
+            problem, fix = f"more than its {had:g} GiB of memory", f"={math.ceil(2 * had)}"
+        else:
+            problem, fix = "too much memory", "=MORE"
+        cause = (
+            f"Slurm killed its job {each.slurm_id} for using {problem}. "
+            f"Try: rlplat resume {self._sweep.folder} hydra.launcher.{setting}{fix}"
+        )
+        if each.status != "finished":  # It may have had the time to call this an interruption.
+            each.folder.save_failure(cause)
+        return cause
 
     def stop(self) -> bool:
         """A lost connection to the login node must not cost the jobs their place in the queue."""
@@ -134,9 +220,16 @@ class SlurmPool(SubmititPool):
         return False
 
 
-def _last_words(output: Path) -> str:
+def _tail(output: Path) -> str:
+    with contextlib.suppress(OSError), output.open("rb") as file:
+        file.seek(max(0, output.stat().st_size - TAIL_BYTES))
+        return file.read().decode(errors="replace")
+    return ""
+
+
+def _ending(output: Path) -> str:
     if not output.exists():
         return ""
     # The last line may be only srun's own farewell.
-    last = " | ".join(output.read_text(errors="replace").strip().splitlines()[-2:])
+    last = " | ".join(_tail(output).strip().splitlines()[-2:])
     return f" Its output is in {typed(output)}" + (f", and ends: {last}" if last else ".")

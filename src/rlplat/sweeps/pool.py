@@ -15,13 +15,17 @@ from rlplat.sweeps.sweep import Job, Schedule
 
 POLL_SECONDS = 0.2
 TERMINAL_SIGNALS = (signal.SIGINT, signal.SIGHUP)
+SHARED_SQLITE = (
+    "The jobs log to a SQLite file, which is not safe on a network file system.\n"
+    "With several hosts, set tracking.uri to an MLflow server."
+)
 
 
 class Pool(Protocol):
     """A place where jobs run."""
 
-    cores: int | None
-    """Each job's share, where the pool does not confine it."""
+    def cores_for(self, job: Job) -> int | None:
+        """Its share on each host, where the pool does not confine it. Asked before each start."""
 
     def start(self, jobs: list[Job], interrupts: Interrupts) -> None: ...
 
@@ -53,9 +57,14 @@ def run_jobs(
         try:
             room = 0 if problem or stopping else parallel - running
             for job in itertools.islice(iter(schedule.next_job, None), room):
-                schedule.sweep.ready(job, pool.cores)
+                try:
+                    schedule.sweep.ready(job, pool.cores_for(job))
+                except Refusal as refusal:
+                    job.problem = str(refusal)
                 display.started(job)
                 batch.append(job)
+                if interrupts.received:
+                    break
         except (Refusal, OSError) as error:
             problem = error  # No more are started, and those that run may finish.
         for job in [job for job in batch if job.problem]:

@@ -13,19 +13,20 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
+from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.interrupts import Interrupts
 from rlplat.runs.compose.internals import Callbacks, result_of
 from rlplat.runs.compose.overrides import parse_override, quoted
-from rlplat.sweeps import job
+from rlplat.sweeps import job, on_ray, sbatch
 from rlplat.sweeps.hydra_job import HydraJob
-from rlplat.sweeps.on_ray import RayPool
 from rlplat.sweeps.pool import POLL_SECONDS, Pool
 from rlplat.sweeps.sweep import Job, Sweep
 
 EXTRAS = {"hydra_ray_launcher": "ray", "hydra_submitit_launcher": "slurm"}
 RAY = "hydra_plugins.hydra_ray_launcher.ray_launcher.RayLauncher"
 SUBMITIT = "hydra_plugins.hydra_submitit_launcher.submitit_launcher"
+SLURM, SUBMITIT_LOCAL = f"{SUBMITIT}.SlurmLauncher", f"{SUBMITIT}.LocalLauncher"
 CORES = ("ray.remote.num_cpus", "cpus_per_task")
 """Where a launcher's settings may say how many cores a job has."""
 
@@ -40,6 +41,21 @@ def is_remote(master: DictConfig) -> bool:
             f"This launcher is an extra. In the checkout: pip install '.[{EXTRAS[plugin]}]'"
         )
     return not target.endswith(".BasicLauncher")
+
+
+def check_launcher(master: DictConfig, configs: list[Config]) -> None:
+    """Refuses settings under which one of these jobs could not run, before any has a folder."""
+    target, settings = _launcher_of(master)
+    for cfg in configs:
+        if target == RAY:
+            on_ray.check(settings, cfg)
+        elif target in (SLURM, SUBMITIT_LOCAL):
+            sbatch.check(settings, cfg, on_slurm=target == SLURM)
+
+
+def _launcher_of(master: DictConfig) -> tuple[str, dict[str, Any]]:
+    settings: Any = OmegaConf.to_container(master.hydra.launcher, resolve=True)
+    return settings.pop("_target_"), settings
 
 
 class _FolderLoader:
@@ -57,16 +73,15 @@ class _FolderLoader:
 
 
 def open_pool(master: DictConfig, hydra: HydraJob, sweep: Sweep) -> Pool:
-    settings: Any = OmegaConf.to_container(master.hydra.launcher, resolve=True)
-    target = settings.pop("_target_")
+    target, settings = _launcher_of(master)
     if target == RAY:
-        return RayPool(settings, hydra)
-    if target in (f"{SUBMITIT}.LocalLauncher", f"{SUBMITIT}.SlurmLauncher"):
-        from rlplat.sweeps.on_submitit import SlurmPool, SubmititPool
+        return on_ray.RayPool(settings, hydra)
+    if target in (SLURM, SUBMITIT_LOCAL):
+        from rlplat.sweeps.on_submitit import SlurmPool, SubmititLocalPool
 
         if "mode" in master.hydra.sweep:
             sweep.folder.path.chmod(int(str(master.hydra.sweep.mode), 8))
-        kind = SlurmPool if target.endswith("SlurmLauncher") else SubmititPool
+        kind = SlurmPool if target == SLURM else SubmititLocalPool
         return kind(settings, hydra, sweep)
     return LauncherPool(master, hydra, sweep)
 
@@ -81,8 +96,11 @@ class LauncherPool(Pool):
         context, task = HydraContext(loader, Callbacks()), functools.partial(job.launched, hydra)
         self._launcher = Plugins.instance().instantiate_launcher(context, task, master)
         asked = [OmegaConf.select(master, f"hydra.launcher.{key}") for key in CORES]
-        self.cores = next((max(1, int(count)) for count in asked if count), None)
+        self._cores = next((max(1, int(count)) for count in asked if count), None)
         self._sweep, self._launched = sweep, dict[Job, str]()
+
+    def cores_for(self, job: Job) -> int | None:
+        return self._cores
 
     def start(self, jobs: list[Job], interrupts: Interrupts) -> None:
         folders = (str(each.folder.path.relative_to(self._sweep.folder.path)) for each in jobs)

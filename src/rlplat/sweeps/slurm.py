@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import logging
+import contextlib
 import os
+import re
 import subprocess
+from collections.abc import Iterator
 
+from rlplat.errors import Refusal
 from rlplat.sweeps.sweep import Job, Sweep
-
-log = logging.getLogger(__name__)
 
 FORGOTTEN = "no longer listed"
 ENDED = {FORGOTTEN, "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "PREEMPTED"}
@@ -16,7 +17,7 @@ ENDED |= {"NODE_FAIL", "BOOT_FAIL", "DEADLINE"}
 
 
 def states(sweep: Sweep) -> dict[Job, str]:
-    """Of the jobs that have a Slurm id. Empty while Slurm does not answer."""
+    """Of the jobs that have a Slurm id. Refuses if Slurm does not answer."""
     jobs = [job for job in sweep.jobs if job.slurm_id]
     if not jobs:
         return {}
@@ -26,20 +27,44 @@ def states(sweep: Sweep) -> dict[Job, str]:
     unfiltered = {name: x for name, x in os.environ.items() if not name.startswith("SQUEUE_")}
     try:
         lines = subprocess.check_output(command, env=unfiltered, text=True, timeout=60)
+    except FileNotFoundError:  # The sweep has been moved off its cluster.
+        lines = ""
     except (OSError, subprocess.SubprocessError) as error:
-        log.warning("Cannot ask Slurm about the jobs: %s", error)
-        return {}
+        raise Refusal(f"Cannot ask Slurm about the jobs: {error}") from None
     listed = dict(line.partition(" ")[::2] for line in lines.splitlines())
     return {job: listed.get(str(job.slurm_id), FORGOTTEN) for job in jobs}
 
 
 def find_queued(sweep: Sweep) -> list[Job]:
     """The jobs that Slurm still has, waiting or running. The others lose their ids."""
-    known = states(sweep)
-    for job in sweep.jobs:
-        if known.get(job, FORGOTTEN) in ENDED:
+    try:
+        known = states(sweep)
+    except Refusal as refusal:
+        raise Refusal(
+            f"{refusal}\nThey may still be running. Resume when `squeue` answers again."
+        ) from None
+    for job, state in known.items():
+        if state in ENDED:
             job.slurm_id = None
     return [job for job in sweep.jobs if job.slurm_id]
+
+
+def ran_out_of_memory(state: str, output: str) -> bool:
+    """A Slurm that polls for memory, in place of cgroups, says so only in the job's output."""
+    said = re.search(r"^slurmstepd.*(oom.kill|exceeded (job )?memory limit)", output, re.I | re.M)
+    return state == "OUT_OF_MEMORY" or (state != "COMPLETED" and bool(said))
+
+
+@contextlib.contextmanager
+def outside_any_job() -> Iterator[None]:
+    """The sweep may itself be Slurm's job, whose memory and cores its own jobs would inherit."""
+    inside = "SLURM_JOB_ID" in os.environ
+    names = [x for x in os.environ if inside and x.startswith("SLURM_") and x != "SLURM_CONF"]
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def cancel_command(jobs: list[Job]) -> str:
