@@ -35,6 +35,12 @@ def launched() -> Placement | None:
     return place if place.size > 1 else None
 
 
+def forget_launcher() -> None:
+    """For a process that only descends from one of theirs, such as a job of a Ray under srun."""
+    for name in ("TORCHELASTIC_RUN_ID", "SLURM_STEP_NUM_TASKS"):
+        os.environ.pop(name, None)
+
+
 def placement(learners: int) -> Placement | None:
     """None if this process should run the run itself, and start any other learners."""
     place = launched()

@@ -56,8 +56,13 @@ class HydraJob:
                 "hydra.callbacks cannot be pickled (%s), so each job builds its own.", error
             )
 
-    def run(self, folder: RunFolder, task: Callable[[], Any], job_id: str | None = None) -> Any:
-        """Returns or raises as `task` does. `job_id` is a launcher's, where it has its own."""
+    def run(
+        self, folder: RunFolder, task: Callable[[], Any], job_id: str | None, leads: bool
+    ) -> Any:
+        """Returns or raises as `task` does. `job_id` is a launcher's, where it has its own.
+
+        Of a job's several processes, only the one that `leads` calls callbacks or writes files.
+        """
         search_also(self._working_folder)
         setup_globals()
         composed = pickle.loads(self._master)
@@ -67,7 +72,10 @@ class HydraJob:
             composed.merge_with(folder.read_config())
         facts = read_json(folder.origin).get("hydra", {}) | {"runtime.output_dir": str(folder.path)}
         describe_job(composed, facts | ({"job.id": job_id} if job_id else {}))
-        if self._callbacks is None:
+        if not leads:
+            describe_job(composed, {"output_subdir": None})
+            callbacks = Callbacks()
+        elif self._callbacks is None:
             callbacks = hydra_callbacks(composed, self._working_folder)
         else:
             callbacks = pickle.loads(self._callbacks)

@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,11 @@ from hydra.core.hydra_config import HydraConfig
 
 from rlplat.config import Config
 from rlplat.console import copy_messages, err, out, quiet_libraries
+from rlplat.distributed.placement import forget_launcher
 from rlplat.errors import Refusal, RunFailed
 from rlplat.interrupts import Interrupted
 from rlplat.runs import launch
+from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.hydra_job import HydraJob
 
@@ -29,19 +32,28 @@ LOCK_SECONDS = 600
 """A host that is lost keeps its locks until their lease ends, or until its jobs do."""
 
 
-def run(path: Path, hydra: HydraJob | None = None, job_id: str | None = None) -> int:
-    """Starts the run in `path`, or continues it. Its summary says how that went."""
+def run(
+    path: Path, hydra: HydraJob | None = None, job_id: str | None = None, rank: int | None = None
+) -> int:
+    """Starts the run in `path`, or continues it. Its summary says how that went.
+
+    `rank` is this process's, if the launcher has started one for each of the job's learners.
+    """
     faulthandler.enable(2)
+    folder = RunFolder(path)
+    if rank is None:
+        forget_launcher()
     try:
         if hydra:
-            hydra.run(RunFolder(path), lambda: launch.resume(path), job_id)
+            hydra.run(folder, lambda: launch.resume(path), job_id, leads=not rank)
         else:
             launch.resume(path)
-    except Refusal as refusal:
-        RunFolder(path).save_failure(str(refusal))
-        return refusal.exit_status
-    except RunFailed as failure:
-        return failure.exit_status
+    except (Refusal, RunFailed) as error:
+        if rank:
+            print(error, file=sys.stderr)
+        elif isinstance(error, Refusal) or read_json(folder.summary).get("status") != "failed":
+            folder.save_failure(str(error))
+        return error.exit_status
     except Interrupted as interrupt:
         if interrupt.number == signal.SIGUSR2:
             signal.raise_signal(signal.SIGUSR2)  # With the checkpoint saved, submitit may requeue.
@@ -49,33 +61,35 @@ def run(path: Path, hydra: HydraJob | None = None, job_id: str | None = None) ->
     return 0
 
 
-def run_quietly(path: Path, hydra: HydraJob, job_id: str | None = None) -> int:
+def run_quietly(
+    path: Path, hydra: HydraJob, job_id: str | None = None, rank: int | None = None
+) -> int:
     """For a launcher, whose output nobody watches. The job's messages are in its `train.log`."""
     before, out.quiet, err.quiet = (out.quiet, err.quiet), True, True
     try:
-        _outwait_last_try(RunFolder(path))
-        return run(path, hydra, job_id)
+        _outwait_last_try(RunFolder(path), say_so=not rank)
+        return run(path, hydra, job_id, rank)
     finally:
         out.quiet, err.quiet = before
 
 
-def _outwait_last_try(folder: RunFolder) -> None:
+def _outwait_last_try(folder: RunFolder, say_so: bool) -> None:
     """Ray and Slurm start a job again as soon as they give up on its host."""
 
     def is_locked() -> bool:
-        with contextlib.suppress(OSError), folder.lock.open("a") as lock:
+        with contextlib.suppress(OSError), folder.lock.open("a+") as lock:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 return True
         return False
 
-    if is_locked():
+    if say_so and is_locked():
         with copy_messages(folder.log):
             log.warning("An earlier try of this job still holds its folder, so this one waits.")
-        deadline = time.monotonic() + LOCK_SECONDS
-        while is_locked() and time.monotonic() < deadline:
-            time.sleep(1)
+    deadline = time.monotonic() + LOCK_SECONDS
+    while is_locked() and time.monotonic() < deadline:
+        time.sleep(1)
 
 
 def launched(hydra: HydraJob, _composed: Any) -> int:

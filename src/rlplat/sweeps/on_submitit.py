@@ -51,7 +51,9 @@ class _Task(submitit.helpers.Checkpointable):
         os.environ.update(variables)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit would have it ignored.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, TERMINAL_SIGNALS)
-        if status := job.run_quietly(path, hydra, submitit.JobEnvironment().job_id):
+        place = submitit.JobEnvironment()
+        rank = place.global_rank if place.num_tasks > 1 else None
+        if status := job.run_quietly(path, hydra, place.job_id, rank):
             sys.exit(status)  # Slurm's records, mail and dependencies go by this.
 
 
@@ -166,9 +168,10 @@ class SlurmPool(_SubmititPool):
         arrays = [x[at : at + ARRAY] for x in alike.values() for at in range(0, len(x), ARRAY)]
         for array in arrays:
             settings = self._filled[array[0]]
-            own = {"array_parallelism": max(1, settings["array_parallelism"] // len(arrays))}
-            if cores := settings["cpus_per_task"]:  # From 22.05 to 23.02, srun does not inherit it.
-                own["srun_args"] = [f"--cpus-per-task={cores}", *settings.get("srun_args", ())]
+            own = {
+                "array_parallelism": max(1, settings["array_parallelism"] // len(arrays)),
+                "srun_args": sbatch.srun_args(settings),
+            }
             with slurm.outside_any_job():
                 self._submit(array, settings | own, {})
             for each, handle in self._running.items():
@@ -194,7 +197,8 @@ class SlurmPool(_SubmititPool):
 
     def _cause(self, each: Job, state: str) -> str:
         output = self._output_of(each)
-        if not slurm.ran_out_of_memory(state, _tail(output)):
+        of_each_task = output.parent.glob(f"{each.slurm_id}_*_log{output.suffix}")
+        if not any(slurm.ran_out_of_memory(state, _tail(x)) for x in (output, *of_each_task)):
             return f"Slurm's job {each.slurm_id} is {state}.{_ending(output)}"
         setting = sbatch.given_as(self._settings, "mem_gb") or "mem_gb"
         if had := self._filled.get(each, self._settings)["mem_gb"]:

@@ -80,3 +80,13 @@ def filled(settings: Settings, demand: Demand) -> Settings:
         "gpus_per_node": demand.gpus // nodes or None,
     }
     return settings | {name: x for name, x in wanted.items() if not given_as(settings, name)}
+
+
+def srun_args(settings: Settings) -> list[str]:
+    """The user's come last, and so win."""
+    ours = []
+    if cores := settings["cpus_per_task"]:  # From 22.05 to 23.02, srun does not inherit it.
+        ours.append(f"--cpus-per-task={cores}")
+    if tasks_of(settings) > 1:  # The first learner must outlive the others, to save and requeue.
+        ours += ["--kill-on-bad-exit=0", "--wait=0"]
+    return [*ours, *(settings.get("srun_args") or ())]
