@@ -1,7 +1,5 @@
 """Tests that need root and a network namespace of their own, which `make test-cluster` gives."""
 
-import contextlib
-import json
 import multiprocessing
 import os
 import socket
@@ -10,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.daemons import TrackingServer, ray_node, slurm_cluster
+from support.daemons import TrackingServer, ray_cluster, slurm_cluster
 from support.hosts import network
 
 collect_ignore_glob = [] if "RLPLAT_TEST_CLUSTER" in os.environ else ["test_*.py"]
@@ -36,6 +34,7 @@ def private(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         monkeypatch.setenv("RAY_TMPDIR", folder)
+        monkeypatch.setenv("RAY_AUTH_TOKEN", os.urandom(32).hex())
         monkeypatch.setenv("RAY_worker_niceness", "0")  # or a busy machine starves the jobs
         yield Path(folder)
         for command in multiprocessing.active_children():  # which a test that failed has left
@@ -59,17 +58,8 @@ def slurm(hosts, private):
 @pytest.fixture
 def ray(hosts, private):
     """The first host is the head, and runs no jobs. This gives the other two."""
-    # A lost host is noticed after 15 s, in place of a minute.
-    checks = {"period_ms": 1000, "timeout_ms": 4000, "failure_threshold": 3}
-    config = json.dumps({f"health_check_{name}": x for name, x in checks.items()})
-    head, *others = hosts
-    with contextlib.ExitStack() as running:
-        options = ["--num-cpus=0", f"--system-config={config}"]
-        running.enter_context(ray_node(head, head, private, *options))
-        for host in others:
-            options = ["--num-cpus=3", "--num-gpus=3", f"--memory={32 * 2**30}"]
-            running.enter_context(ray_node(host, head, private, *options))
-        yield others
+    with ray_cluster(hosts[0], hosts[1:], private):
+        yield hosts[1:]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The servers of a cluster, each in the foreground on a test host, with files of its own."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -10,6 +11,8 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
+from rlplat.storage.atomic import read_json
+from rlplat.tracking import curves, store
 from support.commands import eventually
 
 SLURM_CONF = """
@@ -44,6 +47,9 @@ PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
 """
 GRES_CONF = "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"
 """Slurm hands out any device as a GPU."""
+UNDER_SRUN = {"SLURM_STEP_NUM_TASKS": "3", "SLURM_STEP_TASKS_PER_NODE": "1(x3)"}
+UNDER_SRUN |= {"SLURM_PROCID": "1", "SLURM_NODEID": "1", "SLURM_LOCALID": "0"}
+"""What a Ray's jobs inherit if srun has started it. They are none of srun's tasks."""
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -86,22 +92,34 @@ def slurm_cluster(controller, nodes, folder):
 
 
 @contextlib.contextmanager
-def ray_node(host, head, folder, *options):
-    """It is started in another folder than the sweep, and gets none of the sweep's variables."""
-    command = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats"]
-    command += [f"--node-ip-address={host.address}", "--object-store-memory=80000000", *options]
-    if host is head:
-        command += ["--head", "--port=6379", "--include-dashboard=false"]
-    else:
-        command += [f"--address={head.address}:6379"]
-    own = folder / host.address
-    own.mkdir()
-    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
-    with (own / "output").open("w") as output:
-        started = {"cwd": own, "env": environment, "stdout": output, "stderr": output}
-        with daemon(host, *command, end=signal.SIGKILL, **started):
-            eventually(lambda: "Ray runtime started" in (own / "output").read_text(), 120)
-            yield
+def ray_cluster(head, others, folder):
+    """The head runs no jobs. No host has the sweep's working folder, or its variables."""
+    # A lost host is noticed after 15 s, in place of a minute.
+    checks = {"period_ms": 1000, "timeout_ms": 4000, "failure_threshold": 3}
+    config = {f"health_check_{name}": x for name, x in checks.items()}
+    config |= {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
+    as_head = ["--head", "--port=6379", "--include-dashboard=false", "--num-cpus=0"]
+    as_head.append(f"--system-config={json.dumps(config)}")
+    joining = [
+        f"--address={head.address}:6379",
+        "--num-cpus=4",
+        "--num-gpus=3",
+        f"--memory={2**36}",
+    ]
+    start = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats"]
+    start.append("--object-store-memory=80000000")
+    environment = os.environ | UNDER_SRUN | {"PYTHONUNBUFFERED": "1"}
+    started = {"cwd": folder, "env": environment, "end": signal.SIGKILL}
+    with contextlib.ExitStack() as running:
+        for hosts, options in (([head], as_head), (others, joining)):
+            outputs = [folder / f"{host.address}.txt" for host in hosts]
+            for host, output in zip(hosts, outputs, strict=True):
+                command = [*start, f"--node-ip-address={host.address}", *options]
+                file = running.enter_context(output.open("w"))
+                running.enter_context(daemon(host, *command, stdout=file, **started))
+            for output in outputs:
+                eventually(lambda x=output: "Ray runtime started" in x.read_text(), 180)
+        yield
 
 
 class TrackingServer:
@@ -114,7 +132,6 @@ class TrackingServer:
 
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp())
-        self.artifacts = self._folder / "artifacts"
         shutil.chown(self._folder, "postgres")
         initdb = [self._bin / "initdb", "--no-sync", "--encoding=UTF8", "--locale=C", "data"]
         subprocess.run(initdb, user="postgres", cwd=self._folder, check=True, capture_output=True)
@@ -135,7 +152,7 @@ class TrackingServer:
         eventually(lambda: says(*ready).endswith("accepting connections"), 60)
         command = [sys.executable, "-m", "mlflow", "server", "--host", self._host.address]
         command += ["--backend-store-uri", "postgresql+psycopg2://postgres@127.0.0.1/postgres"]
-        command += ["--artifacts-destination", self.artifacts, "--workers", "1"]
+        command += ["--artifacts-destination", "artifacts", "--workers", "1"]
         environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         self._server.enter_context(
             daemon(self._host, *command, end=signal.SIGKILL, env=environment, cwd=self._folder)
@@ -148,6 +165,45 @@ class TrackingServer:
         with contextlib.suppress(OSError), _direct.open(f"{self.uri}/health", timeout=5):
             return True
         return False
+
+    def outage(self, folders):
+        """Stops the database and then the server, each while these runs log."""
+        for stop in (self.stop_database, self.stop):
+            stop()
+            for file in [Path(folder, "metrics.jsonl") for folder in folders]:
+                size = file.stat().st_size
+                eventually(lambda file=file, size=size: file.stat().st_size > size, 120)
+
+    def has_metrics_of(self, *folders):
+        return lambda: all(read_json(Path(x, "tracking.json")).get("delivered") for x in folders)
+
+    def check_whole(self, *folders):
+        """Each run is there once, with every point once, and its checkpoint. Gives the statuses."""
+        client = store.connect(self.uri)
+        runs = {run.data.tags["folder"]: run for run in client.search_runs(["1"])}
+        assert len(runs) == len(client.search_runs(["1"])) == len(folders) + 1
+        parent, statuses = runs[str(Path(folders[0]).parent.absolute())].info.run_id, []
+        for folder in map(Path, folders):
+            run = runs[str(folder.absolute())]
+            assert run.data.tags["mlflow.parentRunId"] == parent
+            points, _ = curves.read(folder / "metrics.jsonl")
+            held = [
+                x
+                for key in run.data.metrics
+                for x in client.get_metric_history(run.info.run_id, key)
+            ]
+            logged = sorted((point.name, point.step, point.value) for point in points)
+            assert sorted((x.key, x.step, x.value) for x in held) == logged
+            assert len({point[:2] for point in logged}) == len(logged) > 0
+            assert run.info.artifact_uri.startswith("mlflow-artifacts:")
+            if run.info.status == "FINISHED":
+                copy = store.download_run(
+                    self.uri, run.info.run_id, Path(tempfile.mkdtemp(dir="."))
+                )
+                last = "checkpoints/last.ckpt"
+                assert (copy / last).read_bytes() == (folder / last).read_bytes()
+            statuses.append(run.info.status)
+        return statuses
 
     def stop_database(self):
         """The server still takes requests, and keeps them waiting."""

@@ -2,14 +2,12 @@ import os
 import signal
 
 import pytest
-from support.commands import gone, saved, summary, sweep
+from support.commands import gone, saved, summary
 from support.held_sweeps import held_sweep, pid_of, release, statuses
 from sweeps.test_hydra_features import check_hydras_callbacks
 
-from rlplat.tracking import store
-
-OWN_RAY = ["hydra/launcher=ray", "+hydra.launcher.ray.init.num_cpus=3"]
-OWN_RAY += ["hydra.launcher.ray.remote.max_retries=0"]
+OWN_RAY = ["hydra/launcher=ray", "+hydra.launcher.ray.init.num_cpus=4"]
+OWN_RAY += ["hydra.launcher.ray.remote.max_retries=0", "hydra.launcher.ray.remote.memory=1"]
 
 
 @pytest.mark.parametrize(
@@ -38,18 +36,6 @@ def test_a_killed_job_fails_alone_and_a_signal_saves_the_rest(launcher, cause, n
     assert stopped["status"] == "interrupted"
     assert saved("sweep/2")["counts"]["steps"] == stopped["steps"] > 0
     assert mlflow.get_run(stopped["mlflow_run_id"]).info.status == "KILLED"
-
-
-def test_jobs_with_workers_join_a_running_ray_and_log_to_a_server(server, ray):
-    server.wait()
-    settings = ["seed=0,1", "hardware.num_workers=1", f"tracking.uri={server.uri}"]
-    settings += ["hydra/launcher=ray", "hydra.launcher.ray.init.address=10.77.0.1:6379"]
-    sweep("impala", "cartpole", *settings).wait()
-    for job in ("sweep/0", "sweep/1"):
-        run = store.connect(server.uri).get_run(summary(job)["mlflow_run_id"])
-        assert run.info.status == "FINISHED"
-        assert {"mlflow.parentRunId"} <= run.data.tags.keys()
-        assert run.data.metrics["train/updates"] > 0
 
 
 def test_hydras_callbacks_reach_submitits_jobs(mlflow, monkeypatch):
