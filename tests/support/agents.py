@@ -31,7 +31,7 @@ FAMILIES = ["dqn", "vdn", "ppo", "impala", "a3c", "async_q"]
 
 def task(name):
     """The overrides for a class of `support.tasks`, for `Faulty`, for a team, or for a preset."""
-    if name in ("crowd", "archers", "duel", "nim"):
+    if name in ("crowd", "archers", "duel", "nim", "mortals"):
         return ["env=pettingzoo", f"env.id=support.{name}"]
     if name.islower():
         return [f"env={name}"]

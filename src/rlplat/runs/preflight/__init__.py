@@ -89,12 +89,12 @@ def check(
     hardware, module = cfg.hardware, load_class(cfg.agent.module, AgentModule, "agent.module")
     used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"
-    used += f" in each of {hardware.learners} learners" * (hardware.learners > 1)
     precision = "bf16" if hardware.precision == "bf16" else "float32"
     precision += " with TF32" * (hardware.tf32 and hardware.device != "cpu")
     eager = why_eager(cfg, planner.loss, module.needs(cfg, planner.loss))
     rows = [
         *planner.rows(cfg),
+        *[Row("learners", f"{hardware.learners}, each with:", "")] * (hardware.learners > 1),
         Row("cores", used, str(cores)),
         Row("device", f"{hardware.device}, {precision}", describe_device(hardware.device)),
         Row("update", "eager" if eager else "compiled", f"({eager})" if eager else ""),
