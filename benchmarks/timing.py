@@ -82,7 +82,11 @@ def time_rlplat(arguments: Sequence[str], store: Path) -> Timing:
         run = Path(work, "run")
         place = [f"hydra.run.dir={run}", f"tracking.uri=sqlite:///{store}"]
         run_quietly([sys.executable, "-m", "rlplat", "train", *arguments, *place], Path(work))
-        entries, summary = journal.read(run / "metrics.jsonl")[0], read_json(run / "summary.json")
+        return timing_of(run)
+
+
+def timing_of(run: Path) -> Timing:
+    entries, summary = journal.read(run / "metrics.jsonl")[0], read_json(run / "summary.json")
     marks = [
         Mark(entry["time"] / 1000, entry["step"], int(updates))
         for entry in entries

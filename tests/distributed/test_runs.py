@@ -68,7 +68,7 @@ def test_a_run_outlives_each_learners_death_and_goes_on_with_any_number_of_them(
 
 
 def test_rlplat_starts_the_learners_itself_and_names_one_that_is_killed():
-    running = Command(*train("impala", "total_steps=1e6", in_one(1, 60, int(signal.SIGSTOP))))
+    running = Command(*train("impala", "total_steps=1e6", in_one(1, 100, int(signal.SIGSTOP))))
     running.until(lambda: not Path("once").exists())
     (follower,), killed = running.children(), time.monotonic()
     follower.kill()

@@ -34,7 +34,8 @@ class Learners(list):
 
     def wait(self, expected=0):
         """The leader's output, with no line breaks."""
-        return " ".join([learner.wait(expected) for learner in self][0].split())
+        outputs = [learner.wait(expected) for learner in self]
+        return " ".join(outputs[0].split())
 
 
 class InOne(Callback):
