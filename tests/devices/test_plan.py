@@ -55,6 +55,7 @@ def test_replay_goes_on_the_gpu_where_it_fits_and_else_in_ram():
     assert roomy.gpu_memory - tight.gpu_memory > 200 * MIB
     assert roomy.gpu_memory - tight.gpu_memory == pytest.approx(tight.memory - roomy.memory, 0.1)
     assert "GPU memory" in [row.name for row in roomy.rows]
+    assert [plan.rows[-1].needed for plan in (roomy, tight)] == ["on the GPU", "in RAM"]
 
 
 def test_replay_stays_in_ram_for_a_module_of_the_users():

@@ -62,7 +62,7 @@ def differentiate(
     whole = summed(results)
     totals = [result.total for result in results.values()]
     squares = [groups[name].gradient.dot(groups[name].gradient) for name in results]
-    numbers, errors = on_host([*totals, *squares, *whole.metrics.values()], whole.errors)
+    numbers, errors = _read_back([*totals, *squares, *whole.metrics.values()], whole.errors)
     return Report(
         whole if errors is whole.errors else whole._replace(errors=errors),
         dict(zip(results, numbers, strict=False)),
@@ -78,7 +78,7 @@ def show_gradient(group: Group, hooks: Callable[..., None]) -> None:
             hooks("on_before_optimizer_step", optimizer)
 
 
-def on_host(values: list[Any], errors: Tensor | None) -> tuple[list[Any], Tensor | None]:
+def _read_back(values: list[Any], errors: Tensor | None) -> tuple[list[Any], Tensor | None]:
     """Scalars as numbers, and the errors on the CPU, for one wait for the device in all."""
     if not values[0].is_cpu:
         scalars = [x.detach().reshape(1).float() for x in values if isinstance(x, Tensor)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.table import Table
 
-from rlplat.config import Config
+from rlplat.config import Config, OffPolicyConfig
 from rlplat.envs.source import EnvSource, probe
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
@@ -99,5 +99,7 @@ def check(
         Row("device", f"{hardware.device}, {precision}", describe_device(hardware.device)),
         Row("update", "eager" if eager else "compiled", f"({eager})" if eager else ""),
     ]
+    if hardware.device != "cpu" and isinstance(cfg.agent, OffPolicyConfig):
+        rows.append(Row("replay", "on the GPU" if hardware.replay == "device" else "in RAM", ""))
     amounts = planner.amounts(cfg)
     return Plan(source, rows, amounts["RAM"], amounts.get(GPU, 0))

@@ -121,7 +121,8 @@ class Planner:
             "the replay buffer": needs.replay * replay,
             "the rollout": needs.rollout,
             "a batch": needs.batch_rows * self.row_bytes * (1 + graph),
-            "the network": WEIGHT_COPIES * self._weights + GPU_WORKING_ROOM,
+            "the network": WEIGHT_COPIES * self._weights,
+            "CUDA's libraries": GPU_WORKING_ROOM,
             "the opponents": self._opponents(cfg),
         }
 
