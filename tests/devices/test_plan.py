@@ -48,7 +48,9 @@ def test_replay_goes_on_the_gpu_where_it_fits_and_else_in_ram():
         on_gpu, roomy = checked("dqn", "agent.buffer_size=1e7")
         gpu.free = roomy.gpu_memory
         in_ram, tight = checked("dqn", "agent.buffer_size=1e7")
-        with pytest.raises(Refusal, match=r"for the \w+.*\nTry hardware.replay=host, or agent.buf"):
+        with pytest.raises(
+            Refusal, match=r"of GPU memory.*\nTry hardware.replay=host, or agent.buf"
+        ):
             gpu.free -= 100 * MIB
             checked("dqn", "agent.buffer_size=1e7", "hardware.replay=device")
     assert (on_gpu.hardware.replay, in_ram.hardware.replay) == ("device", "host")
