@@ -37,7 +37,7 @@ test-cluster: setup
 	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
 	  apt-get install -y -qq --no-install-recommends $(CLUSTER_PACKAGES) > /dev/null; }
 	@$(BIN)/python -m compileall -qq src tests/support
-	RLPLAT_TEST_CLUSTER=1 $(BIN)/python -m pytest tests/cluster --dist worksteal \
+	RLPLAT_TEST_CLUSTER=1 $(BIN)/python -m pytest tests/cluster --timeout 600 --dist worksteal \
 	  --tx '2*popen//python=unshare --net --uts $(BIN)/python' $(ARGS)
 
 lint: setup

@@ -112,14 +112,24 @@ def ray_cluster(head, others, folder):
     started = {"cwd": folder, "env": environment, "end": signal.SIGKILL}
     with contextlib.ExitStack() as running:
         for hosts, options in (([head], as_head), (others, joining)):
-            outputs = [folder / f"{host.address}.txt" for host in hosts]
-            for host, output in zip(hosts, outputs, strict=True):
-                command = [*start, f"--node-ip-address={host.address}", *options]
-                file = running.enter_context(output.open("w"))
-                running.enter_context(daemon(host, *command, stdout=file, **started))
-            for output in outputs:
-                eventually(lambda x=output: "Ray runtime started" in x.read_text(), 180)
+            outputs = {}
+            for host in hosts:
+                own = folder / host.address  # Or two hosts may pick one name for their sockets.
+                command = [*start, f"--node-ip-address={host.address}", f"--temp-dir={own}"]
+                file = running.enter_context((folder / f"{host.address}.txt").open("w"))
+                logged = {"stdout": file, "stderr": file}
+                process = running.enter_context(
+                    daemon(host, *command, *options, **logged, **started)
+                )
+                outputs[process] = Path(file.name)
+            for process, output in outputs.items():
+                _wait_for("Ray runtime started", process, output)
         yield
+
+
+def _wait_for(text, process, output):
+    eventually(lambda: text in output.read_text() or process.poll() is not None, 180)
+    assert process.poll() is None, output.read_text()
 
 
 class TrackingServer:

@@ -69,7 +69,7 @@ def check_population():
             STEPS // 2 <= summary(folder)["resumed_from_step"] < STEPS <= summary(folder)["steps"]
         )
     assert saved("sweep/0")["config"]["seed"] == saved("sweep/1")["config"]["seed"]
-    assert Path("sweep/report/report.html").exists()
+    assert Path("sweep/report/population.html").exists()
 
 
 def _held(count, learners, *overrides):
