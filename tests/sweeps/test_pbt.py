@@ -16,6 +16,7 @@ from support.commands import (
     summary,
     sweep,
 )
+from support.learners import Learners
 
 import rlplat
 from rlplat.cli.main import main
@@ -25,8 +26,10 @@ from rlplat.runs.compose import App
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.grid import master_of
+from rlplat.sweeps.pbt.handover import extend, take_over
 from rlplat.sweeps.pbt.population import PopulationRanges
 from rlplat.sweeps.repair import open_sweep, revive_jobs
+from rlplat.sweeps.sweep import Job
 from rlplat.tracking import curves, store
 
 PBT = ["hydra/sweeper=pbt", "hydra.sweeper.population=3", "hydra.sweeper.every=100"]
@@ -201,6 +204,24 @@ def test_a_handover_may_be_killed_before_any_of_its_writes(finished, longer, mon
         )
         assert all(Path("sweep/2/checkpoints/replay", x).exists() for x in theirs["replay_files"])
         assert ours["tracking"]["token"] == read_json(Path("sweep/2/tracking.json"))["token"]
+
+
+def test_an_heir_goes_on_from_the_state_and_replay_of_each_of_its_parents_learners(mlflow):
+    def train(folder, steps, rates):
+        settings = ["hardware.learners=2", f"total_steps={steps}", f"agent.schedules.lr={rates}"]
+        settings += ["agent.epsilon_steps=100"]
+        Learners("train", *short_run("dqn", "cartpole", *settings, folder=folder)).wait()
+
+    rates = [[0, 0.01], [59, 0.01], [60, 0.1]]
+    train("parent", 60, rates[:1])
+    parent, heir = (Job(name, RunFolder(name)) for name in ("parent", "heir"))
+    heir.folder.create(parent.folder.adopt(parent.settings))
+    take_over(heir, parent, {"lr": rates})
+    extend(heir, 120, asynchronous=False)
+    shutil.rmtree("parent")
+    Learners("resume", "heir").wait()
+    train("run", 120, rates)
+    assert summary("heir")["resumed_from_step"] >= 60 and same_weights("heir", "run")
 
 
 @pytest.mark.parametrize(
