@@ -59,7 +59,8 @@ class Replay:
     def __init__(self, spec: EnvSpec, rows: Layout, device: torch.device = CPU) -> None:
         layout, self._device = replay_layout(spec, rows), device
         self._on_gpu = [n for n, (_, t) in layout.items() if device != CPU and belongs_on_gpu(n, t)]
-        self.arrays: Rows = allocate({n: x for n, x in layout.items() if n not in self._on_gpu})
+        self.arrays: Rows = {}
+        self.arrays |= allocate({n: x for n, x in layout.items() if n not in self._on_gpu})
         for name in self._on_gpu:
             shape, dtype = layout[name]
             self.arrays[name] = torch.zeros(shape, dtype=getattr(torch, dtype), device=device)

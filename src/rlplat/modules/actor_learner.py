@@ -70,7 +70,7 @@ class ActorLearnerModule(AsynchronousModule):
             while min(held) >= size or max(held) >= 2 * size:
                 self._learn(member, size)
                 held = [max(0, count - size) for count in held]
-        if self.tally.updates > published:  # No actor starts an unroll before the next cycle.
+        if self.tally.updates > published:  # Once, since a cycle starts only one unroll.
             self._weights.publish(self.tally.updates)
 
     def _take(self, member: Member, rows: Arrays, version: int) -> None:
