@@ -12,33 +12,33 @@ import dataclasses
 import os
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
+from timing import config_of
 from torch import Tensor
 
 from rlplat.algorithms.base import results_of
+from rlplat.algorithms.groups import views_of
 from rlplat.algorithms.learner import Learner
 from rlplat.config import Config
 from rlplat.distributed.peers import Peers
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
-from rlplat.runs.compose import App, checked
 from rlplat.runs.fit import build_module
 from rlplat.spec import Trajectory
 from rlplat.sweeps import forks
 
-SMAX = "env=smax agent.num_envs=4"
+SMAX, PENDULUM = "env=smax agent.num_envs=4", "env=gym env.id=Pendulum-v1 agent.num_envs=2"
 CASES = [
     "agent=ppo env=minatar",
     "agent=impala env=cartpole",
     "agent=dqn env=cartpole agent.learning_starts=200",
     "agent=qrdqn env=cartpole agent.learning_starts=200",
-    "agent=sac env=gym env.id=Pendulum-v1 agent.learning_starts=200",
-    "agent=td3 env=gym env.id=Pendulum-v1 agent.learning_starts=200",
+    *(f"agent={agent} {PENDULUM} agent.learning_starts=200" for agent in ("sac", "td3")),
     *(f"agent={agent} {SMAX}" for agent in ("ppo", "mappo", "impala")),
     *(f"agent={agent} {SMAX} agent.learning_starts=200" for agent in ("iql", "vdn", "qmix")),
 ]
@@ -111,6 +111,10 @@ def side_by_side(batches: list[Trajectory]) -> Trajectory:
     return Trajectory(**{x: joined(x, [getattr(batch, x) for batch in batches]) for x in names})
 
 
+def flat(groups: Iterable[Iterable[Tensor]]) -> Tensor:
+    return torch.cat([gradient.flatten() for group in groups for gradient in group])
+
+
 def gaps(peers: Peers, cfg: Config, updates: int) -> list[Gap]:
     cfg.agent.max_grad_norm = float("inf")
     found, update = [], Learner.update
@@ -119,11 +123,13 @@ def gaps(peers: Peers, cfg: Config, updates: int) -> list[Gap]:
         batches, alone = peers.gather(copy.deepcopy(batch)), {}
         for name, loss in results_of(learner.loss, side_by_side(batches)).items():
             weights = learner.groups[name].parameters
-            pieces = torch.autograd.grad(loss.total, weights, None, True, materialize_grads=True)
-            alone[name] = torch.cat([piece.flatten() for piece in pieces])
+            alone[name] = torch.autograd.grad(
+                loss.total, weights, retain_graph=True, materialize_grads=True
+            )
         result = update(learner, batch, step)
-        expected = torch.cat(list(alone.values()))
-        averaged = torch.cat([learner.groups[name].gradient for name in alone])
+        groups = [learner.groups[name] for name in alone]
+        averaged = flat(views_of(group.gradient, group.parameters) for group in groups)
+        expected = flat(alone.values())
         sizes = (float(x.abs().max()) for x in (averaged - expected, expected))
         found.append(Gap(*sizes, [int(x.valid.sum()) for x in batches]))
         return result
@@ -140,8 +146,8 @@ def gaps(peers: Peers, cfg: Config, updates: int) -> list[Gap]:
 
 def main() -> None:
     for case in CASES:
-        app = App(f"{case} {COMMON} total_steps=20000 eval.every=0".split())
-        found = together(2, gaps, checked(app.compose(app.overrides)), UPDATES)[0]
+        cfg = config_of(f"{case} {COMMON} total_steps=20000 eval.every=0".split())
+        found = together(2, gaps, cfg, UPDATES)[0]
         print(
             f"{case}\n  {len(found)} updates, {sum(len(set(x.steps)) > 1 for x in found)} of "
             f"unequal batches: gap {max(x.difference for x in found):.1e}, in gradients up to "

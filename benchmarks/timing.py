@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlplat.config import Config
 from rlplat.runs.compose import App, checked
 from rlplat.storage.atomic import read_json
 from rlplat.tracking import journal
@@ -95,9 +96,13 @@ def timing_of(run: Path) -> Timing:
     return Timing(marks, summary["parameters"])
 
 
-def settings_of(arguments: Sequence[str]) -> dict[str, Any]:
+def config_of(arguments: Sequence[str]) -> Config:
     app = App(arguments)
-    return checked(app.compose(app.overrides)).to_dict()
+    return checked(app.compose(app.overrides))
+
+
+def settings_of(arguments: Sequence[str]) -> dict[str, Any]:
+    return config_of(arguments).to_dict()
 
 
 def time_peer(
