@@ -1,5 +1,5 @@
 import pytest
-import torch
+from support.compiled import interpreted
 
 from rlplat.algorithms import traced
 from rlplat.data import compiled_scores
@@ -17,10 +17,6 @@ def graphs(monkeypatch):
     """Each graph is run as it was traced, without the compiler's seconds. They are listed here."""
     built = []
 
-    def interpreted(graph):
-        built.append(graph)
-        return torch.no_grad()(lambda inputs: graph.module(*inputs))
-
     for module in (traced, compiled_scores):
-        monkeypatch.setattr(module, "machine_code", interpreted)
+        monkeypatch.setattr(module, "machine_code", lambda x: built.append(x) or interpreted(x))
     return built

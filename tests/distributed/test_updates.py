@@ -12,6 +12,7 @@ UPDATING = {
     "ppo recurrent": [RECURRENT, "agent.sequence_length=4"],
     "ppo by team": [TEAMS],
     "ppo in tiny batches": ["agent.batch_size=2", "agent.unroll_length=3"],
+    "ppo compiled": ["hardware.compile=true", "agent.network.hidden=[8]"],
     "dqn prioritised": ["agent.prioritised=true"],
 }
 

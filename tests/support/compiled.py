@@ -23,6 +23,11 @@ UPDATES = 12
 GLOBAL = {"weight": 1.0}
 
 
+def interpreted(graph):
+    """In the place of `machine_code`."""
+    return torch.no_grad()(lambda inputs: graph.module(*inputs))
+
+
 def some_batches(cfg):
     """An algorithm, and batches as its module makes them."""
     with started(cfg) as module:

@@ -9,10 +9,12 @@ import torch
 from gradients import gaps, module_of
 from lightning.pytorch import Callback
 
+from rlplat.algorithms import traced
 from rlplat.modules.on_policy import OnPolicyModule
 from rlplat.storage.checkpoints import detached
 from rlplat.sweeps import forks
 from support.commands import Command
+from support.compiled import interpreted
 
 
 class Learners(list):
@@ -70,7 +72,8 @@ class OwnCycle(OnPolicyModule):
 
 
 def gaps_of_each(peers, configs):
-    return {name: gaps(peers, cfg, 6) for name, cfg in configs.items()}
+    with mock.patch.object(traced, "machine_code", interpreted):
+        return {name: gaps(peers, cfg, 6) for name, cfg in configs.items()}
 
 
 def states_of_each(peers, configs):
