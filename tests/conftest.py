@@ -3,12 +3,14 @@ import gc
 import logging
 import os
 import shutil
+import sys
 
 import pytest
 import torch
-from support import composing
+from support import commands, composing, savings
 
 from rlplat.console import show_messages
+from rlplat.sweeps import forks
 from rlplat.tracking import store
 
 with contextlib.suppress(ImportError):  # `test_gpu.py` runs without it.
@@ -19,8 +21,8 @@ with contextlib.suppress(ImportError):  # `test_gpu.py` runs without it.
     )
     settings.load_profile("quick")
 torch.set_num_threads(1)
-gc.set_threshold(100_000)  # Looking through the libraries' objects took a tenth of the time.
-composing.remember()
+savings.apply()
+forks.warm_up = commands.start_fork_server
 
 
 def pytest_collection_finish():
@@ -59,6 +61,8 @@ def working_folder(tmp_path, monkeypatch, composed):
     yield
     os.environ.clear()
     os.environ.update(before)
+    # A run adds its working folder, and every later import would look in each.
+    sys.path[:] = [entry for entry in sys.path if not entry.startswith(str(tmp_path))]
 
 
 @pytest.fixture

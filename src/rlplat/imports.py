@@ -37,7 +37,9 @@ def search_also(folder: Path, first: bool = False) -> None:
     """Let modules in `folder` be imported. Unless it goes `first`, it cannot shadow a library."""
     if str(folder) not in sys.path:
         sys.path.insert(0 if first else len(sys.path), str(folder))
-    importlib.invalidate_caches()
+    for path in list(sys.path_importer_cache):  # A file there may be newer than its listing.
+        if path.startswith(str(folder)):
+            sys.path_importer_cache.pop(path, None)
 
 
 def load_module(name: str, setting: str) -> ModuleType:

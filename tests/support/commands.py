@@ -1,7 +1,6 @@
 """The `rlplat` command, in a real process that has no imports left to wait for."""
 
 import contextlib
-import gc
 import itertools
 import os
 import resource
@@ -10,18 +9,27 @@ import sys
 import time
 from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import torch
 
 from rlplat.cli.main import main
+from rlplat.results.comparison import figures
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.sweeps import forks
-from support import composing
 from support.agents import ONE_WAY, brief, task
 
 _numbers = itertools.count()
+
+
+def start_fork_server():
+    """In place of `forks.warm_up`. A sweep with `own_server` still starts the product's."""
+    forkserver.set_forkserver_preload(["support.preload"])
+    path = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, path))):
+        forkserver.ensure_running()
 
 
 def _limited(arguments, limits, server):
@@ -29,8 +37,8 @@ def _limited(arguments, limits, server):
     if server:  # A sweep's jobs come from the tests' fork server too, which saves its imports.
         forkserver._forkserver._forkserver_address = server
         forkserver._forkserver.ensure_running = forkserver.ensure_running = lambda: None
-    gc.set_threshold(100_000)
-    composing.remember()
+    if arguments[0] != "compare":  # They take a second. Sweeps in the tests' process draw them.
+        figures.scores_figure = figures.curves_figure = figures.profiles_figure = lambda _: None
     for name, limit in limits.items():
         resource.setrlimit(
             getattr(resource, name),

@@ -11,7 +11,6 @@ from rlplat.cli.main import main
 from rlplat.modules.base import AgentModule
 from rlplat.runs import learners
 from rlplat.sweeps import forks
-from support import composing
 from support.stand_in import stand_in
 from support.waits import waits_in_each
 
@@ -28,7 +27,6 @@ def run_in_two(*commands):
 
 
 def _learner(rank, commands):
-    composing.remember()
     os.environ.update(dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)), GLOO_SOCKET_IFNAME="lo")
     os.environ.update(TORCHELASTIC_RUN_ID="run", WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     stores = [dist.FileStore(f"store{number}") for number in range(len(commands))]

@@ -1,37 +1,12 @@
-"""submitit on this machine, and a launcher of the user's. Ray and Slurm are in tests/cluster."""
+"""Slurm's settings, and a launcher of the user's. Ray, Slurm and submitit run in tests/cluster."""
 
 import importlib
-import shutil
-import signal
 from pathlib import Path
 
-import pytest
 from hydra.core.plugins import Plugins
-from support.commands import has_checkpoint, short_run, summary, sweep
-from support.server import mlflow_server
+from support.commands import short_run, summary
 
 from rlplat.cli.main import main
-from rlplat.tracking import store
-
-
-@pytest.fixture(scope="module")
-def server(empty_store, tmp_path_factory):
-    with mlflow_server(shutil.copy(empty_store, tmp_path_factory.mktemp("server"))) as uri:
-        yield uri
-
-
-def test_a_submitit_job_that_is_preempted_goes_on_from_its_checkpoint(server):
-    settings = ["hardware.num_workers=1", f"tracking.uri={server}", "checkpoint.every=200"]
-    running = sweep(
-        "dqn", "cartpole", "hydra/launcher=submitit_local", *settings, "total_steps=6000"
-    )
-    running.until(has_checkpoint("sweep/0"))
-    (worker,) = [p for p in running.children() if "rlplat.workers.worker" in p.cmdline()]
-    worker.parent().send_signal(signal.SIGUSR2)
-    running.wait()
-    result = summary("sweep/0")
-    assert 0 < result["resumed_from_step"] < 6000
-    assert store.connect(server).get_run(result["mlflow_run_id"]).info.status == "FINISHED"
 
 
 def test_the_slurm_config_asks_for_requeues(capsys):
