@@ -97,7 +97,7 @@ def blank(rows: Rows, length: int, groups: Groups) -> Rows:
 
 
 def by_team(rows: Arrays, teams: Groups) -> Arrays:
-    """`[R, B * G, K, …]`: every team of every copy, as a copy of its own."""
+    """`[R, B * G, K, …]`: every team of every environment, as an environment of its own."""
     regrouped = {}
     for name, array in rows.items():
         if name in PER_COPY:

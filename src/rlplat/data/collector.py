@@ -114,7 +114,7 @@ class Collector:
         return view & self._ours if self._ours is not None and name in ("alive", "valid") else view
 
     def _abandon(self, copy: int) -> None:
-        """Drop this copy's step, and give up its episode: the next step starts another."""
+        """Drop this environment's step, and give up its episode: the next step starts another."""
         frame = self.envs.frame
         self.row["valid"][copy] = False
         for name in (*self._view, "reward", "late_reward", "terminated", "truncated"):

@@ -82,7 +82,7 @@ class EpisodeStatistics:
         ours: np.ndarray | None = None,
         won: np.ndarray | None = None,
     ) -> Episode | None:
-        """The episode of this copy, if it has had a step. The copy starts again from zero.
+        """This environment's episode, if it has had a step. Its totals start again from zero.
 
         Against an opponent it is that of the seats `ours`. `won` is as in a frame.
         """

@@ -68,13 +68,9 @@ class Lineup(Acting):
             x.algorithm.network.state_size if isinstance(x, Trained) else 0 for x in (home, away)
         ]
         super().__init__(layout_of(spec, sizes[0], copies, log_prob=log_prob), max(sizes), rng)
-        self._spec, self._home, self._pool = (
-            spec,
-            home,
-            away if isinstance(away, PastSelves) else None,
-        )
+        self._spec, self._pool = spec, away if isinstance(away, PastSelves) else None
         self.stride = 1
-        """Copy b's j-th episode takes seat number `b + j * stride`."""
+        """Environment b's j-th episode takes seat number `b + j * stride`."""
         self.opening = 0
         """The steps at the start of an episode in which everyone moves at random."""
         self._choosers: list[Callable[[Rows], None]] = [lambda acting: None]

@@ -127,7 +127,7 @@ class Episodes(Sampler):
         super().__init__(replay, groups, rng)
         self._began = np.zeros(replay.copies, np.int64)
         self._episodes: deque[tuple[int, int, int, int]] = deque()
-        """Each is a first row, a last row, a copy and a group."""
+        """Each is a first row, a last row, an environment and a group."""
 
     def added(self) -> None:
         replay = self.replay

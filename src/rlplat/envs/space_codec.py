@@ -25,7 +25,7 @@ class SpaceCodec(Codec):
         self._trees = [native["action"][kind] for kind in native["action_of"]]
         writers = [[self._writer(part) for part in parts] for parts in native["obs"]]
         self._writers = [writers[kind] for kind in native["obs_of"]]
-        self._readers = [_reader(tree, lead) for tree in self._trees]
+        self._readers = [action_reader(tree, lead) for tree in self._trees]
         self._id_key = native.get("id_key")
         self._masked = any(head.masked for head in spec.heads.values())
 
@@ -177,8 +177,7 @@ class BatchCodec:
             flat[f"mask/{name}"][slots], legal = legal[:, :size], legal[:, size:]
 
     def actions(self) -> Any:
-        everyone: Any = slice(None)
-        return self._codec._readers[0](self._flat, everyone)
+        return self._codec._readers[0](self._flat, slice(None))
 
 
 def _follow(obs: Any, path: Sequence[Any], name: str) -> Any:
@@ -220,10 +219,10 @@ def _heads(node: Node) -> list[str]:
     return list(node["heads"])
 
 
-def _reader(node: Node, lead: tuple[int, ...]) -> Callable[[Arrays, int], Any]:
-    """A function that assembles the action of one slot, or with `lead` of a batch."""
+def action_reader(node: Node, lead: tuple[int, ...]) -> Callable[[Arrays, Any], Any]:
+    """A function that assembles the action of one slot, or with `lead` of a slice of them."""
     if "children" in node:
-        children = [(key, _reader(child, lead)) for key, child in node["children"]]
+        children = [(key, action_reader(child, lead)) for key, child in node["children"]]
         if node["kind"] == "dict":
             return lambda view, slot: {key: read(view, slot) for key, read in children}
         return lambda view, slot: tuple(read(view, slot) for _, read in children)
@@ -239,7 +238,7 @@ def _reader(node: Node, lead: tuple[int, ...]) -> Callable[[Arrays, int], Any]:
         ).astype(dtype)
     centre, reach, low, high = box_scale(node)
 
-    def read_box(view: Arrays, slot: int) -> np.ndarray:
+    def read_box(view: Arrays, slot: int | slice) -> np.ndarray:
         action = (centre + reach * view[names[0]][slot].reshape(shape)).clip(low, high)
         return (action if dtype.kind == "f" else action.round()).astype(dtype)
 

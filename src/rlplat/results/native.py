@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rlplat.envs.space_codec import box_scale
-from rlplat.spec import Arrays, EnvSpec, leaves_of
+from rlplat.envs.space_codec import action_reader
+from rlplat.spec import Arrays, EnvSpec, leaves_of, prefixed
 
 
 def observations(spec: EnvSpec, stored: Arrays) -> Arrays:
@@ -33,19 +33,9 @@ def _observation(part: dict[str, Any], values: np.ndarray) -> np.ndarray:
 
 def actions(spec: EnvSpec, stored: Arrays) -> Arrays:
     """From arrays by head, to one for each simple space in the action."""
-    return {_name(leaf): _action(leaf, stored) for leaf in leaves_of(spec)} or stored
-
-
-def _action(leaf: dict[str, Any], stored: Arrays) -> np.ndarray:
-    parts = [stored[name] for name in leaf["heads"]]
-    if leaf["kind"] == "discrete":
-        return parts[0] + int(leaf["start"])
-    shape, dtype = (len(parts[0]), *leaf["shape"]), np.dtype(leaf["dtype"])
-    if leaf["kind"] == "choices":
-        return np.asarray(np.stack(parts, -1).reshape(shape) + leaf["start"], dtype)
-    centre, reach, low, high = box_scale(leaf)
-    action = (centre + reach * parts[0].reshape(shape)).clip(low, high)
-    return np.asarray(action if dtype.kind == "f" else action.round(), dtype)
+    view, rows = prefixed("action", stored), (len(next(iter(stored.values()))),)
+    readers = {_name(leaf): action_reader(leaf, rows) for leaf in leaves_of(spec)}
+    return {name: read(view, slice(None)) for name, read in readers.items()} or stored
 
 
 def masks(spec: EnvSpec, stored: Arrays) -> Arrays:

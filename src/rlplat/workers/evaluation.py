@@ -150,9 +150,9 @@ def _play(
 
 
 class _Shares:
-    """Each copy plays a fixed share of the episodes, and a row of `frame` plays copies in turn.
+    """Each environment plays a fixed share of the episodes. A row of `frame` plays some in turn.
 
-    Taking the first episodes to end, from whichever copy, would count short ones too often.
+    Taking the first episodes to end, wherever they do, would count short ones too often.
     """
 
     def __init__(self, episodes: int, copies: int, frame: Arrays) -> None:

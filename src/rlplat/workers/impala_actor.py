@@ -23,7 +23,7 @@ class ImpalaActor(RolloutWorker):
             self.collector.actor.compile()
 
     def fill(self, step: int = 0) -> tuple[int, Tally]:
-        """One unroll of each of this actor's copies. Returns the version of the weights."""
+        """One unroll of each of this actor's environments. Returns the version of the weights."""
         self.catch_up(step)
         version = self._weights.fetch()
         self.collector.unroll(self._slots)

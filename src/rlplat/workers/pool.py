@@ -278,5 +278,5 @@ class ProcessPool(Pool):
 
 
 def shares(copies: int, workers: int) -> list[slice]:
-    """Which environment copies each worker has."""
+    """Which environments each worker has."""
     return [slice(copies * w // workers, copies * (w + 1) // workers) for w in range(workers)]

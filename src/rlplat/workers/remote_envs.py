@@ -1,4 +1,4 @@
-"""Environment copies stepped by worker processes, through one frame in shared memory."""
+"""Environments stepped by worker processes, through one frame in shared memory."""
 
 from __future__ import annotations
 

@@ -83,7 +83,7 @@ def resolve_rest(
             log.info("Using %d workers, since %d would not fit.", hardware.workers, wanted)
     elif hardware.workers > envs and agent.asynchronous:
         log.info(
-            "agent.num_envs is raised from %d to %d, to give each worker a copy.",
+            "agent.num_envs is raised from %d to %d, to give each worker an environment.",
             agent.num_envs,
             hardware.workers * hardware.learners,
         )
