@@ -39,8 +39,8 @@ CASES = [
     "agent=dqn env=cartpole agent.learning_starts=200",
     "agent=qrdqn env=cartpole agent.learning_starts=200",
     *(f"agent={agent} {PENDULUM} agent.learning_starts=200" for agent in ("sac", "td3")),
-    *(f"agent={agent} {SMAX}" for agent in ("ppo", "mappo", "impala")),
-    *(f"agent={agent} {SMAX} agent.learning_starts=200" for agent in ("iql", "vdn", "qmix")),
+    *(f"agent={agent} {SMAX}" for agent in ("mappo", "impala")),
+    *(f"agent={agent} {SMAX} agent.learning_starts=200" for agent in ("iql", "qmix")),
 ]
 COMMON = "hardware.learners=2 hardware.device=cpu hardware.num_workers=0 hardware.compile=false"
 UPDATES = 20

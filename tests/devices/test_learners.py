@@ -17,5 +17,5 @@ def test_each_learner_has_its_own_gpu_and_generator_and_a_resume_is_exact(mlflow
     assert same_weights("whole", "run")
     assert not torch.equal(saved()["cuda_rng"], saved()["ranks"][0]["cuda_rng"])
     assert [gpu for gpu, _ in found] == [0, 1]
-    for _, updates in found:  # One for its own losses, and one for the average.
-        assert set(map(len, updates)) == {2}, updates
+    for _, updates in found:
+        assert set(map(len, updates)) == {1}, updates

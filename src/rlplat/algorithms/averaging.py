@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.gradients import Report, show_gradient
+from rlplat.algorithms.gradients import (
+    Hooks,
+    Report,
+    backward,
+    read_back,
+    show_gradient,
+    squares_of,
+)
 from rlplat.algorithms.groups import Group
 from rlplat.devices.transfers import to_device
 from rlplat.distributed.ranks import Ranks
@@ -34,24 +42,33 @@ class Averaging:
         self._message = next(iter(groups.values())).gradient.new_zeros(sum(sizes))
         *self._sums, self._weights, self._trained, self._faults = self._message.split(sizes)
 
-    def average(
-        self, report: Report, batch: Trajectory, hooks: Callable[..., None] | None = None
-    ) -> Average:
+    def eagerly(self, batch: Trajectory, hooks: Hooks) -> tuple[Report, Average]:
+        """This learner's own report, and what all came to."""
+        results = backward(self._loss, self._groups, batch, hooks, final=False)
+        squares = squares_of(self._groups, results)
+        totals = [result.total.detach().reshape(()).float() for result in results.values()]
+        finite = torch.stack([*totals, *squares]).isfinite().all()
+        report, numbers = read_back(results, squares, self._average(results, finite, batch, hooks))
+        return report, self._outcome(numbers)
+
+    def after_graph(self, report: Report, batch: Trajectory) -> Average:
+        finite = self._message.new_ones((), dtype=torch.bool)
+        return self._outcome(torch.stack(self._average(report.norms, finite, batch)).tolist())
+
+    def _average(
+        self, names: Container[str], finite: Tensor, batch: Trajectory, hooks: Hooks = None
+    ) -> list[Tensor]:
         """A loss is a mean, so each learner counts for as much as there was in its batch."""
         groups, weight = self._groups, self._loss.batch_weight(batch)
-        flags = np.array([name in report.norms for name in groups])
+        flags = np.array([name in names for name in groups])
         self._trained.copy_(to_device(flags, self._trained.device))
         torch.mul(self._trained, weight, out=self._weights)
-        self._faults.zero_()
-        for total, own, (name, group) in zip(
-            self._sums, self._weights, groups.items(), strict=True
+        for total, own, flag, group in zip(
+            self._sums, self._weights, flags, groups.values(), strict=True
         ):
-            if report.finite and name in report.norms:
-                torch.mul(group.gradient, own, out=total)
-            else:
-                total.zero_()
-        if not report.finite:
-            self._faults[self._ranks.rank] = weight > 0  # A mean of nothing may well be NaN.
+            torch.mul(group.gradient, own, out=total).nan_to_num_() if flag else total.zero_()
+        self._faults.zero_()
+        self._faults[self._ranks.rank] = ~finite & (weight > 0)  # A mean of nothing may be NaN.
         self._ranks.sum_(self._message)
 
         for total, whole, group in zip(self._sums, self._weights, groups.values(), strict=True):
@@ -60,11 +77,12 @@ class Averaging:
             for group, trained in zip(groups.values(), self._trained, strict=True):
                 if trained:
                     show_gradient(group, hooks)
-        squares = [group.gradient.dot(group.gradient) for group in groups.values()]
-        parts = [torch.stack([weight.float(), *squares]), self._trained, self._faults]
-        own_weight, *numbers = torch.cat(parts).tolist()
-        found = zip(groups, numbers, numbers[len(groups) :], strict=False)
+        fault, culprit = self._faults.max(0)
+        return [weight.float(), fault, culprit.float(), *squares_of(groups, groups), *self._trained]
+
+    def _outcome(self, numbers: list[float]) -> Average:
+        weight, fault, culprit, *rest = numbers
+        found = zip(self._groups, rest, rest[len(self._groups) :], strict=False)
         norms = {name: math.sqrt(square) for name, square, trained in found if trained}
-        culprits = [rank for rank, fault in enumerate(numbers[2 * len(groups) :]) if fault]
-        culprits += [0] * (not math.isfinite(sum(norms.values())))
-        return Average(norms, own_weight > 0, next(iter(culprits), None))
+        sound = not fault and math.isfinite(sum(norms.values()))
+        return Average(norms, weight > 0, None if sound else int(culprit))

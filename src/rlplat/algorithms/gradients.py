@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +14,9 @@ from rlplat.algorithms.flat import gradient_pieces
 from rlplat.algorithms.groups import Group
 from rlplat.errors import RunFailed
 from rlplat.spec import Trajectory
+
+Hooks = Callable[..., None] | None
+"""Called with the name and arguments of each Lightning hook within an update."""
 
 
 class Report(NamedTuple):
@@ -42,12 +45,15 @@ def losses_for(loss: Algorithm, groups: dict[str, Group], batch: Trajectory) -> 
 
 
 def differentiate(
-    loss: Algorithm,
-    groups: dict[str, Group],
-    batch: Trajectory,
-    hooks: Callable[..., None] | None = None,
-    final: bool = True,
+    loss: Algorithm, groups: dict[str, Group], batch: Trajectory, hooks: Hooks = None
 ) -> Report:
+    results = backward(loss, groups, batch, hooks)
+    return read_back(results, squares_of(groups, results))[0]
+
+
+def backward(
+    loss: Algorithm, groups: dict[str, Group], batch: Trajectory, hooks: Hooks, final: bool = True
+) -> dict[str, Result]:
     """Gradients are not `final` if other learners' are still to be averaged in."""
     results = losses_for(loss, groups, batch)
     for left, (name, result) in enumerate(results.items(), 1 - len(results)):
@@ -59,16 +65,27 @@ def differentiate(
         torch.cat(pieces, out=group.gradient) if pieces else group.gradient.zero_()
         if hooks and final:
             show_gradient(group, hooks)
-    whole = summed(results)
-    totals = [result.total for result in results.values()]
-    squares = [groups[name].gradient.dot(groups[name].gradient) for name in results]
-    numbers, errors = _read_back([*totals, *squares, *whole.metrics.values()], whole.errors)
-    return Report(
+    return results
+
+
+def squares_of(groups: dict[str, Group], names: Iterable[str]) -> list[Tensor]:
+    """Of their gradients' norms."""
+    return [groups[name].gradient.dot(groups[name].gradient) for name in names]
+
+
+def read_back(
+    results: dict[str, Result], squares: list[Tensor], more: Sequence[Tensor] = ()
+) -> tuple[Report, list[float]]:
+    """The scalars `more` come as numbers, in the same wait for the device."""
+    whole, totals = summed(results), [result.total for result in results.values()]
+    numbers, errors = _on_host([*totals, *squares, *whole.metrics.values(), *more], whole.errors)
+    report = Report(
         whole if errors is whole.errors else whole._replace(errors=errors),
         dict(zip(results, numbers, strict=False)),
         dict(zip(results, map(math.sqrt, numbers[len(results) :]), strict=False)),
-        dict(zip(whole.metrics, numbers[2 * len(results) :], strict=True)),
+        dict(zip(whole.metrics, numbers[2 * len(results) :], strict=False)),
     )
+    return report, numbers[len(numbers) - len(more) :]
 
 
 def show_gradient(group: Group, hooks: Callable[..., None]) -> None:
@@ -78,7 +95,7 @@ def show_gradient(group: Group, hooks: Callable[..., None]) -> None:
             hooks("on_before_optimizer_step", optimizer)
 
 
-def _read_back(values: list[Any], errors: Tensor | None) -> tuple[list[Any], Tensor | None]:
+def _on_host(values: list[Any], errors: Tensor | None) -> tuple[list[Any], Tensor | None]:
     """Scalars as numbers, and the errors on the CPU, for one wait for the device in all."""
     if not values[0].is_cpu:
         scalars = [x.detach().reshape(1).float() for x in values if isinstance(x, Tensor)]

@@ -18,7 +18,7 @@ from rlplat.algorithms.compiled import CompiledUpdates
 from rlplat.algorithms.diagnosis import gather_evidence
 from rlplat.algorithms.divergence import DivergenceCheck
 from rlplat.algorithms.flat import FlatAdam
-from rlplat.algorithms.gradients import Report, differentiate
+from rlplat.algorithms.gradients import Hooks, Report, differentiate
 from rlplat.algorithms.groups import Group, held_by, members_of, views_of
 from rlplat.compiling import NotCompilable
 from rlplat.config import Config
@@ -72,8 +72,7 @@ class Learner:
         }
         """What the algorithm steps by itself, or a module has configured. It is saved too."""
         self._schedulers: Sequence[LRScheduler] = ()
-        self.hooks: Callable[..., None] | None = None
-        """Called with the name and arguments of each Lightning hook within an update."""
+        self.hooks: Hooks = None
         self._reports_left = cfg.health.nan_reports
         self._streak = 0
         """How many of the latest updates were dropped."""
@@ -106,12 +105,15 @@ class Learner:
         rng, averaging = None, self._averaging
         if averaging:
             batch = self.loss.with_all_batches(batch, self._ranks)
-        if not (report := self._by_graph(batch, step)):
+        if report := self._by_graph(batch, step):
+            average = averaging and averaging.after_graph(report, batch)
+        else:
             rng = random_state(self.weights.device) if self._reports_left else None
-            report = differentiate(self.loss, self.groups, batch, self.hooks, not averaging)
-        norms, took_part, culprit = report.norms, True, None if report.finite else 0
-        if averaging:
-            norms, took_part, culprit = averaging.average(report, batch, self.hooks)
+            if averaging:
+                report, average = averaging.eagerly(batch, self.hooks)
+            else:
+                report, average = differentiate(self.loss, self.groups, batch, self.hooks), None
+        norms, took_part, culprit = average or (report.norms, True, None if report.finite else 0)
         if culprit is not None:
             self._streak += 1
             if culprit == self._ranks.rank:

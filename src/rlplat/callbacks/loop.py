@@ -69,8 +69,8 @@ class Loop(RunCallback):
         if self.ranks.size > 1:  # A hook may ask to stop in one learner alone.
             agree = functools.partial(self.agree_on_stopping, trainer)
             ends = [(loop, "on_advance_end") for loop in (training, trainer.fit_loop)]
-            for loop, name in (*ends, (trainer.fit_loop, "on_advance_start")):
-                setattr(loop, name, functools.partial(_between, agree, getattr(loop, name)))
+            for owner, name in (*ends, (trainer.fit_loop, "on_advance_start")):
+                setattr(owner, name, functools.partial(_between, agree, getattr(owner, name)))
         for callback in trainer.checkpoint_callbacks:
             if isinstance(callback, ModelCheckpoint) and callback._every_n_train_steps:
                 self._by_steps[callback] = Every(callback._every_n_train_steps, self.tally.steps)

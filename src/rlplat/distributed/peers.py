@@ -31,7 +31,8 @@ class Peers(Ranks):
     def __init__(self, store: dist.Store, rank: int, size: int, local_rank: int) -> None:
         self.rank, self.size, self.local_rank = rank, size, local_rank
         self._store = store
-        self.watch = Watch(dist.PrefixStore("watch", store.clone()), rank, size)
+        own_connection = store.clone()  # type: ignore[attr-defined]
+        self.watch = Watch(dist.PrefixStore("watch", own_connection), rank, size)
         self.connected = self.left = False
         """Once it has left, each call answers as if it were alone."""
 
