@@ -46,7 +46,7 @@ def test_jobs_are_cancelled_killed_for_memory_left_and_requeued_and_all_finish(s
     Path("1.hog").touch()
     running.until(lambda: statuses(3) == ["interrupted", "failed", None])
     server.start()
-    running.until(lambda: "MLflow is back" in log_of(2) and "MLflow is back" in running.output)
+    running.until(lambda: "MLflow is back" in log_of(2))
     release(2)
     output = " ".join(running.wait(1).split())
     assert "2 of 3 jobs did not finish" in output

@@ -41,7 +41,7 @@ class Record:
     def close(self, status: str, report: bool) -> None:
         """Without `report`, the sweep is being stopped, and MLflow is hardly waited for."""
         deadline = None if report else time.monotonic() + STOPPING_SECONDS
-        for job in () if self._tracker.failing else self._sweep.jobs:
+        for job in self._sweep.jobs:
             if _left(deadline) == 0 or not self._deliver(job, _left(deadline)):
                 break
         if report and any(job.summary.get("eval", {}).get("episodes") for job in self._sweep.jobs):
