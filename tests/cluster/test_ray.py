@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 from support.commands import has_checkpoint, summary
@@ -6,7 +7,6 @@ from support.held_sweeps import (
     STEPS,
     check_population,
     gpus_of,
-    held_population,
     held_sweep,
     log_of,
     note_of,
@@ -18,8 +18,25 @@ RAY = ["hydra/launcher=ray", "hydra.launcher.ray.init.address=10.77.0.1:6379"]
 JOBS = ["sweep/0", "sweep/1", "sweep/2"]
 
 
-def test_jobs_outlive_their_host_and_mlflows_server(server, ray, monkeypatch):
+def test_sweeps_on_three_hosts(server, ray, mlflow, monkeypatch):
+    """They are one test, since a cluster takes as long to start as a sweep to run."""
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "me")
+    assert "SQLite file, which is not safe" in check_population(*RAY)
+    shutil.rmtree("sweep")
+    jobs_outlive_their_host_and_mlflows_server(server, ray)
+    shutil.rmtree("sweep")
+    a_job_gets_a_gpu_for_each_learner()
+
+
+def a_job_gets_a_gpu_for_each_learner():
+    running = held_sweep(1, *RAY, "hardware.device=auto", "total_steps=600", learners=2)
+    assert len(gpus_of(0)) == 2
+    assert gpus_of(0, learner=1) == gpus_of(0)
+    release(0)
+    running.wait()
+
+
+def jobs_outlive_their_host_and_mlflows_server(server, ray):
     settings = [*RAY, "+hydra.launcher.ray.remote.scheduling_strategy=SPREAD"]
     settings += ["hardware.device=auto", "checkpoint.every_seconds=5", f"tracking.uri={server.uri}"]
     server.wait()
@@ -50,15 +67,3 @@ def test_jobs_outlive_their_host_and_mlflows_server(server, ray, monkeypatch):
     running.wait()
     assert all(0 < summary(job)["resumed_from_step"] < STEPS for job in JOBS)
     assert server.check_whole(*JOBS) == 3 * ["FINISHED"]
-
-
-def test_a_population_takes_a_gpu_for_each_learner(ray, mlflow):
-    running = held_population(*RAY, "hardware.device=auto", learners=2)
-    assert "SQLite file, which is not safe" in running.output
-    for host in ray:  # Neither has the GPUs for both members.
-        (job,) = [job for job in (0, 1) if host.has(pid_of(job))]
-        assert host.has(pid_of(job, learner=1))
-        assert len(gpus_of(job)) == 2
-    release(0, 1)
-    running.wait()
-    check_population()

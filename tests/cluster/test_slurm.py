@@ -9,7 +9,6 @@ from support.held_sweeps import (
     are_held,
     check_population,
     gpus_of,
-    held_population,
     held_sweep,
     hold,
     log_of,
@@ -87,7 +86,8 @@ def test_a_job_over_two_nodes_is_one_run_and_is_requeued_whole(slurm, mlflow, mo
     Path("sweep_recorder.py").write_text(RECORDER)
     settings = ["hydra/launcher=slurm", "hydra.launcher.nodes=2", "hydra.launcher.gpus_per_node=1"]
     settings += ["+hydra.callbacks.mine._target_=sweep_recorder.Recorder"]
-    running = held_sweep(1, *settings, "+hydra.job.env_set.JOB_SEED=s${seed}", learners=2)
+    settings += ["+hydra.job.env_set.JOB_SEED=s${seed}", "total_steps=1000"]
+    running = held_sweep(1, *settings, learners=2)
     for learner, node in enumerate(slurm):
         assert node.has(pid_of(0, learner))
         assert gpus_of(0, learner) == {"0"}
@@ -105,10 +105,7 @@ def test_a_job_over_two_nodes_is_one_run_and_is_requeued_whole(slurm, mlflow, mo
 
 
 def test_each_round_of_a_population_is_submitted_anew(slurm, mlflow):
-    running = held_population("hydra/launcher=slurm")
-    release(0, 1)
-    running.wait()
-    check_population()
+    check_population("hydra/launcher=slurm")
     assert says("squeue", "--noheader", "--states=all", "-o", "%T").split() == 4 * ["COMPLETED"]
 
 

@@ -98,8 +98,9 @@ def ray_cluster(head, others, folder):
     checks = {"period_ms": 1000, "timeout_ms": 4000, "failure_threshold": 3}
     config = {f"health_check_{name}": x for name, x in checks.items()}
     config |= {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
+    config |= {"enable_metrics_collection": False}
     as_head = ["--head", "--port=6379", "--include-dashboard=false", "--num-cpus=0"]
-    as_head.append(f"--system-config={json.dumps(config)}")
+    as_head += ["--no-monitor", f"--system-config={json.dumps(config)}"]
     joining = [
         f"--address={head.address}:6379",
         "--num-cpus=4",
@@ -107,7 +108,7 @@ def ray_cluster(head, others, folder):
         f"--memory={2**36}",
     ]
     start = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats"]
-    start.append("--object-store-memory=80000000")
+    start += ["--object-store-memory=80000000", "--include-log-monitor=false"]
     environment = os.environ | UNDER_SRUN | {"PYTHONUNBUFFERED": "1"}
     started = {"cwd": folder, "env": environment, "end": signal.SIGKILL}
     with contextlib.ExitStack() as running:

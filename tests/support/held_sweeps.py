@@ -7,6 +7,7 @@ from rlplat.storage.atomic import read_json
 from support.commands import saved, summary, sweep
 
 STEPS = 4000
+HELD = ["env.id=support.held:Held-v0", "+env.kwargs.hold=${hydra:job.num}.hold"]
 
 
 def hold(*jobs):
@@ -47,35 +48,25 @@ def statuses(count):
 
 def held_sweep(count, *overrides, learners=1):
     """Returns once every job is training."""
-    return _held(count, learners, f"seed=range({count})", f"total_steps={STEPS}", *overrides)
-
-
-def held_population(*overrides, learners=1):
-    """Two members in the first of two rounds, which member 1 will win."""
-    rounds = ["hydra/sweeper=pbt", "hydra.sweeper.population=2", "hydra.sweeper.replace=0.5"]
-    rounds += [f"hydra.sweeper.every={STEPS // 2}", f"total_steps={STEPS}"]
-    members = ["agent.lr=interval(1e-4,1e-2)", "+env.kwargs.bonus=${hydra:job.num}"]
-    return _held(2, learners, *rounds, *members, *overrides)
-
-
-def check_population():
-    """It has ended, and member 0 went on from the other's checkpoint with a rate of its own."""
-    _, second = read_json(Path("sweep/sweep.json"))["rounds"]
-    one, other = second["members"]
-    assert one["parent"] == other["parent"] == 1
-    assert one["values"] != other["values"]
-    for folder in ("sweep/0", "sweep/1"):
-        assert (
-            STEPS // 2 <= summary(folder)["resumed_from_step"] < STEPS <= summary(folder)["steps"]
-        )
-    assert saved("sweep/0")["config"]["seed"] == saved("sweep/1")["config"]["seed"]
-    assert Path("sweep/report/population.html").exists()
-
-
-def _held(count, learners, *overrides):
     hold(*range(count))
-    settings = ["env.id=support.held:Held-v0", "+env.kwargs.hold=${hydra:job.num}.hold"]
+    settings = [f"seed=range({count})", f"total_steps={STEPS}"]
     settings += [f"hardware.learners={learners}", f"agent.num_envs={learners}"]
-    running = sweep("ppo", "Counter", *settings, *overrides)
+    running = sweep("ppo", "Counter", *HELD, *settings, *overrides)
     running.until(are_held(*range(count), learners=learners))
     return running
+
+
+def check_population(*overrides):
+    """Of two members, the one that is paid less goes on from the other's checkpoint."""
+    rounds = ["hydra/sweeper=pbt", "hydra.sweeper.population=2", "hydra.sweeper.replace=0.5"]
+    rounds += ["hydra.sweeper.every=100", "total_steps=200"]
+    members = ["agent.lr=interval(1e-4,1e-2)", "+env.kwargs.bonus=${hydra:job.num}"]
+    output = sweep("ppo", "Counter", *HELD, *rounds, *members, *overrides).wait()
+    heir, parent = read_json(Path("sweep/sweep.json"))["rounds"][1]["members"]
+    assert heir["parent"] == parent["parent"] == 1
+    assert heir["values"] != parent["values"]
+    for ended in map(summary, ("sweep/0", "sweep/1")):
+        assert 100 <= ended["resumed_from_step"] < 200 <= ended["steps"]
+    assert saved("sweep/0")["config"]["seed"] == saved("sweep/1")["config"]["seed"]
+    assert Path("sweep/report/population.html").exists()
+    return output

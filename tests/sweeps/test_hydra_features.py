@@ -35,7 +35,7 @@ class Recorder(Callback):
         self.note("end")
 """
 EXPERIMENT = """# @package _global_
-defaults: [override /hydra/launcher: LAUNCHER]
+defaults: [override /hydra/launcher: basic]
 hydra:
   mode: MULTIRUN
   sweeper: {params: {seed: "5,6"}}
@@ -60,12 +60,8 @@ def elsewhere(monkeypatch):
 
 
 def test_an_experiment_sweeps_with_hydras_callbacks_and_resumes_elsewhere(mlflow, monkeypatch):
-    check_hydras_callbacks("basic", monkeypatch)
-
-
-def check_hydras_callbacks(launcher, monkeypatch):
     write("sweep_recorder.py", RECORDER)
-    write("conf/experiment/mine.yaml", EXPERIMENT.replace("LAUNCHER", launcher))
+    write("conf/experiment/mine.yaml", EXPERIMENT)
     settings = short_run("ppo", "cartpole", "hardware.parallel_jobs=1", "hydra.sweep.dir=sweep")
     Command("train", "+experiment=mine", *settings).wait()
     expected = [["start"], ["job", 0, 5, "seed 5"], ["done", "seed=5", "finished"]]
