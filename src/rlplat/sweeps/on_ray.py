@@ -60,7 +60,8 @@ class RayPool(Pool):
         import ray
 
         try:
-            self._task = ray.remote(**{"num_returns": 1} | options)(_run)
+            never_empty: dict[str, Any] = {"num_returns": 1} | options
+            self._task = ray.remote(**never_empty)(_run)
             with deaf_children(signal.SIGHUP):  # Ray sees to Ctrl-C itself.
                 ray.init(**init)
         except Exception as error:
