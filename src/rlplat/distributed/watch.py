@@ -32,7 +32,7 @@ class Watch:
         self._beats: dict[int, int] = {}
         self._names: dict[int, str] = {}
         self._posts: dict[str, str] = {}
-        self._limit = SILENCE_SECONDS
+        self.patience: float = SILENCE_SECONDS
         self._closing, self._wake = threading.Event(), threading.Event()
         self.all_here, self.found = threading.Event(), threading.Event()
         self.problem = ""
@@ -70,7 +70,7 @@ class Watch:
         self._conclude(problem)
 
     def suspect(self) -> None:
-        self._limit = SUSPECTED_SECONDS
+        self.patience = SUSPECTED_SECONDS
 
     def close(self) -> None:
         self._closing.set()
@@ -131,7 +131,7 @@ class Watch:
                 rank: (x + 1) * (beats.get(rank) == last.get(rank)) for rank, x in quiet.items()
             }
             last = beats
-            limits = {rank: self._limit if rank in beats else JOIN_SECONDS for rank in quiet}
+            limits = {rank: self.patience if rank in beats else JOIN_SECONDS for rank in quiet}
             self.silent = [rank for rank, x in quiet.items() if x > limits[rank] * LOOKS_A_SECOND]
             if death := self.deaths():
                 self.report(death)
@@ -145,4 +145,4 @@ class Watch:
                 f"{who} did not join within {JOIN_SECONDS} s.\nStart the same command on every "
                 "host, and see that each can reach the first."
             )
-        return f"{who} has died, or is cut off: nothing was heard for {self._limit} s."
+        return f"{who} has died, or is cut off: nothing was heard for {self.patience} s."

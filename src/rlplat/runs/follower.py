@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import math
 import pickle
 import sys
 from collections.abc import Iterator
@@ -159,6 +160,7 @@ def main() -> None:
     die_with(parent)
     logging.getLogger("rlplat").addHandler(logging.NullHandler())
     peers = Peers(torch.distributed.FileStore(store), rank, size, local_rank=rank)
+    peers.watch.patience = math.inf  # A parent that is silent is paused, as by Ctrl-Z.
     told_by_the_leader = contextlib.suppress(RlplatError, Interrupted)
     with forgiving_output(), told_by_the_leader, contextlib.closing(peers):
         follow(peers)
