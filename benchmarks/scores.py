@@ -44,6 +44,8 @@ ROWS = {
     "async_q-cartpole": Row("agent=async_q env=cartpole", 450),
     "a3c-beacon": Row("agent=a3c env=beacon", 0.9, "success_rate"),
     "async_q-routing": Row("agent=async_q env=routing", 0.95, "success_rate"),
+    "qmix-two-step": Row("agent=qmix env=two_step", 8, seeds=1),
+    "vdn-two-step": Row("agent=vdn env=two_step", 7, seeds=1),
     "sac-pendulum": Row("agent=sac env=gym env.id=Pendulum-v1", -175),
     "td3-pendulum": Row("agent=td3 env=gym env.id=Pendulum-v1", -175),
     "qrdqn-cartpole": Row("agent=qrdqn env=cartpole", 475),

@@ -90,14 +90,14 @@ def first_value(module):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_value_bootstraps_through_a_time_limit(agent):
     settings = [
-        "agent.gamma=0.9",
+        "agent.gamma=0.8",
         "agent.recurrent=false",
         "agent.lr=2e-2",
-        "agent.lr_decay_steps=6000",
+        "agent.lr_decay_steps=3500",
     ]
     with started(configure(agent, "Endless", *quick(agent), *settings)) as module:
-        learn(module, 6000)
-        assert first_value(module) == pytest.approx(10, abs=0.5)
+        learn(module, 3500)
+        assert first_value(module) == pytest.approx(5, abs=0.25)
 
 
 @pytest.mark.parametrize("agent", ["dqn", "ppo"])
@@ -108,11 +108,11 @@ def test_value_stops_at_a_termination(agent):
         assert 2 < first_value(module) < 4.5
 
 
-@pytest.mark.parametrize(("agent", "expected"), [("qmix", 8), ("vdn", 7)])
-def test_the_two_step_game_ends_as_the_qmix_paper_reports(agent, expected):
-    cfg = configure(agent, "two_step")
-    with started(cfg) as module:
-        learn(module, cfg.total_steps)
+@pytest.mark.parametrize(("agent", "steps", "expected"), [("qmix", 5000, 8), ("vdn", 2500, 7)])
+def test_the_two_step_game_ends_as_the_qmix_paper_reports(agent, steps, expected):
+    quicker = ["agent.recurrent=false", "agent.lr=4e-3", "agent.target_every=25"]
+    with started(configure(agent, "two_step", *quicker, f"agent.lr_decay_steps={steps}")) as module:
+        learn(module, steps)
         assert score(module) == expected
         batch = rollout(module, 30)
         errors = module.loss(batch).errors

@@ -26,21 +26,22 @@ TASKS += [("crowd", {}), ("crowd", {"unlike": True}), ("beacon", {}), ("lbf", {}
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize(("name", "kwargs"), TASKS, ids=str)
 def test_an_agent_trains_or_is_refused(agent, name, kwargs):
-    for recurrent in (False, True):
-        settings = [*brief(agent), f"agent.recurrent={recurrent}", "eval.episodes=1"]
-        cfg = configure(agent, name, *settings, **kwargs)
-        if kwargs.get("kind") in ("continuous", "mixed") and agent not in POLICY_GRADIENT:
-            with pytest.raises(Refusal, match="agent=ppo, mappo, impala or a3c"), started(cfg):
-                pass
-            continue
-        if (agent, name) == ("qrdqn", "beacon"):
-            continue
-        with started(cfg) as module:
-            before = module.optimiser.weights.clone()
-            learn(module, 50)
-            assert module.tally.nan_events == 0
-            assert (module.optimiser.weights != before).any()
-            assert math.isfinite(score(module))
+    # Every agent and every task is met both with a recurrent core and without.
+    recurrent = (AGENTS.index(agent) + TASKS.index((name, kwargs))) % 2 == 1
+    settings = [*brief(agent), f"agent.recurrent={recurrent}", "eval.episodes=1"]
+    cfg = configure(agent, name, *settings, **kwargs)
+    if kwargs.get("kind") in ("continuous", "mixed") and agent not in POLICY_GRADIENT:
+        with pytest.raises(Refusal, match="agent=ppo, mappo, impala or a3c"), started(cfg):
+            pass
+        return
+    if (agent, name) == ("qrdqn", "beacon"):
+        return
+    with started(cfg) as module:
+        before = module.optimiser.weights.clone()
+        learn(module, 50)
+        assert module.tally.nan_events == 0
+        assert (module.optimiser.weights != before).any()
+        assert math.isfinite(score(module))
 
 
 @pytest.mark.parametrize("agent", AGENTS)

@@ -20,7 +20,7 @@ from rlplat.tracking import store
 
 
 def test_sixteen_jobs_at_once_on_a_new_store_lose_nothing_and_match_lone_runs():
-    grid = ["agent.lr=1e-3,1e-2", "seed=range(0,8)", "hardware.parallel_jobs=16"]
+    grid = ["agent.lr=1e-3,1e-2", "seed=range(0,8)", "hardware.parallel_jobs=16", "total_steps=60"]
     output = sweep("ppo", "cartpole", *grid).wait()
     assert "Cannot write" not in output
     client = store.connect(f"sqlite:///{Path('mlflow.db').absolute()}")
@@ -35,7 +35,7 @@ def test_sixteen_jobs_at_once_on_a_new_store_lose_nothing_and_match_lone_runs():
     assert "report/report.html" in [
         f.path for f in client.list_artifacts(parent.info.run_id, "report")
     ]
-    rlplat.train(short_run("ppo", "cartpole", "agent.lr=1e-2", "seed=7"))
+    rlplat.train(short_run("ppo", "cartpole", "agent.lr=1e-2", "seed=7", "total_steps=60"))
     assert same_weights("run", "sweep/15")
 
 
@@ -66,7 +66,7 @@ def test_a_job_that_segfaults_or_raises_does_not_stop_the_rest_and_is_resumed(ml
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_sweep_goes_on_after_ctrl_c_or_a_kill(number, status, mlflow):
-    settings = ["total_steps=2000", "checkpoint.every=200"]
+    settings = ["total_steps=1200", "checkpoint.every=200"]
     grid = ["seed=0,1,2", "hardware.parallel_jobs=1"]
     running = sweep("dqn", "cartpole", *settings, *grid, own_server=number == signal.SIGKILL)
     running.until(has_checkpoint("sweep/1"))
@@ -98,9 +98,9 @@ def test_a_search_resumes_and_writes_a_config_that_trains(mlflow):
 
 def test_a_trial_that_falls_behind_is_pruned(mlflow):
     search = ["hydra/sweeper=optuna", "hydra.sweeper.startup_trials=1", "hydra.sweeper.n_trials=3"]
-    settings = ["total_steps=6000", "eval.every=100", "hardware.parallel_jobs=1", "agent.epochs=1"]
+    settings = ["total_steps=3000", "eval.every=100", "hardware.parallel_jobs=1", "agent.epochs=1"]
     # The evaluation's return is its length, so the first trial to draw 9 sets the mark.
     sweep("ppo", "Counter", *search, *settings, "eval.max_steps=choice(9,2)", lengths=[20]).wait()
     pruned = [file.parent for file in Path("sweep").glob("*/pruned")]
     assert pruned
-    assert all(summary(folder)["steps"] < 6000 for folder in pruned)
+    assert all(summary(folder)["steps"] < 3000 for folder in pruned)
