@@ -34,7 +34,8 @@ class Round:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Round:
-        return cls(**saved | {"members": [Member(**x) for x in saved["members"]]})
+        members = [Member(**x) for x in saved["members"]]
+        return cls(saved["end"], members, saved["metric"], saved["prepared"])
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -127,7 +127,7 @@ class MemberRanges(SearchSpace):
         cfg, every = self.model, self.cfg.every
         if not cfg.eval.episodes:
             raise Refusal("Members are ranked by their evaluations. Set eval.episodes above 0.")
-        limits = {"max_time": cfg.max_time}
+        limits: dict[str, object] = {"max_time": cfg.max_time}
         limits |= {f"trainer.{key}": cfg.trainer.get(key) for key in ("max_time", "max_epochs")}
         limits |= {
             f"callbacks.{name}": callback and callback["_target_"].endswith(".EarlyStopping")

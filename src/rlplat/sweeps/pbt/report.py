@@ -37,11 +37,12 @@ def write_report(rounds: list[Round], logarithmic: Container[str], folder: Path)
             files += [folder / f"{name}.png", folder / f"{name}.pdf"]
             for file in files[-2:]:
                 figure.savefig(file)
-    names = [f"agent.{name}" for name in rounds[0].members[0].values]
-    table = [["steps", "trained by member", *names, metric]]
+    names = list(rounds[0].members[0].values)
+    table = [["to step", "member", *names, metric]]
     table += [
-        [f"{row['start']:,} to {row['end']:,}", str(row["member"])]
-        + [format_score(row[key]) for key in (*names, "score")]
+        [f"{row['end']:,}", str(row["member"])]
+        + [format_score(row[f"agent.{name}"]) for name in names]
+        + [format_score(row["score"])]
         for row in rows
         if row["winning_line"]
     ]
