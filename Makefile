@@ -27,6 +27,7 @@ test: setup browser
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'not compiler' $(ARGS)
 
 # The tests that wait for the real compiler. `make test` runs the same graphs as they were traced.
+# It passes over agents whose operators all occur in the others, unless RLPLAT_COMPILE_ALL=1.
 test-compiled: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m compiler tests/compiling $(ARGS)
 
