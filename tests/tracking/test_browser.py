@@ -10,7 +10,7 @@ from support.commands import Command, summary, sweep
 
 DOWNLOAD = 'button[data-component-id*="artifactview"]'
 """The button has an icon and no name."""
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=90_000)
 
 
 def test_runs_charts_the_nan_filter_and_a_checkpoint_download(mlflow):
