@@ -12,6 +12,7 @@ from support.learners import Learners, in_one
 from rlplat.distributed.placement import Placement, launched
 from rlplat.errors import Refusal
 from rlplat.runs import preflight
+from rlplat.storage import checkpoints
 from rlplat.tracking import journal
 
 pytestmark = pytest.mark.usefixtures("mlflow")
@@ -83,6 +84,11 @@ def test_a_callback_that_stops_one_learner_stops_the_run():
     assert 100 <= summary()["steps"] < 120 and summary()["stopped_short_of"] == 240
     steps = [entry["step"] for entry in journal.read(Path("run/metrics.jsonl"))[0]]
     assert max(steps) == summary()["steps"]
+
+
+def test_the_first_learner_alone_may_save():
+    Learners(*train("ppo", "total_steps=60", in_one(0, 30, "save"))).wait()
+    assert checkpoints.read(Path("mine.ckpt"))["counts"]["steps"] >= 30
 
 
 def test_weights_that_come_apart_end_the_run():

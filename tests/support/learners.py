@@ -53,7 +53,9 @@ class InOne(Callback):
         Path("once").unlink()
         if self.what == "raise":
             raise ZeroDivisionError("the callback broke")
-        if self.what == "stop":
+        if self.what == "save":
+            trainer.save_checkpoint("mine.ckpt")
+        elif self.what == "stop":
             trainer.should_stop = True
         elif self.what == "nudge":
             next(module.loss.parameters()).data += 1

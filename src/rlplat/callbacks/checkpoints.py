@@ -218,4 +218,5 @@ class Checkpoints(RunCallback, Checkpoint):
         module = self.run.module
         known = {"config": module.saved_settings, "spec": module.spec.to_dict()}
         extra = known | module.standing() | extra | {"origin": self.run.origin}
-        trainer.save_checkpoint(path, weights_only="progress" not in extra, storage_options=extra)
+        with self.ranks.all_or_none():
+            trainer.save_checkpoint(path, "progress" not in extra, storage_options=extra)

@@ -119,7 +119,10 @@ class Fit:
         if peers:
             peers.leave()
         self.kept |= self.saver.rescue(self._trainer, settled=False)
-        return peers.watch.problem or None if peers else None
+        if not (peers and peers.watch.problem):
+            return None
+        log.error("%s", peers.watch.problem)
+        return peers.watch.problem
 
     @contextlib.contextmanager
     def _watched(self) -> Iterator[None]:

@@ -135,12 +135,17 @@ class _NoTracker(Tracker):
 
 
 class _Forwarding(logging.Handler):
-    def __init__(self, tally: Tally, rank: int) -> None:
+    """Warnings go to the leader. An error may mean that it is gone, so that is said here."""
+
+    def __init__(self, tally: Tally, rank: int, own: list[logging.Handler]) -> None:
         super().__init__(logging.WARNING)
-        self._tally, self._rank = tally, rank
+        self._tally, self._rank, self._own = tally, rank, own
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not record.name.startswith(SAID_BY_THE_LEADER):
+        if record.levelno >= logging.ERROR:
+            for handler in self._own:
+                handler.handle(record)
+        elif not record.name.startswith(SAID_BY_THE_LEADER):
             text = f"In learner {self._rank}: {record.getMessage()}"
             self._tally.notices[text] = text
 
@@ -148,7 +153,8 @@ class _Forwarding(logging.Handler):
 @contextlib.contextmanager
 def _warnings_to(tally: Tally, rank: int) -> Iterator[None]:
     log = logging.getLogger("rlplat")
-    before, log.handlers = log.handlers, [_Forwarding(tally, rank)]
+    before = log.handlers
+    log.handlers = [_Forwarding(tally, rank, before)]
     try:
         yield
     finally:

@@ -72,8 +72,7 @@ def _together(learners: Callable[[], int], lead: Callable[[Peers | None], Summar
         return under_launcher(place, lead)
     if started and started.launcher == "torchrun":
         log.warning(
-            "Each of torchrun's %d processes makes a run of its own.\nFor one run, set "
-            "hardware.learners=%d.",
+            "Without hardware.learners=%d, each of torchrun's %d processes makes a run of its own.",
             *(started.size, started.size),
         )
     return lead(None)

@@ -19,9 +19,9 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 from torch import distributed as dist
 
 from rlplat.distributed.peers import Peers
-from rlplat.distributed.placement import Placement, placement
+from rlplat.distributed.placement import Placement
 from rlplat.distributed.watch import JOIN_SECONDS
-from rlplat.errors import Refusal, RlplatError, RunFailed
+from rlplat.errors import RlplatError, RunFailed
 from rlplat.interrupts import Interrupted
 from rlplat.runs.follower import follow
 from rlplat.workers.pool import finding_rlplat, how_it_ended
@@ -35,11 +35,6 @@ INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 @contextlib.contextmanager
 def started_here(size: int) -> Iterator[Peers]:
     """They meet through a private file, and talk over the loopback interface alone."""
-    if place := placement(size):
-        raise Refusal(
-            f"{place.launcher} has started this sweep {size} times over.\nStart it once: each of "
-            "its jobs starts its own learners."
-        )
     with tempfile.TemporaryDirectory(prefix="rlplat-") as folder, _loopback_only():
         store = str(Path(folder, "store"))
         peers = Peers(dist.FileStore(store), 0, size, 0)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
@@ -45,10 +43,7 @@ class LearnersStrategy(DDPStrategy):
         A training step here makes many updates, so the `Learner` has an all-reduce of its own.
         """
 
-    def save_checkpoint(self, *arguments: Any, **options: Any) -> None:
-        with self._ranks.all_or_none():
-            super().save_checkpoint(*arguments, **options)
-
-    def barrier(self, *arguments: Any, **options: Any) -> None:
-        """Unlike PyTorch's, it lets a learner that has been left alone save its checkpoint."""
-        self._ranks.totals(0)
+    def barrier(self, name: str | None = None) -> None:
+        """Saving waits for nobody, or a callback that saves in one learner would hang them all."""
+        if name != "Trainer.save_checkpoint":
+            self._ranks.totals(0)

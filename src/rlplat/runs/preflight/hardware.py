@@ -89,7 +89,8 @@ def resolve_rest(
         )
         agent.num_envs = hardware.workers * hardware.learners
     elif hardware.workers > envs:
-        log.info("Using %d workers, one for each of agent.num_envs.", agent.num_envs)
+        each = " in each learner" * (hardware.learners > 1)
+        log.info("Using %d workers%s, one for each of agent.num_envs.", envs, each)
         hardware.num_workers = envs
 
     if hardware.threads == "auto":
