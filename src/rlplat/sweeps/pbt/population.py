@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rlplat.config.scoring import score_of
+from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.runs import recovery
 from rlplat.runs.launch import has_work_left
@@ -229,6 +230,7 @@ class Population(Schedule):
             write_best(
                 self._ranges.master, self.sweep, job, "member", f"eval/{self._metric}", score
             )
+            out.print(f"  Play it:         rlplat eval {job.folder}")
 
     def write_report(self, folder: Path) -> list[Path]:
         from rlplat.sweeps.pbt.report import write_report
