@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import traceback
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -43,15 +45,10 @@ class Peers(Ranks):
         while not self.watch.all_here.wait(LOOK.total_seconds()):
             self._require_all()
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        store = dist.PrefixStore("group", self._store)
         try:
-            dist.init_process_group(
-                backend,
-                None,
-                CONNECTING,
-                self.size,
-                self.rank,
-                dist.PrefixStore("group", self._store),
-            )
+            with _starting_batch_threads():
+                dist.init_process_group(backend, None, CONNECTING, self.size, self.rank, store)
         except RuntimeError as error:
             raise RunFailed(
                 f"The learners cannot connect to each other: {error}\nName the network interface "
@@ -136,6 +133,20 @@ class Peers(Ranks):
         if self._meet():
             dist.broadcast_object_list(items, 0)
         return item if self.leads else items[0]
+
+
+@contextlib.contextmanager
+def _starting_batch_threads() -> Iterator[None]:
+    """Threads that start meanwhile never take the core from another when they wake.
+
+    Gloo's otherwise do, and spin on that one's lock, which adds milliseconds to an all-reduce.
+    """
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(AttributeError, OSError):  # It is Linux's, and may be forbidden.
+            before = os.sched_getscheduler(0), os.sched_getparam(0)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            stack.callback(os.sched_setscheduler, 0, *before)
+        yield
 
 
 def is_lost_contact(error: BaseException) -> bool:
