@@ -1,7 +1,7 @@
 """Two learners against one, each on a core of its own. It needs root, for its two hosts.
 
-python benchmarks/learners.py speed [--rounds 3] [WORKLOAD [OVERRIDES]]
-python benchmarks/learners.py parts [WORKLOAD [OVERRIDES]]
+python benchmarks/learners.py speed [--rounds 3] [OVERRIDES]
+python benchmarks/learners.py parts [OVERRIDES]
 python benchmarks/learners.py score [--seeds 1 2 3]
 
 The hosts are network namespaces of this machine, and torchrun starts a learner on each.
@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import torch
 from gradients import module_of, together
-from timing import HERE, Timing, config_of, timing_of, workload
+from timing import HERE, Timing, config_of, timing_of
 
 from rlplat.config import Config
 from rlplat.distributed.peers import Peers
@@ -30,6 +30,7 @@ sys.path.append(str(HERE.parent / "tests"))
 from support.hosts import network
 
 ONE_CORE_EACH = ["hardware.threads=1", "hardware.num_workers=0", "hardware.compile=false"]
+PONG = ["+workload=ppo_pong", "total_steps=7000"]
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
 
@@ -140,15 +141,16 @@ def score(seeds: Sequence[int]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["speed", "parts", "score"])
-    parser.add_argument("workload", nargs="*", default=["ppo_pong", "total_steps=8000"])
+    parser.add_argument("overrides", nargs="*", default=PONG)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     options = parser.parse_intermixed_args()
+    arguments = [f"--config-dir={HERE / 'conf'}", *options.overrides]
     sys.stdout.reconfigure(line_buffering=True)
     if options.what == "speed":
-        speed(workload(*options.workload), options.rounds)
+        speed(arguments, options.rounds)
     elif options.what == "parts":
-        parts(workload(*options.workload))
+        parts(arguments)
     else:
         score(options.seeds)
 
