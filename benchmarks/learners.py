@@ -1,7 +1,6 @@
 """Two learners against one, each on a core of its own. It needs root, for its two hosts.
 
 python benchmarks/learners.py speed [--rounds 3] [OVERRIDES]
-python benchmarks/learners.py parts [OVERRIDES]
 python benchmarks/learners.py score [--seeds 1 2 3]
 
 The hosts are network namespaces of this machine, and torchrun starts a learner on each.
@@ -13,17 +12,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import timeit
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-from gradients import module_of, together
-from timing import HERE, Timing, config_of, timing_of
+from timing import HERE, Timing, timing_of
 
-from rlplat.config import Config
-from rlplat.distributed.peers import Peers
 from rlplat.storage.atomic import read_json
 
 sys.path.append(str(HERE.parent / "tests"))
@@ -109,28 +103,6 @@ def speed(arguments: Sequence[str], rounds: int) -> None:
         print(f"{way.__name__:18} {statistics.median(own):.2f}× ({each})")
 
 
-def timed_parts(peers: Peers, cfg: Config) -> dict[str, float]:
-    os.sched_setaffinity(0, [CORES[peers.rank]])
-    with module_of(peers, cfg) as module:
-        envs, count = module.collector.envs, module.cfg.agent.num_envs
-        gradient, number = torch.zeros_like(module.optimiser.weights), torch.zeros(1)
-        parts = {
-            "a step of one environment": (lambda: (envs.send(), envs.receive()), count),
-            "an all-reduce of the gradient": (lambda: peers.sum_(gradient), 1),
-            "an all-reduce of one number": (lambda: peers.sum_(number), 1),
-        }
-        return {
-            name: statistics.median(timeit.repeat(work, number=1, repeat=300)) / times
-            for name, (work, times) in parts.items()
-        }
-
-
-def parts(arguments: Sequence[str]) -> None:
-    cfg = config_of([*arguments, *ONE_CORE_EACH, "hardware.learners=2"])
-    for name, seconds in together(2, timed_parts, cfg)[0].items():
-        print(f"{name:30} {seconds * 1000:.2f} ms")
-
-
 def score(seeds: Sequence[int]) -> None:
     for way in (one_learner, two_learners, two_hosts):
         outcomes = [way(["agent=ppo", "env=cartpole", f"seed={seed}"]) for seed in seeds]
@@ -140,7 +112,7 @@ def score(seeds: Sequence[int]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "parts", "score"])
+    parser.add_argument("what", choices=["speed", "score"])
     parser.add_argument("overrides", nargs="*", default=PONG)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
@@ -149,8 +121,6 @@ def main() -> None:
     sys.stdout.reconfigure(line_buffering=True)
     if options.what == "speed":
         speed(arguments, options.rounds)
-    elif options.what == "parts":
-        parts(arguments)
     else:
         score(options.seeds)
 

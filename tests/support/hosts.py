@@ -80,6 +80,7 @@ def _new_host(address=None):
         try:
             assert process.stdout.readline(), "Hosts need root."
             host = Host(process.pid, address)
+            assert _namespace_of(process.pid) and not host.has(os.getpid()), "It is not apart."
             try:
                 host.run("hostname", address or "switch")
                 yield host
