@@ -91,6 +91,13 @@ def test_the_first_learner_alone_may_save():
     assert checkpoints.read(Path("mine.ckpt"))["counts"]["steps"] >= 30
 
 
+def test_each_learner_trains_with_the_threads_that_it_is_given(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    callback = "callbacks.threads={_target_:support.learners.WritesThreads}"
+    Learners(*train("ppo", "total_steps=60", "hardware.threads=1", callback)).wait()
+    assert [Path(f"threads{rank}").read_text() for rank in (0, 1)] == ["1", "1"]
+
+
 def test_weights_that_come_apart_end_the_run():
     assert "have come apart" in Learners(*train("ppo", in_one(1, 30, "nudge"))).wait(1)
 

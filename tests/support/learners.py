@@ -68,6 +68,11 @@ def in_one(rank, after, what):
     return f"callbacks.one={{_target_:{__name__}.InOne,rank:{rank},after:{after},what:{what}}}"
 
 
+class WritesThreads(Callback):
+    def on_train_batch_end(self, trainer, *_):
+        Path(f"threads{trainer.global_rank}").write_text(str(torch.get_num_threads()))
+
+
 class OwnCycle(OnPolicyModule):
     def cycle(self):
         super().cycle()

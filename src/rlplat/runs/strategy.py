@@ -34,6 +34,9 @@ class LearnersStrategy(DDPStrategy):
         super().__init__(cluster_environment=Started(ranks))
         self._ranks = ranks
 
+    def _configure_launcher(self) -> None:
+        """Lightning's would give each learner every core, whatever `hardware.threads` says."""
+
     def setup_distributed(self) -> None:
         self.set_world_ranks()
 
