@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from timing import HERE, Timing, timing_of
+from timing import HERE, WITH_WORKLOADS, Timing, timing_of
 
 from rlplat.storage.atomic import read_json
 
@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     options = parser.parse_intermixed_args()
-    arguments = [f"--config-dir={HERE / 'conf'}", *options.overrides]
+    arguments = [WITH_WORKLOADS, *options.overrides]
     sys.stdout.reconfigure(line_buffering=True)
     if options.what == "speed":
         speed(arguments, options.rounds)

@@ -16,6 +16,7 @@ from rlplat.storage.atomic import read_json
 from rlplat.tracking import journal
 
 HERE = Path(__file__).resolve().parent
+WITH_WORKLOADS = f"--config-dir={HERE / 'conf'}"
 WARM_UP = 0.2
 """The share of the steps after the first update that is left out, to leave the steady state."""
 
@@ -66,7 +67,7 @@ class Timing(NamedTuple):
 
 
 def workload(name: str, *overrides: str) -> list[str]:
-    return [f"--config-dir={HERE / 'conf'}", f"+workload={name}", *overrides]
+    return [WITH_WORKLOADS, f"+workload={name}", *overrides]
 
 
 def run_quietly(command: Sequence[Any], folder: Path, env: dict[str, str] | None = None) -> None:
