@@ -19,7 +19,7 @@ from rlplat.storage.folder import RunFolder, typed
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Checkpoint = dict[str, Any]
 
 
