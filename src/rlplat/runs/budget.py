@@ -21,8 +21,8 @@ SCHEDULES = ("agent.", "env.schedules.", "callbacks.")
 NO_SCHEDULES = ("agent.buffer_size", "agent.learning_starts")
 
 
-def followers_in(unresolved: Tree) -> list[str]:
-    """The places in schedules whose interpolation leads to `total_steps`."""
+def followers_in(unresolved: Any) -> str:
+    """The places in schedules whose interpolation leads to `total_steps`, between spaces."""
     values = {place: holder[key] for place, holder, key in _places(unresolved)}
 
     def follows(place: str) -> bool:
@@ -33,7 +33,8 @@ def followers_in(unresolved: Tree) -> list[str]:
                 place = link[1]
         return place == "total_steps"
 
-    return [x for x in values if x.startswith(SCHEDULES) and x not in NO_SCHEDULES and follows(x)]
+    places = (x for x in values if x.startswith(SCHEDULES) and x not in NO_SCHEDULES)
+    return " ".join(filter(follows, places))
 
 
 def stretched(changed: Tree, before: Tree, folder: RunFolder) -> Tree:
@@ -78,7 +79,7 @@ def _relative(settings: Tree, folder: RunFolder) -> dict[str, int]:
     ]
     budget = settings["total_steps"]
     # A member of a population has the budget of its round, and the schedules of the whole search.
-    written = [place for place in choices.get(FOLLOWERS, ()) if steps.get(place, 0) >= budget]
+    written = [x for x in choices.get(FOLLOWERS, "").split() if steps.get(x, 0) >= budget]
     ending = [place for place in decay_ends if steps.get(place) == budget]
     return {place: steps[place] for place in (*written, *ending)}
 
