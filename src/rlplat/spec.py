@@ -101,6 +101,13 @@ class EnvSpec:
     """An agent that does not act may only be waiting for its turn."""
     opposed: tuple[int, ...] = ()
     """The slots of `opponent.teams`, which the learner never plays."""
+    ids_in_state: bool = False
+    """The joined observations that stand for a state hold agent ids, as older runs learnt."""
+
+    @property
+    def rows_may_lag(self) -> bool:
+        """Whether a step can wait in a queue, and reach the learner after the policy has moved."""
+        return self.lockstep or self.turn_based or len(self.agents) > 1
 
     @property
     def state_field(self) -> Field:
@@ -144,7 +151,7 @@ class EnvSpec:
         declared = [{k: x for k, x in leaf.items() if k != "open"} for leaf in leaves_of(self)]
         if declared and declared == leaves_of(saved):
             native = native | {"action": saved.native["action"]}
-        kept: dict[str, Any] = {"state_scale": saved.state_scale, "opposed": saved.opposed}
+        kept = {name: getattr(saved, name) for name in ("state_scale", "opposed", "ids_in_state")}
         return dataclasses.replace(self, obs=obs, native=native, **kept)
 
     def to_dict(self) -> dict[str, Any]:
@@ -154,7 +161,7 @@ class EnvSpec:
     def from_dict(cls, saved: dict[str, Any]) -> EnvSpec:
         obs = {key: Field(**part) for key, part in saved["obs"].items()}
         heads = {name: Head(**head) for name, head in saved["heads"].items()}
-        return cls(**{**saved, "obs": obs, "heads": heads})
+        return cls(**{"ids_in_state": True, **saved, "obs": obs, "heads": heads})
 
 
 @dataclass
