@@ -31,7 +31,8 @@ def describe_job(composed: DictConfig, facts: dict[str, Any]) -> None:
 
 
 def hydra_callbacks(composed: DictConfig, working_folder: Path) -> Callbacks:
-    search_also(working_folder)
+    if composed.hydra.callbacks:
+        search_also(working_folder)
     try:
         settings: Any = OmegaConf.to_container(composed.hydra.callbacks)
         if (revealed := reveal(settings, "hydra.callbacks")) is not settings:

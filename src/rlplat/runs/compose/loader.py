@@ -13,9 +13,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlplat.config.limits import check_interpolations
-from rlplat.runs.compose.internals import ConfigLoaderImpl
+from rlplat.runs.budget import FOLLOWERS, followers_in
+from rlplat.runs.compose.internals import ConfigLoaderImpl, sources_of
 from rlplat.runs.compose.overrides import OPEN_GROUPS, may_hold_secrets, parse_override, quoted
-from rlplat.runs.compose.source import CONF, NEARBY, YamlSource
+from rlplat.runs.compose.source import CONF, NEARBY, SHIPPED, YamlSource
 from rlplat.runs.compose.trees import Tree, differences
 from rlplat.runs.compose.tuning import Tuning
 from rlplat.secrets import conceal
@@ -39,6 +40,7 @@ class Loader(ConfigLoaderImpl):
     def __init__(self, search_path: ConfigSearchPath) -> None:
         super().__init__(search_path)
         self._latest: tuple[list[str], Tuning] | None = None
+        self._own_files: list[list[str]] = []
         self._warned: set[str] = set()
         OmegaConf.register_new_resolver("unique", _unique, use_cache=True, replace=True)
         _store_tuned({})
@@ -64,13 +66,17 @@ class Loader(ConfigLoaderImpl):
             found = self.compute_defaults_list(config_name, overrides, run_mode)
             self._latest = unseeded, Tuning(cfg, found.defaults, found.config_overrides)
             used = [str(default.config_path) for default in found.defaults]
-            self._warn_of_unused([*used, *self._latest[1].files])
+            used += self._latest[1].files
+            self._own_files = _own_files(cfg, used)
+            self._warn_of_unused(used)
         tuning = self._latest[1]
         if cfg is None or tuning.files:
             _store_tuned(conceal(tuning.as_config()))
             cfg = super().load_configuration(*arguments)
         with open_dict(cfg):
             cfg.hydra.runtime.choices[TUNED_FILES] = " ".join(tuning.applied) or "none"
+            cfg.hydra.runtime.choices[FOLLOWERS] = followers_in(OmegaConf.to_container(cfg))
+            cfg.hydra.runtime.choices["config_files"] = self._own_files
             if tuning.if_continuous:
                 cfg.if_continuous = tuning.if_continuous
         return _without_secrets(cfg)
@@ -109,6 +115,16 @@ class Loader(ConfigLoaderImpl):
                         folder.file(path),
                         path,
                     )
+
+
+def _own_files(cfg: DictConfig, paths: Iterable[str]) -> list[list[str]]:
+    """Each of these configs that is not a shipped one, with its file."""
+    sources, files = sources_of(cfg), []
+    for path in dict.fromkeys(paths):
+        source = next((each for each in sources if each.is_config(path)), None)
+        if isinstance(source, YamlSource) and source.provider != SHIPPED:
+            files.append([path, str(source.file(path).absolute())])
+    return files
 
 
 def _within_limits(cfg: DictConfig) -> DictConfig:
