@@ -52,10 +52,11 @@ def composed(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def working_folder(tmp_path, monkeypatch, composed):
+def working_folder(tmp_path, tmp_path_factory, monkeypatch, composed):
     monkeypatch.chdir(tmp_path)
     before = dict(os.environ)
     os.environ[composing.FOLDER] = str(composed)
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_TRACKING_PASSWORD", "FORCE_COLOR"):
         os.environ.pop(name, None)
     yield

@@ -1,53 +1,25 @@
-"""What rlplat 0.1.0 wrote, which is never made again.
+"""What commit e67c079 wrote, which is never made again.
 
 The tags for host and user, the logs and the numbered checkpoints were taken out. `outputs.json` is
 what that release computed from each run's last checkpoint.
 """
 
-import contextlib
 import json
-import lzma
 import shutil
-import sqlite3
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
-from rlplat.policy import open_saved
-from rlplat.runtime.actor import row_layout
-from rlplat.runtime.batches import as_trajectory
 from support.commands import summary
+from support.stored import STORAGE, changed_settings, lay_out, outputs_of, printed
 
 import rlplat
 from rlplat.cli.main import main
-from rlplat.spec import allocate
-from rlplat.tracking import store
 
-STORED = Path(__file__).parents[1] / "storage" / "format_1"
+STORED = STORAGE / "format_1"
 RUNS = ["ppo_own_encoder", "mappo", "qmix"]
 WRITTEN_IN = "/tmp/format_1"
 """The working folder that the sweep's files and its store name."""
 GROUPS = {"ppo": "ppo-cartpole-3cbf6e", "dqn": "dqn-cartpole-622431"}
-
-
-def printed(capsys, *arguments):
-    capsys.readouterr()
-    assert main([*arguments, "--json"]) == 0
-    return json.loads(capsys.readouterr().out)
-
-
-def outputs_of(run):
-    """The action scores, and the loss, which also needs the critic or the mixer and the target."""
-    loss = open_saved(run).loss
-    rows = allocate(row_layout(loss.network, 3, 1))
-    for name, array in rows.items():
-        if name in ("alive", "valid"):
-            array.fill(True)
-        elif name.startswith(("obs/", "state")) and array.dtype.kind == "f":
-            array[:] = 3 * np.sin(np.arange(array.size)).reshape(array.shape)
-    batch = as_trajectory(rows, torch.device("cpu"))
-    return [*loss.network(batch).scores["action"].flatten().tolist(), loss(batch).total.item()]
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -70,28 +42,13 @@ def test_a_stored_run_plays_with_the_same_score_and_resumes(name, mlflow, capsys
 
 
 @pytest.fixture
-def client(tmp_path):
+def client():
     """Of the stored sweep's store, once both are laid out as if they had been written here.
 
     Jobs 0 and 1 are ppo and dqn with seed 0, and finished. Of those with seed 1, job 2 was
     interrupted and job 3 never started.
     """
-    shutil.copytree(STORED / "sweep" / "sweep", "sweep")
-    shutil.copytree(STORED / "sweep" / "artifacts", "mlartifacts")
-    for file in [*tmp_path.rglob("*.json"), *tmp_path.rglob("*.yaml")]:
-        file.write_text(file.read_text().replace(WRITTEN_IN, str(tmp_path)))
-    database = tmp_path / "mlflow.db"
-    database.write_bytes(lzma.decompress((STORED / "sweep" / "store.sqlite.xz").read_bytes()))
-    places = {"experiments": "artifact_location", "runs": "artifact_uri"}
-    with contextlib.closing(sqlite3.connect(database)) as connection, connection:
-        for table, column in (places | {"params": "value", "tags": "value"}).items():
-            moved = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-            connection.execute(moved, (WRITTEN_IN, str(tmp_path)))
-    return store.connect(f"sqlite:///{database}")
-
-
-def changed_settings(run):
-    return [key for key in run.data.tags if key.startswith(("resumed.agent.", "resumed.env."))]
+    return lay_out(STORED / "sweep", WRITTEN_IN)
 
 
 def jobs():

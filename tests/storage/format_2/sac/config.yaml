@@ -1,0 +1,104 @@
+agent:
+  name: sac
+  schema: rlplat.algorithms.sac.SacConfig
+  module: rlplat.modules.off_policy.OffPolicyModule
+  loss: rlplat.algorithms.sac.Sac
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  adam_eps: 1.0e-08
+  max_grad_norm: 1000.0
+  gamma: 0.99
+  reward_scale: 1.0
+  num_envs: 2
+  unroll_length: 1
+  recurrent: false
+  network:
+    hidden:
+    - 8
+    activation: relu
+    convolutions: nature
+    core: lstm
+    core_size: 8
+    skip: true
+    encoder: null
+  normalise_obs: false
+  policies: shared
+  optimizer: null
+  schedules: {}
+  batch_size: 16
+  buffer_size: 400
+  learning_starts: 20
+  update_every: 8.0
+  update_unit: steps
+  critic_lr: 0.001
+  tau: 0.005
+  n_step: 1
+  alpha: 0.2
+  learn_alpha: true
+  alpha_lr: 0.001
+  target_entropy: -1.0
+env:
+  name: gym
+  adapter: rlplat.envs.gym.GymGame
+  schema: rlplat.config.LibraryConfig
+  clip_rewards: false
+  wrappers: []
+  log_info: {}
+  schedules: {}
+  id: Pendulum-v1
+  kwargs: {}
+  channels: auto
+  teams: one
+  shared_reward: false
+  agent_id: true
+hardware:
+  device: cpu
+  num_workers: 0
+  threads: 1
+  precision: 32
+  shm_size: auto
+  dev_shm_size: auto
+  parallel_jobs: auto
+  compile: auto
+  learners: 1
+  tf32: false
+  replay: auto
+seed: 0
+total_steps: 200
+max_time: null
+eval:
+  episodes: 2
+  every: 100
+  greedy: true
+  max_steps: 30000
+  metric: return
+  env: {}
+  opponent: null
+checkpoint:
+  every: 100
+  keep: 1
+  every_seconds: 600.0
+tracking:
+  uri: sqlite:////tmp/format_2/mlflow.db
+  experiment: rlplat
+  name: null
+  tags: {}
+health:
+  max_nan_streak: 25
+  nan_reports: 3
+  max_restarts: 5
+  worker_timeout: 60.0
+init_from: null
+opponent:
+  kind: none
+  run: null
+  name: null
+  teams: null
+  size: 10
+  every: 5000
+  current: 0.5
+callbacks: {}
+logger: {}
+trainer: {}
+if_continuous: {}
