@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 from rlplat.config import Config
@@ -18,6 +19,7 @@ WAYS = {
 }
 """The settings, or `additional_parameters`, that say the same. Slurm takes only one of each."""
 TASK_OPTIONS = ("nodes", "ntasks", "ntasks_per_node", "ntasks_per_gpu")
+_GPU_BINDING = re.compile(r"--(gpus-per-task|tres-per-task|gpu-bind|tres-bind)[= ](\S+)")
 
 
 def tasks_of(settings: Settings) -> int:
@@ -70,10 +72,32 @@ def check(settings: Settings, cfg: Config, on_slurm: bool) -> None:
             require_gpus(cfg, settings[key] * times, key)
     if not given_as(settings, "gpus_per_node"):
         require_gpus(cfg, None, "gpus_per_node")
+    if settings["tasks_per_node"] > 1 and gpus_for(settings, cfg):
+        _refuse_gpu_binding(settings)
+
+
+def _refuse_gpu_binding(settings: Settings) -> None:
+    """Tasks on one host must see each other's GPUs: https://github.com/NVIDIA/nccl/issues/1066."""
+    options = (f"--{key.replace('_', '-')}={x}" for key, x in _options(settings).items())
+    places = {"additional_parameters": options, "srun_args": settings.get("srun_args") or ()}
+    for place, arguments in places.items():
+        for name, value in _GPU_BINDING.findall(" ".join(map(str, arguments))):
+            on_gpus = "gpu" in name or "gpu" in value
+            if on_gpus and not value.endswith("none"):
+                raise Refusal(
+                    f"{name} in hydra.launcher.{place} hides each learner's GPU from the others "
+                    "on its host, and NCCL is known to fail then.\nLeave it out, and set "
+                    f"hydra.launcher.gpus_per_node={settings['tasks_per_node']}."
+                )
 
 
 def filled(settings: Settings, demand: Demand) -> Settings:
-    nodes = settings["nodes"]
+    nodes, tasks = settings["nodes"], settings["tasks_per_node"]
+    if tasks > 1 and settings.get("gpus_per_task"):  # As many GPUs, with none hidden from a task.
+        settings = settings | {
+            "gpus_per_task": None,
+            "gpus_per_node": settings["gpus_per_node"] or settings["gpus_per_task"] * tasks,
+        }
     wanted = {
         "cpus_per_task": demand.cores // tasks_of(settings),
         "mem_gb": math.ceil(demand.memory / nodes / GIB),

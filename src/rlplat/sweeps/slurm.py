@@ -14,6 +14,12 @@ from rlplat.sweeps.sweep import Job, Sweep
 FORGOTTEN = "no longer listed"
 ENDED = {FORGOTTEN, "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "PREEMPTED"}
 ENDED |= {"NODE_FAIL", "BOOT_FAIL", "DEADLINE"}
+_OUT_OF_MEMORY = re.compile(
+    r"^(slurmstepd|\[[^]\n]+\] error:).*(oom.kill|exceeded (job )?memory limit)"
+    r"|^srun: error: .*: Out Of Memory$",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""Older versions start such a line with the daemon's name, and recent ones with the time."""
 
 
 def states(sweep: Sweep) -> dict[Job, str]:
@@ -51,7 +57,7 @@ def find_queued(sweep: Sweep) -> list[Job]:
 
 def ran_out_of_memory(state: str, output: str) -> bool:
     """A Slurm that polls for memory, in place of cgroups, says so only in the job's output."""
-    said = re.search(r"^slurmstepd.*(oom.kill|exceeded (job )?memory limit)", output, re.I | re.M)
+    said = _OUT_OF_MEMORY.search(output)
     return state == "OUT_OF_MEMORY" or (state != "COMPLETED" and bool(said))
 
 
