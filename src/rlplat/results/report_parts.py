@@ -48,6 +48,19 @@ def print_notes(notes: Iterable[str]) -> None:
         out.print(f"note: {note}", style="yellow")
 
 
+def fresh_folder(path: Path) -> Path:
+    """Makes `path` or, if that exists, the first of `path-2`, `path-3`… that does not."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    folder, number = path, 1
+    while True:
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            number += 1
+            folder = path.with_name(f"{path.name}-{number}")
+
+
 def write_csv(path: Path, rows: list[dict[str, Any]]) -> Path:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))

@@ -27,13 +27,17 @@ def is_number(value: Any) -> bool:
 def read(path: Path, offset: int = 0) -> tuple[list[Point], int]:
     """From `offset` on, in the order in which they were logged, and the offset after them."""
     entries, end = journal.read(path, offset)
-    points = [
+    return [point for entry in entries for point in points_of(entry)], end
+
+
+def points_of(entry: Any) -> list[Point]:
+    if not is_whole(entry):
+        return []
+    return [
         Point(name, int(entry["step"]), entry["seconds"], int(entry["time"]), value)
-        for entry in filter(is_whole, entries)
         for name, value in entry["metrics"].items()
         if is_number(value)
     ]
-    return points, end
 
 
 def is_whole(entry: Any) -> bool:

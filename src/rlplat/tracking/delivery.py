@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from rlplat.config.migration import upgrade_flat
-from rlplat.tracking import curves, names, store
+from rlplat.storage.folder import RunFolder
+from rlplat.tracking import curves, journal, names, store
 from rlplat.tracking.binding import Binding
 from rlplat.tracking.ledger import Ledger
 
@@ -26,6 +27,8 @@ _STATUS = {
 }
 _NOT_THE_USERS = ("folder", "resumed.")
 """The tags that follow the folder even if they were edited in MLflow."""
+Failures = dict[str, Exception]
+"""The names of the items that are still owed, each with the store's answer."""
 
 
 class Delivery:
@@ -34,6 +37,7 @@ class Delivery:
         self._binding = Binding(self._client, uri, ledger)
         self._refused: set[tuple[str, str]] = set()
         self._names: dict[str, str] = {}
+        self._found_latest: dict[str, list[float]] = {}
         self._status_set: tuple[str, str] | None = None
 
     def round(self, revive: bool) -> dict[str, Exception]:
@@ -87,20 +91,51 @@ class Delivery:
             self._ledger.update(given=wanted)
 
     def _metrics(self, run: Any) -> None:
+        """The ledger moves on after each batch, so a round that is cut short is not repeated."""
         ledger = self._ledger
         fingerprint = ledger.fingerprint(ledger["delivered"])
         if fingerprint is None or fingerprint != ledger["fingerprint"]:
-            ledger.update(delivered=0, fingerprint=0, held=self._latest(run))
-        points, end = curves.read(ledger.folder.metrics, ledger["delivered"])
-        metrics = [Metric(self._name(p.name), p.value, p.time, p.step) for p in points]
-        self._send(run, "metrics", [m for m in metrics if _is_new(m, ledger["held"].get(m.key))])
-        if end != ledger["delivered"]:
-            ledger.update(delivered=end, fingerprint=ledger.fingerprint(end))
+            ledger.update(delivered=0, fingerprint=0, behind={}, held=self._latest(run))
+            self._found_latest = {}
+        failed: Failures = {}
+        for metrics, end in self._batches(failed):
+            failed |= self._send_batch(run.info.run_id, "metrics", metrics)
+            delivered, behind = ledger["delivered"], ledger["behind"]
+            waiting = {name: behind.get(name, delivered) for name in failed}
+            delivered = max(delivered, end)
+            catching_up = {name: max(offset, end) for name, offset in behind.items()}
+            behind = {name: x for name, x in catching_up.items() if x < delivered} | waiting
+            ledger.update(
+                delivered=delivered, fingerprint=ledger.fingerprint(delivered), behind=behind
+            )
+        _raise_first(failed)
+
+    def _batches(self, failed: Failures) -> Iterator[tuple[list[Any], int]]:
+        """The points that are owed, but for metrics that have `failed` in this round.
+
+        A batch is of whole lines of the metrics file, and comes with the offset after them.
+        """
+        ledger, batch = self._ledger, list[Any]()
+        delivered, behind = ledger["delivered"], ledger["behind"]
+        start = end = min([delivered, *behind.values()])
+        for entry, after in journal.lines(ledger.folder.metrics, start):
+            points = curves.points_of(entry)
+            if batch and len(batch) + len(points) > ITEMS_A_CALL["metrics"]:
+                yield batch, end
+                batch = []
+            end = after
+            for point in points:
+                metric = Metric(self._name(point.name), point.value, point.time, point.step)
+                owed = end > behind.get(metric.key, delivered) and metric.key not in failed
+                if owed and _is_new(metric, ledger["held"].get(metric.key)):
+                    batch.append(metric)
+        if end > start:
+            yield batch, end
 
     def _latest(self, run: Any) -> dict[str, list[float]]:
         """The last step and value of each metric, for when the file no longer tells what went."""
-        latest = {}
-        for name in run.data.metrics:
+        latest = self._found_latest
+        for name in run.data.metrics.keys() - latest.keys():
             history = self._client.get_metric_history(run.info.run_id, name)
             last = max(history, key=lambda metric: (metric.step, metric.timestamp))
             latest[name] = [last.step, last.value, last.timestamp]
@@ -118,29 +153,42 @@ class Delivery:
         return self._names[name]
 
     def _send(self, run: Any, kind: str, items: list[Any]) -> None:
-        items = [item for item in items if (kind, item.key) not in self._refused]
+        failed: Failures = {}
         for start in range(0, len(items), ITEMS_A_CALL[kind]):
-            self._send_batch(run.info.run_id, kind, items[start : start + ITEMS_A_CALL[kind]])
+            batch = items[start : start + ITEMS_A_CALL[kind]]
+            failed |= self._send_batch(run.info.run_id, kind, batch)
+        _raise_first(failed)
 
-    def _send_batch(self, run_id: str, kind: str, items: list[Any]) -> None:
-        """Halves a batch that is refused, down to the item that is at fault."""
-        if not (items := [item for item in items if (kind, item.key) not in self._refused]):
-            return
+    def _send_batch(self, run_id: str, kind: str, items: list[Any]) -> Failures:
+        """Halves a batch that is turned down, to find the names that are at fault.
+
+        One that the store calls invalid is left out for good. `BAD_REQUEST` is also MLflow's
+        answer to a database error, which may pass, so those names are returned as still owed.
+        """
+        items = [item for item in items if (kind, item.key) not in self._refused]
+        if not items:
+            return {}
         batch: dict[str, Any] = {kind: items}
         try:
             self._client.log_batch(run_id, **batch)  # It ignores rows that it has.
         except store.MlflowException as error:
-            if not store.is_rejection(error):
+            if error.error_code not in ("INVALID_PARAMETER_VALUE", "BAD_REQUEST"):
                 raise
-            if len(items) > 1:
-                self._send_batch(run_id, kind, items[: len(items) // 2])
-                self._send_batch(run_id, kind, items[len(items) // 2 :])
-                return
+            keys = list(dict.fromkeys(item.key for item in items))
+            if len(keys) > 1:
+                half = set(keys[: len(keys) // 2])
+                first = self._send_batch(run_id, kind, [x for x in items if x.key in half])
+                return first | self._send_batch(
+                    run_id, kind, [x for x in items if x.key not in half]
+                )
+            if error.error_code == "BAD_REQUEST":
+                return {keys[0]: error}
             # This raises if it is the run or the store that takes nothing.
             store.set_tags(self._client, run_id, {"rlplat.refused": "true"})
-            self._refused.add((kind, items[0].key))
+            self._refused.add((kind, keys[0]))
             cause = store.cause_of(error, self._uri)
-            log.warning("MLflow refuses %s, which is left out: %s", items[0].key, cause)
+            log.warning("MLflow refuses %s, which is left out: %s", keys[0], cause)
+        return {}
 
     def _status(self, status: str, run: Any) -> None:
         run_id, wanted = run.info.run_id, _STATUS.get(status, "FAILED")
@@ -156,12 +204,31 @@ class Delivery:
         ledger, parent = self._ledger, Path(name).parent
         file = ledger.folder.path / name
         version = file.exists() and file.stat().st_mtime_ns
-        if version:
+        if version and not _is_own_file(ledger.folder, name):
+            log.warning("%s leads out of %s, so it is not sent to MLflow.", name, ledger.folder)
+        elif version:
             place = str(parent) if parent.name else None
             self._client.log_artifact(run.info.run_id, str(file), place)
         with ledger.lock:
             if version == (file.exists() and file.stat().st_mtime_ns):
                 ledger.update(files=[other for other in ledger["files"] if other != name])
+
+
+def _is_own_file(folder: RunFolder, name: str) -> bool:
+    """A folder from someone else may list any path, or hold a link to one.
+
+    Only `checkpoints/` may lie elsewhere, such as on a larger disk.
+    """
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        return False
+    file = (folder.path / name).resolve()
+    is_checkpoint = file.suffix == ".ckpt" and file.parent == folder.checkpoints.resolve()
+    return is_checkpoint or file.is_relative_to(folder.path.resolve())
+
+
+def _raise_first(failed: Failures) -> None:
+    for error in failed.values():
+        raise error
 
 
 def _is_new(metric: Any, held: list[float] | None) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,29 @@ Entry = dict[str, Any]
 
 
 def read(path: Path, offset: int = 0) -> tuple[list[Entry], int]:
-    """The whole lines from `offset` on, and the offset after them."""
+    """The entries from `offset` on, and the offset after the last whole line."""
+    found = list(lines(path, offset))
+    return [entry for entry, _ in found if entry], found[-1][1] if found else offset
+
+
+def lines(path: Path, offset: int = 0) -> Iterator[tuple[Entry | None, int]]:
+    """Each whole line from `offset` on, or None for a damaged one, with the offset after it."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(offset)
+        for line in file:
+            if not line.endswith(b"\n"):
+                return
+            offset += len(line)
+            yield _parse(line), offset
+
+
+def _parse(line: bytes) -> Entry | None:
     try:
-        with path.open("rb") as file:
-            file.seek(offset)
-            *lines, _unfinished = file.read().split(b"\n")
-    except FileNotFoundError:
-        return [], offset
-    entries: list[Entry] = []
-    for line in lines:
-        with contextlib.suppress(ValueError):  # A kill or a full disk may have cut a line short.
-            entries += filter(_is_entry, [json.loads(line)])
-    return entries, offset + sum(len(line) + 1 for line in lines)
-
-
-def _is_entry(x: Any) -> bool:
-    return isinstance(x, dict) and isinstance(x.get("metrics"), dict) and type(x.get("step")) is int
+        entry = json.loads(line)
+    except ValueError:  # A kill or a full disk may have cut the line short.
+        return None
+    has_metrics = isinstance(entry, dict) and isinstance(entry.get("metrics"), dict)
+    return entry if has_metrics and type(entry.get("step")) is int else None
 
 
 class Journal:

@@ -38,6 +38,7 @@ class Ledger:
     `given`, the tags as last delivered, which tells a user's edits from ours;
     `chosen`, the names of those tags that come from `tracking.name` and `tracking.tags`;
     `delivered`, an offset into the metrics file, with the `fingerprint` of what lies before it;
+    `behind`, an earlier offset for each metric that the store could not take with the others;
     `lost`, until the run is found again after this file was lost.
     """
 
@@ -108,11 +109,14 @@ class Ledger:
         folder = self.folder
         files = [folder.config, folder.summary, folder.last, folder.best]
         files += [*folder.inputs.glob("*"), *folder.nan_events.glob("*")]
+        files += folder.checkpoints.glob("best_*.ckpt")
+        files += filter(Path.is_file, (folder.path / "code").rglob("*"))
         return {
             "run_id": None,
             "files": [str(file.relative_to(folder.path)) for file in files],
             "delivered": 0,
             "fingerprint": 0,
+            "behind": {},
             "held": {},
             "settled": False,
         }

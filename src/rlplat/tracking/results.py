@@ -51,8 +51,9 @@ def log_result(
             problems.append(store.cause_of(error, uri))
 
     thread = threading.Thread(target=deliver, name="mlflow", daemon=True)
-    thread.start()
-    thread.join(tracker.PATIENCE_SECONDS)
+    with store.retrying():
+        thread.start()
+        thread.join(tracker.PATIENCE_SECONDS)
     for problem in problems[-1:]:
         log.warning("Cannot write to MLflow at %s: %s\nThe result itself is whole.", uri, problem)
     return made[0] if made else None

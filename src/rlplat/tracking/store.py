@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from sqlalchemy import URL, create_engine
@@ -15,10 +17,15 @@ from sqlalchemy.exc import SQLAlchemyError
 from rlplat.errors import Refusal, suggest
 from rlplat.tracking.uri import database_of, query_of, reveal, scrub
 
-# MLflow reads these at import. Retrying is the tracker's job, on its own thread.
+RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
+LEAST_RETRIES = 4
+"""Of each request in a command that cannot try again later. They take about 15 seconds."""
+
+# MLflow reads some of these at import. A tracker needs no retries: its next round is one.
 for _name, _value in {
     "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    RETRIES: "0",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -70,15 +77,30 @@ def _make_tables(path: Path) -> Path:
 def experiment(client: MlflowClient, uri: str, name: str) -> Experiment:
     """Makes the experiment if need be. A SQLite store keeps its artifacts beside its file."""
     found = client.get_experiment_by_name(name)
-    if found is None:
-        database = database_of(uri)
-        artifacts = (database.parent / "mlartifacts").as_uri() if database else None
-        with contextlib.suppress(MlflowException):  # Another job may have just made it.
-            client.create_experiment(name, artifacts)
-        found = client.get_experiment_by_name(name)
-    if found is None:
-        raise ValueError(f"MLflow does not accept the experiment name {name}")
-    return found
+    if found is not None:
+        return found
+    database = database_of(uri)
+    artifacts = (database.parent / "mlartifacts").as_uri() if database else None
+    try:
+        return client.get_experiment(client.create_experiment(name, artifacts))
+    except MlflowException as error:
+        found = client.get_experiment_by_name(name)  # Another job may have just made it.
+        if found is None:
+            raise MlflowException(f"The experiment {name} cannot be made: {error}") from None
+        return found
+
+
+def experiments(client: MlflowClient) -> Iterator[Experiment]:
+    """All that are not deleted."""
+    return _all_pages(client.search_experiments)
+
+
+def _all_pages(fetch: Callable[..., Any]) -> Iterator[Any]:
+    page = fetch()
+    yield from page
+    while page.token:
+        page = fetch(page_token=page.token)
+        yield from page
 
 
 def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
@@ -104,24 +126,32 @@ def find_run(client: MlflowClient, run_id: str) -> Run | None:
 
 def search(client: MlflowClient, experiment_id: str, query: str = "") -> Iterator[Run]:
     """The newest first, and deleted ones too."""
-    page = client.search_runs([experiment_id], query, ViewType.ALL)
-    yield from page
-    while page.token:
-        page = client.search_runs([experiment_id], query, ViewType.ALL, page_token=page.token)
-        yield from page
+    return _all_pages(functools.partial(client.search_runs, [experiment_id], query, ViewType.ALL))
 
 
 def set_tags(client: MlflowClient, run_id: str, tags: dict[str, str]) -> None:
     client.log_batch(run_id, tags=[RunTag(*item) for item in tags.items()])
 
 
-def is_rejection(error: MlflowException) -> bool:
-    """Whether the store answered, and found fault with what it was sent."""
-    return error.error_code in ("INVALID_PARAMETER_VALUE", "BAD_REQUEST")
+def is_rate_limit(error: Exception) -> bool:
+    """Over plain HTTP, MLflow's client keeps the status only in its message."""
+    throttled = isinstance(error, MlflowException) and error.get_http_status_code() == 429
+    return throttled or "too many 429 error responses" in str(error)
 
 
 def cause_of(error: Exception, uri: str) -> str:
     return scrub(str(error), uri).strip().partition("\n")[0][:200]
+
+
+@contextlib.contextmanager
+def retrying() -> Iterator[None]:
+    """Has MLflow's client wait and ask again when a server is busy or briefly away."""
+    before = os.environ.get(RETRIES, "0")
+    os.environ[RETRIES] = str(max(int(before), LEAST_RETRIES))
+    try:
+        yield
+    finally:
+        os.environ[RETRIES] = before
 
 
 @contextlib.contextmanager
@@ -134,13 +164,14 @@ def reading(uri: str) -> Iterator[MlflowClient]:
             "Run this from the folder that you trained in, or set MLFLOW_TRACKING_URI."
         )
     try:
-        yield connect(uri)
+        with retrying():
+            yield connect(uri)
     except (MlflowException, SQLAlchemyError, ImportError) as error:
         raise Refusal(f"Cannot read from {uri}: {cause_of(error, uri)}") from None
 
 
 def runs_of(client: MlflowClient, experiment: str) -> list[Run]:
-    names = {found.name: found.experiment_id for found in client.search_experiments()}
+    names = {found.name: found.experiment_id for found in experiments(client)}
     if experiment not in names:
         raise Refusal(f"MLflow has no experiment {experiment}. {suggest(experiment, names)}")
     runs = search(client, names[experiment])
@@ -148,7 +179,7 @@ def runs_of(client: MlflowClient, experiment: str) -> list[Run]:
 
 
 def download_run(uri: str, run_id: str, folder: Path) -> Path:
-    """Fetches the last checkpoint and the run's input files, laid out as in its own folder."""
+    """Fetches the last checkpoint, input files and code, laid out as in the run's own folder."""
     with reading(uri) as client:
         listed = [
             *client.list_artifacts(run_id, "checkpoints"),
@@ -159,9 +190,11 @@ def download_run(uri: str, run_id: str, folder: Path) -> Path:
                 f"The MLflow run {run_id} has no checkpoint. Give one run's id, or its folder."
             )
         for file in listed:
-            if file.path != "checkpoints/best.ckpt":
+            if not file.path.startswith("checkpoints/best"):
                 fetched = Path(client.download_artifacts(run_id, file.path, str(folder)))
                 place = folder / Path(file.path).parent.name / fetched.name
                 place.parent.mkdir(exist_ok=True)
                 fetched.replace(place)
+        if client.list_artifacts(run_id, "code"):
+            Path(client.download_artifacts(run_id, "code", str(folder))).replace(folder / "code")
     return folder

@@ -23,6 +23,7 @@ from rlplat.tracking.uri import HIDDEN, reveal
 log = logging.getLogger(__name__)
 
 DELIVERY_SECONDS = 5.0
+RATE_LIMIT_SECONDS = 1.0
 PATIENCE_SECONDS = 30.0
 """The longest that a run's start or end waits for MLflow."""
 
@@ -40,7 +41,9 @@ class Tracker:
         self._delivery: Delivery | None = None
         self._wake, self._tried = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
-        self._closing = self._revive = False
+        self._revive = False
+        self._deadline: float | None = None
+        """Once the run has ended: until when a server that limits its rate is asked again."""
         self._owed: dict[str, Exception] = {}
         self.failing = False
         """Whether MLflow could not be reached at the last try."""
@@ -133,10 +136,11 @@ class Tracker:
     def close(self, status: str, patience: float | None = None) -> None:
         """Waits for MLflow at most `patience` seconds, by default `PATIENCE_SECONDS`."""
         self._ledger.update(status=status, settled=False)
-        self._closing = True
+        patience = PATIENCE_SECONDS if patience is None else patience
+        self._deadline = time.monotonic() + patience
         self._wake.set()
         thread = self._ensure_thread()
-        thread.join(PATIENCE_SECONDS if patience is None else patience)
+        thread.join(patience)
         self.failing |= thread.is_alive()
         if self.failing or self._owed:
             log.warning(
@@ -164,15 +168,20 @@ class Tracker:
 
     def _keep_delivering(self) -> None:
         while True:
-            last_round = self._closing
+            deadline = self._deadline
             try:
                 self._deliver()
+                errors = list(self._owed.values())
             except Exception as error:
                 self._complain(error)
+                errors = [error]
             self._tried.set()
-            if last_round:
+            if deadline is None:
+                self._wake.wait(DELIVERY_SECONDS)
+            elif any(map(store.is_rate_limit, errors)) and time.monotonic() < deadline:
+                time.sleep(RATE_LIMIT_SECONDS)
+            else:
                 return
-            self._wake.wait(DELIVERY_SECONDS)
 
     def _deliver(self) -> None:
         self._delivery = self._delivery or Delivery(self.uri, self._ledger)
