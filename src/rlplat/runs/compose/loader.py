@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import secrets
 from collections.abc import Iterable
@@ -76,7 +77,7 @@ class Loader(ConfigLoaderImpl):
         with open_dict(cfg):
             cfg.hydra.runtime.choices[TUNED_FILES] = " ".join(tuning.applied) or "none"
             cfg.hydra.runtime.choices[FOLLOWERS] = followers_in(OmegaConf.to_container(cfg))
-            cfg.hydra.runtime.choices["config_files"] = self._own_files
+            cfg.hydra.runtime.choices["config_files"] = json.dumps(self._own_files)
             if tuning.if_continuous:
                 cfg.if_continuous = tuning.if_continuous
         return _without_secrets(cfg)
