@@ -36,6 +36,7 @@ for _name, _value in {
 from mlflow import MlflowClient  # noqa: E402
 from mlflow.entities import Experiment, Run, RunTag, ViewType  # noqa: E402
 from mlflow.exceptions import MlflowException  # noqa: E402
+from mlflow.tracking._tracking_service.utils import _tracking_store_registry  # noqa: E402
 
 for _name in ("mlflow", "alembic", "urllib3"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)
@@ -52,6 +53,15 @@ def connect(uri: str) -> MlflowClient:
             # Made aside, so that a kill never leaves a store with half of its tables.
             _make_tables(database.with_name(f"{database.name}.{os.getpid()}.new")).rename(database)
         return MlflowClient(address(uri))
+
+
+def is_registered(uri: str) -> bool:
+    """Whether MLflow, with its plugins, has a store for this URI that is not a plain folder."""
+    find = _tracking_store_registry.get_store_builder
+    try:
+        return find(uri) is not find("file:")
+    except (MlflowException, ValueError):
+        return False
 
 
 def address(uri: str) -> str:
