@@ -1,10 +1,7 @@
 """Reinforcement-learning experiments that are right, fast and hard to lose."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
-
-from rlplat import _moved
 
 if TYPE_CHECKING:
     from rlplat.results.frame import load_runs
@@ -16,8 +13,6 @@ __all__ = ["load_policy", "load_runs", "replay_nan", "resume", "train"]
 _HOMES = dict.fromkeys(("train", "resume"), "runs.launch")
 _HOMES |= dict.fromkeys(("load_policy", "replay_nan"), "results.policy")
 _HOMES["load_runs"] = "results.frame"
-
-sys.meta_path.insert(0, _moved.Importer())
 
 
 def __getattr__(name: str) -> Any:

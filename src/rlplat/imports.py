@@ -7,8 +7,10 @@ import gc
 import importlib
 import importlib.util
 import inspect
+import logging
 import sys
 from collections.abc import Iterator
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -19,6 +21,8 @@ from rlplat.errors import Refusal
 T = TypeVar("T")
 TRAINED_IN = contextvars.ContextVar("TRAINED_IN", default="")
 """The working folder of the run that was last opened, where its own modules were found."""
+_searched: set[Path] = set()
+"""The folders that `search_also` has added. What is in them does not count as installed."""
 
 
 @contextlib.contextmanager
@@ -37,24 +41,90 @@ def search_also(folder: Path, first: bool = False) -> None:
     """Let modules in `folder` be imported. Unless it goes `first`, it cannot shadow a library."""
     if str(folder) not in sys.path:
         sys.path.insert(0 if first else len(sys.path), str(folder))
+        _searched.add(folder.resolve())
     for path in list(sys.path_importer_cache):  # A file there may be newer than its listing.
         if path.startswith(str(folder)):
             sys.path_importer_cache.pop(path, None)
 
 
+def find_package(name: str) -> ModuleSpec | None:
+    """Where a top-level module would be imported from. None of its code is run."""
+    with contextlib.suppress(ImportError, ValueError):
+        if name and "." not in name:
+            return importlib.util.find_spec(name) or PathFinder.find_spec(name, [str(Path.cwd())])
+    return None
+
+
+def is_importable(package: str) -> bool:
+    return package in sys.modules or find_package(package) is not None
+
+
+def is_installed(package: str) -> bool:
+    """Whether it is on Python's own path. The working folder is not, nor the standard library."""
+    if package == "rlplat":
+        return True
+    if package in sys.stdlib_module_names or (spec := find_package(package)) is None:
+        return False
+    places = spec.submodule_search_locations or [str(spec.origin)]
+    return not {Path(place).parent.resolve() for place in places} & {Path.cwd(), *_searched}
+
+
+def find_object(path: str) -> Any:
+    """What Hydra would take a `_target_` for, or None. Its module is imported."""
+    from hydra.utils import get_object
+
+    with contextlib.suppress(Exception), _hydra_silent():
+        return get_object(path)
+    return None
+
+
+@contextlib.contextmanager
+def _hydra_silent() -> Iterator[None]:
+    logger = logging.getLogger("hydra.utils")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
+
+
+def targets_in(item: Any) -> Iterator[str]:
+    """Every `_target_` in nested settings."""
+    if isinstance(item, dict):
+        if "_target_" in item:
+            yield str(item["_target_"])
+        item = list(item.values())
+    if isinstance(item, list):
+        for inner in item:
+            yield from targets_in(inner)
+
+
+def _reach(path: str) -> None:
+    """Adds the working folder to the path, but only for a module that is nowhere else.
+
+    It may be a folder that someone sent, whose files would answer a library's optional imports.
+    """
+    package = path.partition(".")[0]
+    if package.isidentifier() and package not in sys.modules:
+        importlib.invalidate_caches()  # Its file may be newer than its folder's listing.
+        if importlib.util.find_spec(package) is None:
+            search_also(Path.cwd())
+
+
 def load_module(name: str, setting: str) -> ModuleType:
     """Import `package.module` or `folder/file.py`; `setting` is the key that named it."""
-    search_also(Path.cwd())
     if name.endswith(".py"):
+        search_also(Path.cwd())
         search_also(Path(name).resolve().parent)
         name = Path(name).stem
+    _reach(name)
     try:
         return importlib.import_module(name)
     except Exception as error:
         raise Refusal(
             f"{setting} names the module {name}, which cannot be imported "
             f"({type(error).__name__}: {error}).\n"
-            "Install it, or run from the folder that holds its file." + _where_it_was()
+            + _advice(error, "Install it, or run from the folder that holds its file.")
         ) from error
 
 
@@ -83,8 +153,9 @@ def constructor(settings: dict[str, Any], setting: str) -> functools.partial[Any
     from hydra.utils import instantiate as build
     from omegaconf.errors import OmegaConfBaseException
 
-    search_also(Path.cwd())
     revealed = secrets.reveal(settings, setting)
+    for target in targets_in(revealed):
+        _reach(target)
     try:
         bound: functools.partial[Any] = build(revealed, _partial_=True, _convert_="all")
         inspect.signature(bound.func).bind_partial(*bound.args, **bound.keywords)
@@ -112,10 +183,14 @@ def _unbuildable(settings: dict[str, Any], setting: str, error: BaseException) -
     return Refusal(
         f"{setting} cannot be built from {settings['_target_']} "
         f"({type(error).__name__}: {secrets.scrub(str(error))}).\n"
-        "Check its arguments. Its module must be installed, or a file in the working folder."
-        + _where_it_was()
+        + _advice(
+            error,
+            "Check its arguments. Its module must be installed, or a file in the working folder.",
+        )
     )
 
 
-def _where_it_was() -> str:
-    return f"\nThe run was trained from {folder}." if (folder := TRAINED_IN.get()) else ""
+def _advice(error: BaseException, usual: str) -> str:
+    if isinstance(error, ImportError) and str(error.name).startswith("rlplat."):
+        return "If that is an earlier release's import path, rlplat's CHANGELOG.md has the new one."
+    return usual + (f"\nThe run was trained from {folder}." if (folder := TRAINED_IN.get()) else "")

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 from released.programs.gated import Gated
-from rlplat.policy import open_saved
 
 import rlplat
 from rlplat.errors import Refusal
+from rlplat.results.policy import open_saved
 
 pytestmark = pytest.mark.usefixtures("mlflow")
 

@@ -3,9 +3,10 @@ import itertools
 
 import pytest
 import torch
-from rlplat.runtime.optimiser import Optimiser
-from rlplat.runtime.tally import Tally
 from support.agents import configure, rollout, started
+
+from rlplat.algorithms.learner import Learner
+from rlplat.tally import Tally
 
 LR, DECAY_STEPS, FINAL_FRACTION = 0.01, 400, 0.1
 STEPS = range(0, 700, 100)
@@ -20,7 +21,7 @@ def updated_both_ways(agent, max_norm, eps):
     with started(cfg) as module:
         batches = [rollout(module, length) for length in range(2, 2 + len(STEPS))]
         ours, theirs = copy.deepcopy(module.loss), copy.deepcopy(module.loss)
-    optimiser, norms = Optimiser(ours, cfg, Tally()), []
+    optimiser, norms = Learner(ours, cfg, Tally()), []
     parameters = [weights for weights in theirs.parameters() if weights.requires_grad]
     adam = torch.optim.Adam(parameters, eps=eps)
     for step, batch in zip(STEPS, batches, strict=True):

@@ -18,11 +18,14 @@ COMMANDS = {
     "ui": "open MLflow's UI on the runs",
     "install": "install Neural MMO or pysc2 ahead of time",
 }
+TRUST_CODE = "--trust-code"
+TRUST_CODE_HELP = f"{TRUST_CODE} allows the code that someone else's run names or holds."
 USAGE = "\n".join(
     [
         "usage: rlplat COMMAND [ARGUMENTS]\n",
         *(f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items()),
         "\nStart with: rlplat train agent=ppo env=cartpole\nEach command has its own --help.",
+        TRUST_CODE_HELP,
     ]
 )
 
@@ -43,6 +46,7 @@ def _run(name: str, arguments: list[str]) -> int:
 
     from rlplat.console import show_messages
     from rlplat.errors import Refusal, RlplatError, suggest
+    from rlplat.storage.approvals import trusting
 
     show_messages()
     if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale must not trip over a path.
@@ -50,7 +54,9 @@ def _run(name: str, arguments: list[str]) -> int:
     try:
         if name not in COMMANDS:
             raise Refusal(f"There is no command {name}. {suggest(name, COMMANDS)}")
-        return importlib.import_module(f"rlplat.cli.{name}").main(arguments) or 0
+        command = importlib.import_module(f"rlplat.cli.{name}")
+        with trusting(TRUST_CODE in arguments):
+            return command.main([word for word in arguments if word != TRUST_CODE]) or 0
     except RlplatError as error:
         logging.getLogger("rlplat").error("%s", error)
         return error.exit_status

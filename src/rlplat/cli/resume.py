@@ -3,13 +3,19 @@
 import argparse
 from pathlib import Path
 
+from rlplat.cli.main import TRUST_CODE_HELP
 from rlplat.streams import forgiving_output
 
 
 @forgiving_output()
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser("rlplat resume", description=__doc__)
-    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser = argparse.ArgumentParser("rlplat resume", description=__doc__, epilog=TRUST_CODE_HELP)
+    parser.add_argument(
+        "folder",
+        type=Path,
+        metavar="DIR",
+        help="or a checkpoint file, from which a new run goes on",
+    )
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as total_steps=2e6"
     )

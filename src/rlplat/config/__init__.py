@@ -1,6 +1,5 @@
 """The typed schema, as plain dataclasses. `conf/` holds the values, and says what each means."""
 
-from rlplat._moved import NAMES, old_names
 from rlplat.config.agents import AgentConfig, NetworkConfig, OffPolicyConfig, Sampling
 from rlplat.config.envs import (
     AtariConfig,
@@ -30,6 +29,3 @@ __all__ = [
     "Sampling",
     "parse",
 ]
-
-__all__ += [name for name in NAMES if name.endswith("Config")]
-__getattr__ = old_names(__name__)

@@ -15,7 +15,6 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from rlplat._moved import old_names
 from rlplat.maths.shapes import constant
 from rlplat.spec import Head
 
@@ -123,6 +122,3 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
 
 def _pick(scores: Tensor, index: Tensor) -> Tensor:
     return scores.gather(-1, index.unsqueeze(-1)).squeeze(-1)
-
-
-__getattr__ = old_names(__name__)

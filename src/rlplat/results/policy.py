@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,12 +23,16 @@ from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
 from rlplat.seeding import Stream, generator
 from rlplat.spec import Agent, Arrays, EnvSpec, Trajectory, allocate
-from rlplat.storage import checkpoints
+from rlplat.storage import checkpoints, code, trust
+from rlplat.storage.approvals import trusting
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.storage.weights import ALGORITHM, load_weights
 from rlplat.tracking.locate import locate
+from rlplat.tracking.servers import is_strange_server
 from rlplat.tracking.uri import resolve
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -43,6 +48,8 @@ class Saved:
     """The store that holds that run."""
     opponents: dict[str, checkpoints.Checkpoint] | None = None
     """The runs that it played against, as they then were."""
+    selected: bool = False
+    """It was kept for its score, as `best.ckpt` and a `ModelCheckpoint`'s are."""
 
 
 def open_saved(run: Path | str, uri: str | None = None) -> Saved:
@@ -50,7 +57,15 @@ def open_saved(run: Path | str, uri: str | None = None) -> Saved:
     contents, folder = locate(run, uri)
     saved = _rebuild(contents, folder)
     saved.step = int(contents.get("counts", {}).get("steps", 0))
-    saved.opponents = contents.get("opponents")
+    saved.opponents, saved.selected = contents.get("opponents"), "progress" not in contents
+    if edited := code.edited_since(trust.origin_of(contents, folder)):
+        log.warning(
+            "The code in use differs from that with which %s was trained: %s.\n"
+            "The run's own version is in its code/.",
+            *(run, ", ".join(edited)),
+        )
+    if is_strange_server(saved.cfg.tracking.uri):
+        saved.cfg.tracking.uri = None
     if not Path(run).expanduser().exists():
         saved.run_id, saved.uri = str(run), resolve(uri)
     else:  # The folder knows of a delivery to MLflow that came after the checkpoint.
@@ -139,9 +154,19 @@ def _by_agent(given: Any) -> Mapping[Agent, Any]:
     return given if isinstance(given, Mapping) else dict(enumerate(given))
 
 
-def load_policy(run: Path | str, greedy: bool | None = None, uri: str | None = None) -> Policy:
-    """`greedy` defaults to the run's `eval.greedy`. `uri` is the MLflow store of a run id."""
-    return Policy(open_saved(run, uri), greedy)
+def load_policy(
+    run: Path | str, greedy: bool | None = None, uri: str | None = None, trust_code: bool = False
+) -> Policy:
+    """A trained policy, to act with from Python.
+
+    Args:
+        run: A run folder, a checkpoint file or an MLflow run id.
+        greedy: Whether it takes its best action. By default, the run's `eval.greedy`.
+        uri: The MLflow store of a run id.
+        trust_code: Whether someone else's run may run the code that it names or holds.
+    """
+    with trusting(trust_code):
+        return Policy(open_saved(run, uri), greedy)
 
 
 @dataclass
@@ -155,8 +180,13 @@ class NanReplay:
     """With the weights of that moment: `loss(batch)` repeats the update's forward pass."""
 
 
-def replay_nan(file: Path | str) -> NanReplay:
-    """Runs the batch of a NaN report again. `file` is `nan_events/N.ckpt`, or its `.json`."""
+def replay_nan(file: Path | str, trust_code: bool = False) -> NanReplay:
+    """Runs the batch of a NaN report again.
+
+    Args:
+        file: A run's `nan_events/N.ckpt`, or its `.json`.
+        trust_code: Whether someone else's report may run the code that it names.
+    """
     path = Path(file).with_suffix(".ckpt")
     contents = checkpoints.read(path)
     if "report" not in contents:
@@ -165,8 +195,11 @@ def replay_nan(file: Path | str) -> NanReplay:
         step = {part: contents[part] for part in ("before", "after")}
         bad = [name for name, values in step["after"].items() if not torch.isfinite(values).all()]
         return NanReplay(bad[0], contents["report"], step, None)
-    saved, batch = _rebuild(contents, RunFolder.around(path), ""), Trajectory(**contents["batch"])
+    with trusting(trust_code):
+        trust.admit(contents, folder := RunFolder.around(path))
+    saved, batch = _rebuild(contents, folder, ""), Trajectory(**contents["batch"])
     saved.loss.use_bf16(saved.cfg.hardware.precision == "bf16")
-    vars(saved.cfg.agent).update(contents.get("scheduled", {}))
+    scheduled = contents.get("scheduled", {}).items()
+    vars(saved.cfg.agent).update({key: x for key, x in scheduled if isinstance(x, int | float)})
     origin = replay_update(saved.loss, batch, contents.get("torch_rng"))
     return NanReplay(origin, contents["report"], batch, saved.loss)

@@ -13,15 +13,17 @@ from rlplat.config.run import flatten
 from rlplat.console import err
 from rlplat.distributed.peers import Peers
 from rlplat.runs import preflight
+from rlplat.runs.budget import announce_stretch
 from rlplat.runs.closing import clearly_better, print_closing
 from rlplat.runs.fit import Evaluation, Fit, build_module, own_torch_settings
 from rlplat.runs.follower import send_job
 from rlplat.runs.learners import started_here
 from rlplat.runs.trainer import build_callbacks, open_loggers
+from rlplat.runs.user_code import UserCode
 from rlplat.runs.warm_start import warm_start
 from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
-from rlplat.storage import atomic, checkpoints
+from rlplat.storage import atomic, checkpoints, code, trust
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.logger import MlflowLogger
 from rlplat.tracking.tags import run_tags
@@ -46,6 +48,9 @@ def run(
     origin, before = atomic.read_json(folder.origin), atomic.read_json(folder.summary)
     origin.pop("config", None)
     saved = checkpoints.newest(folder, with_replay=True)
+    if saved is not None:  # It may be an earlier one than the resume has checked.
+        trust.admit(saved | {"origin": origin}, folder)
+    user_code = UserCode(cfg, saved)
     if (kept := saved["counts"]["steps"] if saved else 0) < before.get("steps", 0):
         log.warning(
             "The run had taken %s steps. Its newest checkpoint is gone, so it goes on from %s.",
@@ -56,6 +61,7 @@ def run(
         plan = preflight.check(cfg, folder.path, origin.get("cores"), saved is not None, opponents)
         if saved is not None:
             plan.source.require_same_as(EnvSpec.from_dict(saved["spec"]))
+            announce_stretch(cfg.to_dict(), saved["config"], folder)
         if peers is None and cfg.hardware.learners > 1:
             peers = opened.enter_context(started_here(cfg.hardware.learners))
         module = build_module(cfg, plan.source, peers)
@@ -72,8 +78,10 @@ def run(
         mlflow = MlflowLogger(tracker, lambda: (module.tally.steps, module.train_seconds))
         fit = Fit(run, callbacks, [mlflow, *opened.enter_context(open_loggers(cfg, folder))], peers)
         err.print(plan.table())
-        folder.save_config(cfg)
-        atomic.write_json(folder.origin, origin | {"config": cfg.to_dict()})
+        with folder.writing():
+            origin["code"] = user_code.keep(folder, origin, module.spec)
+            folder.save_config(cfg)
+            atomic.write_json(folder.origin, origin | {"config": cfg.to_dict()})
         folder.summary.unlink(missing_ok=True)
         interrupts.last_resort = lambda: print_closing(
             cfg, folder, _conclude(fit, None, fit.give_up())
@@ -81,6 +89,8 @@ def run(
 
         def first() -> None:
             tracker.start(flatten(cfg.to_dict()), run_tags(cfg, folder))
+            for file in (*folder.code.rglob("*.py"), *folder.code.rglob("*.yaml")):
+                tracker.upload(file)
             if peers:
                 send_job(peers, cfg, run)
 
@@ -99,6 +109,7 @@ def _conclude(fit: Fit, result: Evaluation | None, problem: str | None) -> dict[
         "resumed_from_step": fit.resumed_from,
         "train_seconds": round(module.train_seconds, 3),
         "mlflow_run_id": run.tracker.run_id,
+        **code.facts(run.origin),
         "eval": result or {"episodes": 0},
     } | ({"error": scrub(problem)} if problem else {})
     if result is not None and not module.out_of_budget:

@@ -32,6 +32,7 @@ from rlplat.interrupts import Interrupted
 from rlplat.runs.fit import Fit, build_module, own_torch_settings
 from rlplat.runs.trainer import build_callbacks
 from rlplat.seeding import global_generators
+from rlplat.storage import approvals
 from rlplat.storage.checkpoints import Checkpoint, detached
 from rlplat.storage.folder import RunFolder
 from rlplat.streams import forgiving_output
@@ -54,6 +55,7 @@ class Job:
     stopped_short: bool
     from_script: dict[str, Any]
     """The classes that the settings name in the leader's `__main__`."""
+    trust: approvals.Trust = dataclasses.field(default_factory=approvals.current)
 
 
 def send_job(peers: Peers, cfg: Config, run: Run) -> None:
@@ -107,6 +109,7 @@ def _build(job: Job, peers: Peers, interrupts: Watchdog) -> Fit:
             f"its host has no {folder.path}.\nPut the run's folder, hydra.run.dir, on a file "
             "system that all hosts have under one path."
         )
+    approvals.inherit(job.trust)
     for name, value in job.from_script.items():
         vars(sys.modules["__main__"]).setdefault(name, value)
     if cfg.hardware.device != "cpu":  # Slurm may show each task its own GPU alone.

@@ -18,16 +18,21 @@ from rlplat.console import copy_messages, quiet_libraries, show_messages
 from rlplat.distributed.placement import launched, placement
 from rlplat.envs.factories import Factory, id_of, is_factory, lending, preset_for
 from rlplat.errors import Refusal, RunFailed
-from rlplat.imports import TRAINED_IN, collector_paused
+from rlplat.imports import TRAINED_IN, collector_paused, search_also
 from rlplat.interrupts import Abandoned, Interrupted
 from rlplat.runs import recovery
+from rlplat.runs.budget import stretched
 from rlplat.runs.closing import print_closing
 from rlplat.runs.compose import App, apply_overrides, checked
 from rlplat.runs.recovery import MAY_CHANGE
 from rlplat.seeding import global_generators
+from rlplat.storage import approvals, trust
 from rlplat.storage.atomic import read_json
-from rlplat.storage.folder import RunFolder
+from rlplat.storage.calls import remember
+from rlplat.storage.folder import RunFolder, typed
 from rlplat.streams import forgiving_output
+from rlplat.tracking import databricks
+from rlplat.tracking.servers import is_strange_server
 from rlplat.tracking.uri import database_of, resolve
 from rlplat.watchdog import Watchdog
 
@@ -39,10 +44,13 @@ log = logging.getLogger(__name__)
 Summary = dict[str, Any]
 
 
-def train(overrides: Sequence[str] = (), env: Factory | None = None) -> Summary:
+def train(
+    overrides: Sequence[str] = (), env: Factory | None = None, trust_code: bool = False
+) -> Summary:
     """One run, with the arguments of `rlplat train`. Returns what `summary.json` holds.
 
     `env` is a function that returns a new Gymnasium or PettingZoo environment, from `env.kwargs`.
+    `trust_code` allows the code of someone else's run, given as `init_from` or as an opponent.
 
     Raises `Refusal` for bad input, `RunFailed` for a run that failed, and `KeyboardInterrupt`,
     after a checkpoint, for one that was signalled.
@@ -53,7 +61,8 @@ def train(overrides: Sequence[str] = (), env: Factory | None = None) -> Summary:
     app = App(arguments if env is None else _with_factory(arguments, env))
     if app.multirun:
         raise Refusal("rlplat.train makes one run. Sweep with the command `rlplat train -m`.")
-    with contextlib.nullcontext() if env is None else lending(id_of(env), env):
+    lent = contextlib.nullcontext() if env is None else lending(id_of(env), env)
+    with lent, approvals.trusting(trust_code):
         return run_app(app)
 
 
@@ -97,6 +106,8 @@ def _with_factory(arguments: list[str], factory: Factory) -> list[str]:
 
 def start(cfg: Config, path: Path, peers: Peers | None = None) -> Summary:
     folder = RunFolder(path)
+    search_also(Path.cwd())
+    approvals.approve_folder(Path.cwd())
     with folder.locked():
         require_unused(folder)
         before = set(folder.path.iterdir()) - {folder.lock}
@@ -116,11 +127,16 @@ def require_unused(folder: RunFolder) -> None:
             f"{folder} already holds a run.\n"
             f"Continue it with: rlplat resume {folder}\nOr choose another folder."
         )
+    if folder.code.exists():
+        raise Refusal(
+            f"{typed(folder.code)} exists, and a run keeps a copy of your code under that name.\n"
+            "Choose another folder for the run."
+        )
 
 
 def _remove_new(folder: RunFolder, before: set[Path]) -> None:
     for path in set(folder.path.iterdir()) - before:
-        if path == folder.inputs:
+        if path in (folder.inputs, folder.code):
             shutil.rmtree(path)
         elif path in (folder.config, folder.origin, folder.log, folder.lock):
             path.unlink()
@@ -128,17 +144,55 @@ def _remove_new(folder: RunFolder, before: set[Path]) -> None:
         folder.path.rmdir()
 
 
-def resume(run: Path | str, overrides: Sequence[str] = (), env: Factory | None = None) -> Summary:
+def resume(
+    run: Path | str,
+    overrides: Sequence[str] = (),
+    env: Factory | None = None,
+    trust_code: bool = False,
+) -> Summary:
     """Continues a run from its newest whole checkpoint. It returns and raises as `train` does.
 
-    `env` is needed by a run that was trained with one.
+    Args:
+        run: A run's folder. From a checkpoint file, a new run goes on in a folder of its own.
+        overrides: Changes to the settings, such as `total_steps=2e6`.
+        env: The function that makes the environment, if the run was trained with one.
+        trust_code: Whether someone else's run may run the code that it names or holds.
     """
     show_messages()
-    folder = RunFolder.around(Path(run))
-    return _together(
-        lambda: int(_with_overrides(folder, overrides)[1]["hardware"]["learners"]),
-        functools.partial(_resume, folder, overrides, env),
-    )
+    with approvals.trusting(trust_code):
+        return _together(
+            functools.partial(_learners_of, Path(run), overrides),
+            functools.partial(_resume_path, Path(run), overrides, env),
+        )
+
+
+def _is_branch_point(path: Path) -> bool:
+    """Whether it names a checkpoint, other than the one from which its run goes on anyway."""
+    path, folder = path.expanduser().absolute(), RunFolder.around(path)
+    is_runs_last = path == folder.last and (folder.config.exists() or folder.origin.exists())
+    return path.suffix == ".ckpt" and not (is_runs_last or path.is_dir())
+
+
+def _learners_of(path: Path, overrides: Sequence[str]) -> int:
+    if _is_branch_point(path):
+        from rlplat.storage import checkpoints
+
+        settings = checkpoints.read(path.expanduser())["config"]
+    else:
+        settings = RunFolder.around(path).read_config()
+    given = [line for line in overrides if line.lstrip("+").startswith("hardware.learners=")]
+    return int(apply_overrides(settings, given)["hardware"]["learners"])
+
+
+def _resume_path(
+    path: Path, overrides: Sequence[str], env: Factory | None, peers: Peers | None
+) -> Summary:
+    if not _is_branch_point(path):
+        return _resume(RunFolder.around(path), overrides, env, peers)
+    from rlplat.runs.branch import branching
+
+    with branching(path, overrides) as (folder, rest):
+        return _resume(folder, rest, env, peers)
 
 
 def _resume(
@@ -156,36 +210,40 @@ def _resume(
         return _run(cfg, folder, peers)
 
 
-def _with_overrides(folder: RunFolder, overrides: Sequence[str]) -> tuple[Summary, Summary]:
-    """The run's settings as they stand, and with the overrides."""
-    settings = folder.read_config()
-    started_in = Path(read_json(folder.origin).get("working_folder", "."))
-    return settings, apply_overrides(settings, overrides, started_in)
-
-
 def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
     record = recovery.record_of(folder)
     recovery.mend(folder, record)
-    settings, changed = _with_overrides(folder, overrides)
+    settings = folder.read_config()
+    trust.admit({"config": settings}, folder)
+    if record:
+        trust.admit(record | {"origin": read_json(folder.origin)}, folder)
+    changed = apply_overrides(settings, overrides, trust.own_working_folder(folder))
     for key in changed.keys() - set(MAY_CHANGE):
         if changed[key] != settings[key]:
             raise Refusal(
                 f"A resume cannot change {key}, or the run would be two experiments in one.\n"
                 f"It may change {', '.join(MAY_CHANGE)}. For anything else, start a new run."
             )
-    cfg = folder.adopt(changed)
+    cfg = folder.adopt(stretched(changed, settings, folder))
     recovery.require_unedited(cfg, folder, record)
+    if cfg.tracking.uri == settings["tracking"]["uri"] and is_strange_server(cfg.tracking.uri):
+        raise trust.Untrusted(
+            f"{folder} is tracked at {cfg.tracking.uri!a}, which would be sent your MLflow "
+            "credentials.\nAdd tracking.uri=null for your own store, or --trust-code for that one."
+        )
     database = database_of(str(settings["tracking"]["uri"]))
     if changed["tracking"] == settings["tracking"] and database and not database.parent.is_dir():
         cfg.tracking.uri = None
         log.warning("%s is gone, so the run is tracked in %s.", database, resolve(None))
     cfg.tracking.uri = resolve(cfg.tracking.uri)
+    databricks.check_experiment(cfg.tracking.uri, cfg.tracking.experiment)
     done = read_json(folder.summary).get("steps", 0)
     if cfg.total_steps < min(done, settings["total_steps"]):
         raise Refusal(
             f"total_steps counts from the start of the run, which has taken {done:,} steps.\n"
             f"For {cfg.total_steps:,} more, try total_steps={done + cfg.total_steps}."
         )
+    remember({"config": cfg.to_dict()}, read_json(folder.origin).get("working_folder", ""))
     return cfg
 
 

@@ -7,11 +7,13 @@ import logging
 from typing import Any
 
 from rlplat.config import Config
-from rlplat.config.migration import ADDED, upgrade
+from rlplat.config.migration import upgrade
 from rlplat.config.run import flatten
 from rlplat.errors import Refusal
+from rlplat.runs.budget import stretching_keys
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder, typed
+from rlplat.storage.formats import groups_as_stored
 
 log = logging.getLogger(__name__)
 
@@ -19,19 +21,18 @@ MAY_CHANGE = (
     *("total_steps", "max_time", "eval", "checkpoint", "tracking", "health", "hardware"),
     *("callbacks", "logger", "trainer"),
 )
+RECORDED = ("config", "spec", "origin", "opponents", "format_version", "counts")
 Record = dict[str, Any]
 
 
 def record_of(folder: RunFolder) -> Record:
-    """The `config` and `origin` in the checkpoint or, before the first, as the run began."""
+    """What the checkpoint says of the run or, before the first, its settings as it began."""
     if folder.checkpoints.is_dir():
         from rlplat.storage import checkpoints
 
         with contextlib.suppress(Refusal):
             if saved := checkpoints.newest(folder, quietly=True):
-                return {
-                    key: saved.get(key) for key in ("config", "origin", "format_version", "counts")
-                }
+                return {key: saved[key] for key in RECORDED if key in saved}
     began = read_json(folder.origin).get("config")
     return {"config": upgrade(began)} if began else {}
 
@@ -41,21 +42,16 @@ def mend(folder: RunFolder, record: Record) -> None:
         log.warning("%s is damaged, so it is made again.", typed(folder.summary))
     if not record:
         return
-    try:
+    with folder.writing():
         if not read_json(folder.origin):
             write_json(folder.origin, record.get("origin") or {"config": record["config"]})
             log.warning("%s was gone or damaged, and is rebuilt.", typed(folder.origin))
         _mend_config(folder, record)
-    except OSError as error:
-        raise Refusal(f"Cannot write to {folder}: {error.strerror}. Copy it elsewhere.") from None
 
 
 def _mend_config(folder: RunFolder, record: Record) -> None:
     left = folder.read_settings(may_be_cut=True) if folder.config.exists() else {}
-    expected = record["config"].keys() - ADDED[""].keys()
-    if record.get("format_version") != 1:
-        expected |= {key for key in ADDED[""] if key in record["config"]}
-    if expected <= left.keys():
+    if groups_as_stored(record) <= left.keys():
         return
     whole = dict(list(left.items())[:-1])  # The last group may have lost its end.
     folder.save_settings(record["config"] | whole)
@@ -68,6 +64,7 @@ def require_unedited(cfg: Config, folder: RunFolder, record: Record) -> None:
         return
     then, now = (flatten(each.to_dict()) for each in (folder.adopt(record["config"]), cfg))
     free = {"agent.num_envs"} if cfg.agent.asynchronous else set()  # It follows the workers.
+    free |= stretching_keys(record["config"], folder)
     for key in sorted({*then, *now} - free, reverse=True):
         if key.partition(".")[0] not in MAY_CHANGE and then.get(key) != now.get(key):
             raise Refusal(

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlplat.config.migration import upgrade
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import PARTIAL, damage_in, replacing
 from rlplat.storage.folder import RunFolder, typed
+from rlplat.storage.formats import upgraded
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def read(path: Path) -> Checkpoint:
             f"{typed(path)} has format {contents['format_version']}, and this rlplat reads up to "
             f"{FORMAT_VERSION}. Upgrade rlplat."
         )
-    return contents | ({"config": upgrade(contents["config"])} if "config" in contents else {})
+    return upgraded(contents)
 
 
 class NewerFormat(Refusal):
@@ -138,6 +138,7 @@ def prune(folder: RunFolder, keep: int, step: int) -> None:
             unneeded = {path.name for path in folder.replay.iterdir()}
         elif None not in neighbours.values():
             unneeded = {file for name in gone for file in _replay_files(folder, name) or ()}
+        unneeded &= {path.name for path in folder.replay.iterdir()}  # A name may lead elsewhere.
         unneeded -= {file for files in neighbours.values() for file in files or ()}
     for name in gone:
         (folder.checkpoints / name).unlink()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
+import json
 import logging
 import shlex
 from collections.abc import Iterator
@@ -13,14 +15,19 @@ from typing import Any
 import yaml
 
 from rlplat.config import Config, parse
+from rlplat.config.credentials import redact_yaml
 from rlplat.config.limits import read_yaml
 from rlplat.config.migration import upgrade
 from rlplat.errors import Refusal
-from rlplat.imports import TRAINED_IN, search_also
 from rlplat.secrets import scrub
 from rlplat.storage.atomic import copy, read_json, write_json, write_text
+from rlplat.storage.calls import remember
 
 log = logging.getLogger(__name__)
+
+CONFIG_FILES = "config_files"
+"""Among Hydra's choices, as JSON: the name and the file of each of the user's own configs."""
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunFolder:
@@ -36,6 +43,7 @@ class RunFolder:
         self.pruned = self.path / "pruned"
         self.sweep = self.path / "sweep.json"
         self.inputs = self.path / "inputs"
+        self.code = self.path / "code"
         self.nan_events = self.path / "nan_events"
         self.checkpoints = self.path / "checkpoints"
         self.last = self.checkpoints / "last.ckpt"
@@ -50,6 +58,8 @@ class RunFolder:
         """The run that `path` is, or whose checkpoint or NaN report it is."""
         path = path.expanduser().absolute()
         path = path.parent if path.is_file() else path
+        if any((path / name).exists() for name in ("config.yaml", "origin.json", "checkpoints")):
+            return cls(path)  # whatever it is called
         path = path.parent if path.parent.name == "model_checkpoints" else path
         return cls(
             path.parent if path.name in ("checkpoints", "model_checkpoints", "nan_events") else path
@@ -66,18 +76,24 @@ class RunFolder:
         self.save_settings(cfg.to_dict())
 
     def save_settings(self, settings: dict[str, Any]) -> None:
-        write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+        with self.writing():
+            write_text(self.config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
 
     def create(self, cfg: Config, **origin: Any) -> None:
         """Save all that is needed to start the run again, should it die before a checkpoint."""
-        try:
+        with self.writing():
             for key in cfg.env.files:
                 if name := getattr(cfg.env, key):
                     copy(Path(name), self.inputs / Path(name).name)
-            write_json(self.origin, {"working_folder": str(Path.cwd()), **origin})
+            choices = origin.get("hydra", {}).get("runtime.choices", {})
+            for name, file in json.loads(choices.get(CONFIG_FILES, "[]")):
+                inside = [part for part in Path(name).parts if part not in ("/", "..")]
+                kept = self.code.joinpath("conf", *inside[:-1], Path(file).name)
+                write_text(kept, redact_yaml(read_yaml(Path(file))))
+            origin = {"working_folder": str(Path.cwd()), **origin}
+            remember({"config": cfg.to_dict()}, origin["working_folder"])
+            write_json(self.origin, origin)
             self.save_config(cfg)
-        except OSError as error:
-            raise self._unwritable(error) from None
 
     def save_summary(self, summary: dict[str, Any]) -> None:
         try:
@@ -98,8 +114,19 @@ class RunFolder:
         }
         self.save_summary({"status": "failed", **summary, "error": scrub(problem)})
 
-    def _unwritable(self, error: OSError) -> Refusal:
-        return Refusal(f"Cannot write to {self}: {error.strerror}. Choose another folder.")
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Turns a failure to write here into a refusal, whose advice loses nothing."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                advice = "Make room on that disk, and try again."
+            elif self.checkpoints.exists():
+                advice = "Copy it to a folder that you can write, and resume the copy."
+            else:
+                advice = "Choose another folder."
+            raise Refusal(f"Cannot write to {self}: {error.strerror}. {advice}") from None
 
     def read_config(self) -> dict[str, Any]:
         return upgrade(self.read_settings())
@@ -122,10 +149,7 @@ class RunFolder:
         )
 
     def adopt(self, settings: dict[str, Any]) -> Config:
-        """This run's saved settings, checked, with its own files and modules within reach."""
-        if started_in := read_json(self.origin).get("working_folder"):
-            search_also(Path(started_in))
-            TRAINED_IN.set(started_in)
+        """Settings that `trust.admit` has passed, checked, with this run's copies of its files."""
         cfg = parse(settings)
         for key in cfg.env.files:
             name = getattr(cfg.env, key)
@@ -136,11 +160,9 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder for one process. The kernel lets go of it however that one ends."""
-        try:
+        with self.writing():
             self.path.mkdir(parents=True, exist_ok=True)
             lock = self.lock.open("a")
-        except OSError as error:
-            raise self._unwritable(error) from None
         with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -155,7 +177,7 @@ class RunFolder:
 
 
 def _settings(text: str) -> dict[str, Any]:
-    return dict(yaml.safe_load(text) or {})
+    return dict(yaml.load(text, yaml.CSafeLoader) or {})
 
 
 def typed(path: Path) -> str:

@@ -1,21 +1,16 @@
-"""Puts a checkpoint's weights into networks, whichever release saved it."""
+"""Puts a checkpoint's weights into networks."""
 
 from __future__ import annotations
 
-import logging
-import re
 from typing import Any
 
 from torch import Tensor, nn
 
 from rlplat.errors import Refusal
-from rlplat.networks.normaliser import InputNormaliser
-
-log = logging.getLogger(__name__)
+from rlplat.storage.formats import unsaved_weights
 
 ALGORITHM = "loss."
 """What the names of an algorithm's tensors start with in a module's `state_dict`."""
-_IN_ENCODER = re.compile(r"\.encoder\..*parts\.(\d+)\.normaliser\.")
 
 
 def weights_for(module: nn.Module, saved: dict[str, Any], prefix: str = "") -> dict[str, Tensor]:
@@ -25,15 +20,7 @@ def weights_for(module: nn.Module, saved: dict[str, Any], prefix: str = "") -> d
         for name, values in saved["state_dict"].items()
         if name.startswith(prefix)
     }
-    if saved["format_version"] > 1:
-        return weights
-    # Format 1 had normalisers only inside the default encoder, and trained the rest without.
-    weights = {_IN_ENCODER.sub(r".inputs.normalisers.\1.", name): x for name, x in weights.items()}
-    for name, layer in module.named_modules():
-        if isinstance(layer, InputNormaliser) and f"{name}.count" not in weights:
-            weights |= layer.state_dict(prefix=f"{name}.")
-            weights[f"{name}.count"] = layer.count.new_tensor(-1)
-    return weights
+    return weights | unsaved_weights(module, weights, saved)
 
 
 def load_weights(

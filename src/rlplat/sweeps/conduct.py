@@ -13,15 +13,18 @@ from omegaconf import DictConfig
 
 from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed
+from rlplat.imports import search_also
 from rlplat.interrupts import Abandoned, Interrupted, Interrupts
 from rlplat.runs import launch
 from rlplat.runs.closing import ui_command
 from rlplat.runs.compose import App
 from rlplat.runs.compose.internals import Callbacks
 from rlplat.runs.compose.jobs import hydra_callbacks
+from rlplat.storage import approvals
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps import forks, remote, repair, slurm
 from rlplat.sweeps.checks import check_jobs
+from rlplat.sweeps.command import admit_command, arguments_of, remember_command
 from rlplat.sweeps.demands import cores_of
 from rlplat.sweeps.display import Display, closing_table, outcome_of
 from rlplat.sweeps.grid import Planned, master_of, plan_grid
@@ -52,6 +55,7 @@ class _Hydra(NamedTuple):
 
 def _plan(app: App, master: DictConfig) -> tuple[list[Planned], int]:
     """The jobs, or a search's extremes, all checked; and the most memory that one needs."""
+    search_also(app.working_folder)
     is_remote, ranges = remote.is_remote(master), _ranges(app, master)
     planned = ranges.extremes() if ranges else plan_grid(app, master)
     if len({(each.cfg.tracking.uri, each.cfg.tracking.experiment) for each in planned}) > 1:
@@ -89,6 +93,9 @@ def start(app: App) -> None:
             "job_cores": max(cores_of(each.cfg) for each in planned),
             "jobs": [],
         }
+        approvals.approve_folder(app.working_folder)
+        names = [line for each in planned for line in arguments_of(each.name)]
+        remember_command(app.working_folder, dict.fromkeys([*app.arguments, *names]))
         sweep = Sweep(folder, manifest)
         sweep.share_tracking([vars(each.cfg.tracking) for each in planned])
         for each in counted("Folders made", [] if ranges else planned):
@@ -112,6 +119,7 @@ def resume(path: Path, overrides: Sequence[str]) -> None:
         is_search, ranges = (folder.path / "study.db").exists(), None
         for_jobs = [line for line in overrides if not line.lstrip("+~").startswith("hydra")]
         if manifest["needs_hydra"] or len(for_jobs) < len(overrides):
+            admit_command(manifest)
             app = App([*manifest["arguments"], *overrides], Path(manifest["working_folder"]))
             master = master_of(app, folder)
             hydra = _Hydra(app, master, hydra_callbacks(master, app.working_folder))
@@ -131,6 +139,8 @@ def resume(path: Path, overrides: Sequence[str]) -> None:
         if ranges:
             ranges.reopen(sweep)
         waiting = repair.revive_jobs(sweep, for_jobs)
+        if overrides:
+            remember_command(manifest["working_folder"], App(overrides).arguments)
         if hydra:
             manifest |= {"arguments": hydra.app.arguments, "needs_hydra": True}
         sweep.save()

@@ -18,6 +18,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from rlplat.storage import approvals
 from rlplat.storage.atomic import read_json, write_json
 
 _context = multiprocessing.get_context("forkserver")
@@ -38,7 +39,8 @@ def start(
     """Calls `function` in a new process, which exits with what it returns."""
     warm_up()
     environment = {**os.environ, **(variables or {})}
-    process = _context.Process(target=_child, args=(output, environment, function, arguments))
+    given = (output, environment, approvals.current(), function, arguments)
+    process = _context.Process(target=_child, args=given)
     process.start()
     return process
 
@@ -66,13 +68,18 @@ def _answer(file: Path, function: Callable[..., dict[str, Any]], arguments: Any)
 
 
 def _child(
-    output: Path, environment: dict[str, str], function: Callable[..., Any], arguments: Any
+    output: Path,
+    environment: dict[str, str],
+    trust: approvals.Trust,
+    function: Callable[..., Any],
+    arguments: Any,
 ) -> None:
     os.setsid()  # Signals come from the parent, not from the terminal.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.update(environment)
+    approvals.inherit(trust)
     with output.open("ab") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rlplat.config import Config
 from rlplat.errors import Refusal
-from rlplat.imports import search_also
 from rlplat.runs import launch
 from rlplat.runs.compose import App
+from rlplat.storage import approvals
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.storage.trust import Untrusted, admit
+from rlplat.sweeps.command import admit_command
 from rlplat.sweeps.grid import Planned, Planner, master_of
 from rlplat.sweeps.names import settings_in
 from rlplat.sweeps.steps import counted
@@ -25,6 +28,16 @@ log = logging.getLogger(__name__)
 
 
 def open_sweep(folder: RunFolder) -> Sweep:
+    sweep = _read_sweep(folder)
+    inside = Path(os.path.normpath(folder.path))
+    paths = (Path(os.path.normpath(job.folder.path)) for job in sweep.jobs)
+    outside = [ascii(str(path)) for path in paths if not path.is_relative_to(inside)]
+    if outside and not approvals.current().everything:
+        raise Untrusted(f"{folder} would write to folders outside its own:", outside)
+    return sweep
+
+
+def _read_sweep(folder: RunFolder) -> Sweep:
     with contextlib.suppress(KeyError, TypeError):
         return Sweep(folder, read_json(folder.sweep))
     with contextlib.suppress(KeyError, TypeError):
@@ -72,14 +85,17 @@ def revive_jobs(sweep: Sweep, overrides: Sequence[str]) -> list[Job]:
     """
     manifest, reviver = sweep.manifest, _Reviver(sweep)
     manifest.setdefault("started_with", manifest["arguments"])
-    search_also(Path(manifest["working_folder"]))
     configs: dict[Job, Config] = {}
     for job in counted("Reading jobs", sweep.jobs):
         if job.slurm_id:
+            if job.settings:  # Its settings may be a model for new seeds.
+                admit({"config": job.settings}, job.folder)
             continue
         try:
             with job.folder.locked():
                 configs[job] = reviver.config_of(job)
+        except Untrusted:
+            raise
         except (Refusal, OSError) as error:
             job.problem = str(error)
             continue
@@ -118,6 +134,8 @@ class _Reviver:
     def config_of(self, job: Job) -> Config:
         try:
             return launch.resumed_config(job.folder, [])
+        except Untrusted:
+            raise
         except Refusal:
             if job.total_steps is not None or not self._sweep.manifest["started_with"]:
                 raise
@@ -142,6 +160,7 @@ class Recomposer:
         manifest, has_seed = self._sweep.manifest, "seed" in settings_in(name)
         if not manifest["started_with"]:
             raise Refusal("The sweep's command is lost.")
+        admit_command(manifest, name)
         if has_seed not in self._planners:
             seeds = ["seed=0,1"] * has_seed  # A resume may have added some to a sweep that had one.
             app = App([*manifest["started_with"], *seeds], Path(manifest["working_folder"]))

@@ -17,7 +17,8 @@ from rlplat.runs.compose import apply_overrides
 from rlplat.runs.compose.overrides import parse_override, readable
 from rlplat.runs.compose.trees import Tree, differences, merged
 from rlplat.storage.atomic import read_json
-from rlplat.storage.folder import RunFolder
+from rlplat.storage.folder import CONFIG_FILES, RunFolder
+from rlplat.storage.trust import Untrusted
 from rlplat.sweeps.checks import check_jobs, kind_of
 from rlplat.sweeps.grid import Planned, count_values, require_few
 from rlplat.sweeps.names import name_of, settings_in
@@ -106,6 +107,7 @@ class _Copier:
             settings = merged(settings, differences(self._changed(fresh), before))
             subfolder, hydra = fresh.subfolder, fresh.hydra
         choices = read_json(model.folder.origin).get("hydra", {}).get("runtime.choices", {})
+        choices[CONFIG_FILES] = hydra.get("runtime.choices", {}).get(CONFIG_FILES, "[]")
         while not self._is_free(path := self._sweep.folder.path / subfolder):
             subfolder += f"_{seed}"
         self._taken.add(path)
@@ -120,6 +122,8 @@ class _Copier:
             name, number = _with_seed(model, model.settings["seed"]), self._sweep.jobs.index(model)
             try:
                 self._models[model] = self._changed(self._recomposer.plan(name, number))
+            except Untrusted:
+                raise
             except Refusal as refusal:
                 self._models[model] = None
                 log.warning(

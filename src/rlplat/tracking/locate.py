@@ -9,16 +9,15 @@ import tempfile
 from pathlib import Path
 
 from rlplat.errors import Refusal
-from rlplat.imports import TRAINED_IN
-from rlplat.storage import checkpoints
+from rlplat.storage import checkpoints, trust
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.uri import resolve
 
 
 def locate(run: Path | str, uri: str | None = None) -> tuple[checkpoints.Checkpoint, RunFolder]:
-    """`uri` is the store in which to look for an id."""
+    """Refuses a run whose code is not trusted. `uri` is the store in which to look for an id."""
     saved, folder = _locate(run, uri)
-    TRAINED_IN.set(saved.get("origin", {}).get("working_folder", ""))
+    trust.admit(saved, folder)
     return saved, folder
 
 

@@ -7,14 +7,18 @@ import json
 import platform
 import subprocess
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from rlplat.config import Config
 from rlplat.config.migration import as_format_1
 from rlplat.config.tags import as_text
 from rlplat.errors import Refusal
+from rlplat.storage import code
+from rlplat.storage.approvals import is_own_folder
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.storage.trust import own_working_folder
 
 TUNED_FILES = "tuned_files"
 """Among Hydra's choices, and as a tag: the tuned files that a run was composed with."""
@@ -24,12 +28,30 @@ NAME_LENGTH = 250
 """The most that MLflow's database takes."""
 JOB = "rlplat.job"
 """The overrides that set a job apart in its sweep."""
+MADE_WITH = ("version.", "git.", "mlflow.source.git.")
+"""These tags describe a run's start. What a resume finds changed is tagged `latest.NAME`."""
 
 
 def run_tags(cfg: Config, folder: RunFolder) -> dict[str, str]:
     """What a run starts with. Its tracker adds `chosen_tags`, which may change after its end."""
-    ours = provenance() | {"group": group_of(cfg), "folder": str(folder.path)}
-    return ours | read_json(folder.origin).get("tags", {})
+    origin, before = read_json(folder.origin), read_json(folder.tracking).get("tags", {})
+    tags = _beside_first(provenance(own_working_folder(folder)), before)
+    facts = code.facts(origin)
+    tags |= {name: str(value).lower() for name, value in facts.items()}
+    tags |= {"group": group_of(cfg, facts.get("code")), "folder": str(folder.path)}
+    return tags | origin.get("tags", {})
+
+
+def _beside_first(now: dict[str, str], before: dict[str, str]) -> dict[str, str]:
+    if "version.python" not in before:  # The run is starting.
+        return now
+    tags = {}
+    for name, value in now.items():
+        if not name.startswith(MADE_WITH):
+            tags[name] = value
+        elif before.get(name) != value or f"latest.{name}" in before:
+            tags[f"latest.{name}"] = value
+    return tags
 
 
 def chosen_tags(folder: RunFolder) -> dict[str, str] | None:
@@ -49,28 +71,30 @@ def named(name: str, tags: dict[str, Any]) -> dict[str, str]:
     return as_text(tags) | {NAME: str(name)[:NAME_LENGTH]}
 
 
-def provenance() -> dict[str, str]:
+def provenance(working_folder: Path = Path()) -> dict[str, str]:
     tags = {}
     for name in PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):  # as with mlflow-skinny alone
             tags[f"version.{name}"] = metadata.version(name)
     tags |= {"version.python": platform.python_version(), "host": platform.node()}
-    try:
+    with contextlib.suppress(OSError, KeyError, subprocess.SubprocessError):
         tags["mlflow.user"] = getpass.getuser()
-        commit, changes = _git("rev-parse", "HEAD"), _git("status", "--porcelain", "-uno")
-    except (OSError, KeyError, subprocess.SubprocessError):
-        return tags
-    return tags | {"mlflow.source.git.commit": commit, "git.dirty": str(bool(changes)).lower()}
+        tags["mlflow.source.git.commit"] = _git(working_folder, "rev-parse", "HEAD")
+        # `git status` runs programs that a repository's own settings name.
+        if is_own_folder(working_folder.absolute()):
+            changes = _git(working_folder, "status", "--porcelain", "-uno")
+            tags["git.dirty"] = str(bool(changes)).lower()
+    return tags
 
 
-def _git(*arguments: str) -> str:
+def _git(folder: Path, *arguments: str) -> str:
     done = subprocess.run(
-        ["git", *arguments], capture_output=True, check=True, timeout=10, text=True
+        ["git", *arguments], cwd=folder, capture_output=True, check=True, timeout=10, text=True
     )
     return done.stdout.strip()
 
 
-def group_of(cfg: Config) -> str:
+def group_of(cfg: Config, code_digest: str | None = None) -> str:
     """The same for runs that differ only in their seed, or in where and how they are recorded."""
     settings = as_format_1(cfg.to_dict())
     if cfg.env.common("log_info"):
@@ -78,6 +102,7 @@ def group_of(cfg: Config) -> str:
     learning = [settings[key] for key in ("agent", "env", "total_steps", "max_time")]
     learning += [settings[key] for key in ("init_from", "callbacks") if key in settings]
     learning += [cfg.eval.env] if cfg.eval.env else []
+    learning += [code_digest] if code_digest else []
     digest = hashlib.sha256(json.dumps(learning, sort_keys=True).encode()).hexdigest()[:6]
     return f"{cfg.agent.name}-{cfg.env.name}-{digest}"
 

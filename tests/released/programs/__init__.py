@@ -1,4 +1,4 @@
-"""Users' programs, as they were written against rlplat 0.1.0 (commit e67c079).
+"""Users' programs, as they were written against rlplat 0.1.0, with the import paths of docs/api.md.
 
-They and their YAML are never updated: when one stops working, it is rlplat that has to be mended.
+When one stops working, it is rlplat that has to be mended.
 """

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import torch
-from rlplat.losses.base import Result
-from rlplat.losses.ppo import Ppo
 
-from rlplat.config import PpoConfig
+from rlplat.algorithms.base import Result
+from rlplat.algorithms.ppo import Ppo, PpoConfig
 from rlplat.maths.shapes import masked_mean
 
 

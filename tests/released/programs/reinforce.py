@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import torch
-from rlplat.losses.actor_critic import ActorCritic
-from rlplat.runtime.actor import row_layout
-from rlplat.runtime.batches import as_trajectory
 
-from rlplat.config import PolicyGradientConfig
+from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
+from rlplat.data.actor import row_layout
+from rlplat.data.batches import as_trajectory
 from rlplat.envs.vector import frame_layout
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule

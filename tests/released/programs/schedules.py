@@ -1,14 +1,15 @@
 """Built-in modules that do something more in every seventh cycle."""
 
 import torch
-from rlplat.modules.dqn import DqnModule
-from rlplat.modules.ppo import PpoModule
-from rlplat.runtime.batches import as_trajectory
+
+from rlplat.data.batches import as_trajectory
+from rlplat.modules.off_policy import OffPolicyModule
+from rlplat.modules.on_policy import OnPolicyModule
 
 PERIOD = 7
 
 
-class Shrinking(PpoModule):
+class Shrinking(OnPolicyModule):
     """Halves the policy's weights."""
 
     def start(self):
@@ -31,7 +32,7 @@ class Shrinking(PpoModule):
         self.cycles = saved["cycles"]
 
 
-class Rehearsing(DqnModule):
+class Rehearsing(OffPolicyModule):
     """Makes one more update, from a small batch."""
 
     def start(self):

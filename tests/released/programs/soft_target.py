@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import torch
-from rlplat.losses.base import Result
-from rlplat.losses.q_learning import QLearning
 
-from rlplat.config import DqnConfig
+from rlplat.algorithms.base import Result
+from rlplat.algorithms.dqn import DqnConfig, QLearning
 from rlplat.config.types import Fraction, NonNegative
 from rlplat.maths.shapes import masked_mean
 

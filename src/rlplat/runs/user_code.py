@@ -1,0 +1,92 @@
+"""The user's own code that one run uses, from its settings to its `code/`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rlplat.config import Config
+from rlplat.config.run import flatten
+from rlplat.envs.factories import find_factory, is_factory
+from rlplat.errors import Refusal
+from rlplat.modules.opponents import is_run
+from rlplat.spec import EnvSpec
+from rlplat.storage import code
+from rlplat.storage.calls import calls_in, remember
+from rlplat.storage.checkpoints import Checkpoint
+from rlplat.storage.folder import RunFolder
+from rlplat.storage.scripts import SCRIPT, excerpt
+from rlplat.storage.sources import Sources, imports_in, modules_behind, path_in
+from rlplat.tracking.locate import locate
+
+
+class UserCode:
+    """It is read as the run starts, and written once the run has passed its checks."""
+
+    def __init__(self, cfg: Config, saved: Checkpoint | None) -> None:
+        self._cfg, self._step = cfg, saved["counts"]["steps"] if saved else 0
+        self._opponents = _frozen_opponents(cfg, (saved or {}).get("opponents") or {})
+        settings = cfg.to_dict()
+        of_env = {"env": settings["env"], "eval": {"env": settings["eval"]["env"]}}
+        paths = [*_paths_in(settings)]
+        for opponent in self._opponents.values():
+            paths += _paths_in({"agent": opponent["config"]["agent"]})
+            paths.append(opponent["config"]["env"]["schema"])
+        ids = {str(getattr(cfg.env, "id", "")), str(cfg.eval.env.get("id", ""))}
+        makers = [maker for name in sorted(ids) for maker in _makers_of(name)]
+        self._all = _sources(paths, makers)
+        self._of_env = _sources([*_paths_in(of_env)], makers)
+
+    def keep(self, folder: RunFolder, origin: dict[str, Any], spec: EnvSpec) -> list[code.Version]:
+        """Copies and approves it. Returns the versions of the run's code, for its origin."""
+        stored = {"config": self._cfg.to_dict(), "spec": spec.to_dict()}
+        remember(stored | {"opponents": self._opponents}, origin.get("working_folder", ""))
+        return code.keep(folder, origin, self._step, self._all, self._of_env)
+
+
+def _frozen_opponents(cfg: Config, kept: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
+    found = {}
+    for name in (cfg.opponent.run, cfg.eval.opponent):
+        if isinstance(name, str) and (name in kept or is_run(name)):
+            with contextlib.suppress(Refusal):  # Preflight says what is wrong with it.
+                saved = kept.get(name) or locate(name, cfg.tracking.uri)[0]
+                found[name] = {key: saved[key] for key in ("config", "spec")}
+    return found
+
+
+def _paths_in(settings: dict[str, Any]) -> Iterator[str]:
+    """An argument may name code too, for the user's class to import."""
+    yield from (call.path for call in calls_in({"config": settings}) if call.path)
+    for value in flatten(settings).values():
+        yield from path_in(value)
+
+
+def _makers_of(name: str) -> list[Any]:
+    """What makes an environment that a script has given or registered: a callable, or its path."""
+    if is_factory(name):
+        return [find_factory(name)]
+    registry = getattr(sys.modules.get("gymnasium"), "registry", {})
+    entries = [x for x in registry.values() if name in (x.id, x.name)]
+    return [maker for x in entries[-1:] for maker in (x.entry_point, x.vector_entry_point) if maker]
+
+
+def _sources(paths: list[str], makers: list[Any]) -> Sources:
+    paths = [*paths, *(x.replace(":", ".") for x in makers if isinstance(x, str))]
+    in_script = []
+    for maker in (_defined(x) for x in makers if callable(x)):
+        if maker.__module__ == "__main__":
+            in_script.append(maker)
+        else:
+            paths.append(maker.__module__)
+    names = [x.split(".")[1] for x in paths if x.startswith("__main__.")]
+    if script := excerpt(names, in_script) if names or in_script else b"":
+        return modules_behind([*paths, *imports_in(script, [])]) | {SCRIPT: script}
+    return modules_behind(paths)
+
+
+def _defined(maker: Callable[..., Any]) -> Callable[..., Any]:
+    """The function or class behind a partial function, or behind a callable object."""
+    maker = getattr(maker, "func", maker)
+    return maker if hasattr(maker, "__qualname__") else type(maker)

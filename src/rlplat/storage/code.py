@@ -1,0 +1,192 @@
+"""`code/`: a run's copy of the user's own modules, in each version that it has trained with.
+
+The first version is `code/` itself, and later ones are `code/resumed-N/`. `origin.json` lists
+those behind the present weights under `code`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import logging
+from pathlib import Path
+from typing import Any, TypedDict
+
+from rlplat.errors import Refusal
+from rlplat.folders import cache_folder
+from rlplat.imports import search_also
+from rlplat.storage import approvals
+from rlplat.storage.atomic import replacing
+from rlplat.storage.folder import RunFolder, typed
+from rlplat.storage.scripts import SCRIPT
+from rlplat.storage.sources import Sources, digest_of, modules_behind
+
+log = logging.getLogger(__name__)
+
+LATER = "resumed-"
+
+
+class Version(TypedDict):
+    number: int
+    step: int
+    """The step from which the run trained with it."""
+    files: dict[str, str]
+    """Each file's digest."""
+    code: str | None
+    env_code: str | None
+    """The digests of all its first files, and of those that are the environment's."""
+
+
+def keep(
+    folder: RunFolder, origin: dict[str, Any], step: int, sources: Sources, of_env: Sources
+) -> list[Version]:
+    """Copies the code with which a run goes on from `step`. Returns the versions for its origin.
+
+    Args:
+        folder: The run's folder.
+        origin: What its `origin.json` holds so far.
+        step: 0, unless it resumes from a checkpoint.
+        sources: All of the user's modules that it uses.
+        of_env: Those of them that the environment uses.
+    """
+    files, versions = _digests(sources), _versions(origin)
+    changed = _changed(versions[-1]["files"], files) if versions else []
+    # A version that taught the weights nothing stays on disk, and no longer counts.
+    while changed and versions and versions[-1]["step"] >= step:
+        versions.pop()
+    if versions and not _changed(versions[-1]["files"], files):
+        latest = versions.pop()
+        sources = {name: x for name, x in sources.items() if name not in latest["files"]}
+        latest["files"] = files | latest["files"]
+    else:
+        free = (n for n in itertools.count(1) if not _place(folder, n).exists())
+        latest = Version(
+            number=next(free) if _read(folder.code) or changed else 0,
+            step=step,
+            files=files,
+            code=_joined(files),
+            env_code=_joined(_digests(of_env)),
+        )
+    place = _place(folder, latest["number"])
+    _write(sources, place)
+    if changed:
+        log.warning(
+            "Your code has changed since this run last trained: %s.\nIt goes on from step %s with "
+            "the code as it is now, which is kept in %s, beside the earlier version.",
+            *(", ".join(changed), f"{step:,}", typed(place)),
+        )
+    if _digests(kept := _read(place)) == files and files:
+        approvals.approve("code", _exact(kept))
+    return [*versions, latest]
+
+
+def facts(origin: dict[str, Any]) -> dict[str, Any]:
+    """`code`, `env_code` and `code_changed`, as in a summary. What is not known is left out."""
+    versions = _versions(origin)
+    changed = {"code_changed": len(versions) > 1}
+    if not versions or versions[0]["step"] > 0:  # An earlier release trained it at first.
+        return changed if len(versions) > 1 else {}
+    return {
+        "code": _in_turn([x["code"] for x in versions]),
+        "env_code": _in_turn([x["env_code"] for x in versions]),
+    } | changed
+
+
+def edited_since(origin: dict[str, Any]) -> list[str]:
+    """The run's files that differ from those that would be imported now."""
+    then = next((x["files"] for x in reversed(_versions(origin))), {})
+    paths = [name.removesuffix(".py").replace("/", ".") for name in then if name != SCRIPT]
+    now = _digests(modules_behind(paths))
+    return [name for name in then if now.get(name, then[name]) != then[name]]
+
+
+class Copy:
+    """The modules that a stored run last trained with."""
+
+    def __init__(self, folder: RunFolder, origin: dict[str, Any]) -> None:
+        number = next((x["number"] for x in reversed(_versions(origin))), 0)
+        self._place = _place(folder, number)
+        # A checkpoint that was sent alone may lie beside any folder called `code`.
+        in_a_run = folder.config.exists() or folder.checkpoints.exists()
+        self._sources = _read(self._place) if in_a_run else {}
+
+    def names(self) -> list[str]:
+        return [ascii(typed(self._place / name))[1:-1] for name in self._sources]
+
+    def holds(self, package: str) -> bool:
+        return any(name.removesuffix(".py").split("/")[0] == package for name in self._sources)
+
+    def is_approved(self) -> bool:
+        """Whether this user made this copy, and not a byte of it has changed."""
+        return approvals.is_approved("code", _exact(self._sources))
+
+    def make_importable(self) -> None:
+        """From the cache, so that only the listed files run, and no compiled file beside them."""
+        if not self._sources:
+            return
+        cached = cache_folder() / "code" / _exact(self._sources)
+        try:
+            _write({k: x for k, x in self._sources.items() if not (cached / k).exists()}, cached)
+        except OSError as error:
+            raise Refusal(
+                f"Cannot write to {cached.parent}: {error.strerror}.\n"
+                "Set XDG_CACHE_HOME to a folder that has room."
+            ) from None
+        search_also(cached)
+
+
+def _versions(origin: dict[str, Any]) -> list[Version]:
+    try:
+        return [
+            Version(
+                number=int(x["number"]),
+                step=int(x["step"]),
+                files={str(name): digest for name, digest in x["files"].items()},
+                code=x["code"],
+                env_code=x["env_code"],
+            )
+            for x in origin["code"]
+        ]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return []
+
+
+def _changed(then: dict[str, str], now: dict[str, str]) -> list[str]:
+    """A file that is only added or only dropped, as a resume's callback is, changes nothing."""
+    edited = [name for name in now if then.get(name, now[name]) != now[name]]
+    added, dropped = now.keys() - then.keys(), then.keys() - now.keys()
+    return sorted([*edited, *added, *dropped]) if edited or (added and dropped) else []
+
+
+def _place(folder: RunFolder, number: int) -> Path:
+    return folder.code / f"{LATER}{number}" if number else folder.code
+
+
+def _read(place: Path) -> Sources:
+    files = {str(x.relative_to(place)): x for x in sorted(place.rglob("*.py")) if x.is_file()}
+    return {name: x.read_bytes() for name, x in files.items() if not name.startswith(LATER)}
+
+
+def _write(sources: Sources, place: Path) -> None:
+    for name, source in sources.items():
+        with replacing(place / name) as file:
+            file.write(source)
+
+
+def _digests(sources: Sources) -> dict[str, str]:
+    return {name: digest_of(source) for name, source in sources.items()}
+
+
+def _exact(sources: Sources) -> str:
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+
+
+def _joined(parts: Any) -> str | None:
+    text = json.dumps(parts, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12] if parts else None
+
+
+def _in_turn(digests: list[str | None]) -> str | None:
+    distinct = [digest for digest, _ in itertools.groupby(digests)]
+    return distinct[0] if len(distinct) == 1 else _joined(distinct)

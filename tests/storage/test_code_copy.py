@@ -1,0 +1,107 @@
+"""A run keeps the user's code, and says when it has changed."""
+
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+from support.commands import summary
+from support.sending import WRAPPED, brief_run, own_process, resume, train, write_wrapper
+
+from rlplat.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("mlflow")
+
+TASKS = {
+    "tasks/__init__.py": "import gymnasium\n"
+    "gymnasium.register('Tilted-v0', 'tasks.pole:make', max_episode_steps=20)\n",
+    "tasks/pole.py": "from gymnasium.envs.classic_control import CartPoleEnv\n"
+    "API_KEY = 'made-up-key'\n"
+    "def make():\n    from .sizes import LENGTH\n    return CartPoleEnv()\n",
+    "tasks/sizes.py": "LENGTH = 1\n",
+    "conf/experiment/mine.yaml": "# @package _global_\nagent: {gamma: 0.9}  # shorter\n",
+}
+
+
+def files_in(folder):
+    return {str(x.relative_to(folder)) for x in Path(folder).rglob("*") if x.is_file()}
+
+
+def commit():
+    identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for words in (["init"], ["add", "paying.py"], [*identity, "commit", "-m", "Pay"]):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+    return subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+def test_the_modules_and_configs_in_use_are_kept_and_only_an_edit_changes_their_digest(mlflow):
+    for name, text in (TASKS | {"unused.py": "", "tasks/unused.py": ""}).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    settings = ["+experiment=mine", "env.id=tasks:Tilted-v0"]
+    first = train(*settings)
+    assert files_in("run/code") == TASKS.keys()
+    tracked = mlflow.download_artifacts(first["mlflow_run_id"], "code", str(Path.cwd()))
+    assert files_in(tracked) == TASKS.keys()
+    for name, text in TASKS.items():
+        assert Path("run/code", name).read_text() == text.replace("made-up-key", "***")
+    assert mlflow.get_run(first["mlflow_run_id"]).data.tags["code"] == first["code"]
+
+    Path("tasks/sizes.py").write_text('"""Sizes."""\n\nLENGTH = (1)  # metres\n')
+    assert train(*settings, folder="commented")["code"] == first["code"]
+    Path("tasks/sizes.py").write_text("LENGTH = 2\n")
+    edited = train(*settings, folder="edited")
+    assert edited["code"] != first["code"]
+    assert edited["env_code"] != first["env_code"]
+    assert train(folder="stock")["code"] is None
+
+
+def test_a_resume_after_an_edit_names_it_and_keeps_both_versions_and_commits(mlflow, messages):
+    write_wrapper("marker")
+    before, first_commit = Path("paying.py").read_text(), commit()
+    first = train(WRAPPED)
+    write_wrapper("marker", pay=2)
+    second_commit = commit()
+    with own_process():
+        assert main(["eval", "run"]) == 0
+    warned = messages.text
+    messages.clear()
+    after = resume("run", "total_steps=128")
+    tags = mlflow.get_run(after["mlflow_run_id"]).data.tags
+    assert tags["mlflow.source.git.commit"] == first_commit
+    assert tags["latest.mlflow.source.git.commit"] == second_commit
+    assert "paying.py" in warned
+    assert "paying.py" in messages.text
+    assert (first["code_changed"], after["code_changed"]) == (False, True)
+    assert (tags["code_changed"], tags["code"]) == ("true", after["code"])
+    assert Path("run/code/paying.py").read_text() == before
+    assert Path("run/code/resumed-1/paying.py").read_text() == Path("paying.py").read_text()
+    assert mlflow.list_artifacts(after["mlflow_run_id"], "code/resumed-1")
+
+    messages.clear()
+    again = resume("run", "total_steps=192")
+    assert "paying.py" not in messages.text
+    assert (again["code"], again["code_changed"]) == (after["code"], True)
+
+
+def test_of_a_script_only_what_makes_the_environment_counts(monkeypatch):
+    script = """
+import gymnasium, rlplat
+LIMIT = {limit}
+def pole():
+    return gymnasium.make("CartPole-v1", max_episode_steps=LIMIT)
+seed = {seed}
+rlplat.train([*{settings!r}, f"seed={{seed}}"], env=lambda: pole())
+"""
+    for name, limit, seed in (("first", 20, 0), ("reseeded", 20, 1), ("edited", 30, 0)):
+        settings = [x for x in brief_run(folder=name) if not x.startswith("env=")]
+        file = Path(f"{name}.py").absolute()
+        file.write_text(script.format(limit=limit, seed=seed, settings=settings))
+        module = types.ModuleType("__main__")
+        module.__file__ = str(file)
+        monkeypatch.setitem(sys.modules, "__main__", module)
+        exec(compile(file.read_text(), file, "exec"), vars(module))
+    assert "LIMIT = 30" in Path("edited/code/__main__.py").read_text()
+    assert summary("first")["code"] == summary("reseeded")["code"] != summary("edited")["code"]
