@@ -25,6 +25,8 @@ from support.hosts import network
 
 ONE_CORE_EACH = ["hardware.threads=1", "hardware.num_workers=0", "hardware.compile=false"]
 PONG = ["+workload=ppo_pong", "total_steps=7000"]
+if sys.platform != "linux":
+    sys.exit("This benchmark needs Linux, to pin processes to cores and to make network hosts.")
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
 

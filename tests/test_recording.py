@@ -25,7 +25,6 @@ def recorded(cfg, steps, counted=(True,)):
         actor = trained_actor(module.loss, generator(0), False, len(counted))
         with contextlib.closing(module.source.open_here("eval", 0, len(counted))) as envs:
             collector = Collector(cfg, envs, actor, tally)
-            envs.frame["keep_last"][:] = True
             for _ in range(steps):
                 recording.step(collector.step(), envs.frame, counted)
     scored = [episode for episode in tally.finished if counted[episode.copy]]

@@ -58,6 +58,13 @@ class Field:
         """With `classes` inputs for every entry of a category."""
         return dataclasses.replace(self, sizes=())
 
+    def continuing(self, saved: Field) -> Field:
+        """With the encoding, scale and precision that saved weights were trained with."""
+        dtype = saved.dtype if {self.dtype, saved.dtype} == {"float32", "float64"} else self.dtype
+        sizes = self.sizes if saved.sizes else ()
+        scale = saved.scale if {self.scale, saved.scale} == {1.0, 1 / 255} else self.scale
+        return dataclasses.replace(self, dtype=dtype, sizes=sizes, scale=scale)
+
 
 @dataclass(frozen=True)
 class Head:
@@ -101,6 +108,8 @@ class EnvSpec:
     """An agent that does not act may only be waiting for its turn."""
     opposed: tuple[int, ...] = ()
     """The slots of `opponent.teams`, which the learner never plays."""
+    clips_rewards: bool = False
+    """The simulator was asked to clip rewards. It gives raw ones, and the learner's are clipped."""
     ids_in_state: bool = False
     """The joined observations that stand for a state hold agent ids, as older runs learnt."""
 
@@ -143,16 +152,29 @@ class EnvSpec:
             )
         return layout
 
-    def continuing(self, saved: EnvSpec) -> EnvSpec:
-        """This environment, with inputs and actions that mean what they did to saved weights."""
-        padded = {key for key, part in saved.obs.items() if not part.sizes}
-        obs = {key: part.padded() if key in padded else part for key, part in self.obs.items()}
+    def observing_as(self, saved: EnvSpec) -> EnvSpec:
+        """This environment, with observations that mean what they did to saved weights."""
+        obs = {
+            key: part.continuing(saved.obs.get(key, part))
+            for key, part in self.obs.items()
+            if key in saved.obs or MASK not in key.split(".")  # A mask was once never observed.
+        }
         native = self.native
+        if obs.keys() != self.obs.keys():
+            kinds = [[part for part in parts if part["key"] in obs] for parts in native["obs"]]
+            native = native | {"obs": kinds}
+        return dataclasses.replace(self, obs=obs, native=native)
+
+    def continuing(self, saved: EnvSpec) -> EnvSpec:
+        """The same, with the state and the actions that a saved run had too."""
+        spec = self.observing_as(saved)
+        native = spec.native
         declared = [{k: x for k, x in leaf.items() if k != "open"} for leaf in leaves_of(self)]
         if declared and declared == leaves_of(saved):
             native = native | {"action": saved.native["action"]}
         kept = {name: getattr(saved, name) for name in ("state_scale", "opposed", "ids_in_state")}
-        return dataclasses.replace(self, obs=obs, native=native, **kept)
+        state_size = self.state_size if saved.state_size else 0
+        return dataclasses.replace(spec, native=native, state_size=state_size, **kept)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -171,7 +193,7 @@ class Trajectory:
     obs: dict[str, Tensor]
     mask: dict[str, Tensor]
     alive: Tensor
-    """`[T + 1, B, N]`: this row holds an observation."""
+    """`[T + 1, B, N]`: the agent is in play. One that has terminated is not, in its last row."""
     first: Tensor
     """`[T + 1, B, N]`: the agent's first row, where its memory is cleared."""
     action: dict[str, Tensor]

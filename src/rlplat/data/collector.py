@@ -33,7 +33,8 @@ class Collector:
         self._actions = [f"action/{name}" for name in spec.heads]
         self._floats = [name for name in (*self._view, "reward") if frame[name].dtype.kind == "f"]
         self._all_finite = finite_check([frame[name] for name in self._floats])
-        self._shapes_rewards = cfg.env.clip_rewards or cfg.agent.reward_scale != 1
+        self._clips = cfg.env.clip_rewards or spec.clips_rewards
+        self._shapes_rewards = self._clips or cfg.agent.reward_scale != 1
         self._take_view = copier((self.row[name], frame[name]) for name in self._view)
         self._give_actions = copier((frame[name], self.row[name]) for name in self._actions)
         results = ("reward", "terminated", "truncated")
@@ -69,8 +70,7 @@ class Collector:
         reward, valid = frame["reward"], row["valid"]
         self._take_results()
         if self._shapes_rewards:
-            shaped = reward.clip(-1, 1) if self._cfg.env.clip_rewards else reward
-            row["reward"][...] = shaped * self._cfg.agent.reward_scale
+            row["reward"][...] = self._shaped(reward)
 
         self.scoreboard.add(reward, valid)
         if valid.shape[1] > 1 and np.count_nonzero(frame["late_reward"]):
@@ -89,6 +89,10 @@ class Collector:
                 tally.episodes += 1
                 tally.finished.append(episode)
         return row
+
+    def _shaped(self, reward: np.ndarray) -> np.ndarray:
+        """As the learner is given it."""
+        return (reward.clip(-1, 1) if self._clips else reward) * self._cfg.agent.reward_scale
 
     def close(self, copy: int, success: float, won: np.ndarray | None = None) -> Episode | None:
         if self._ours is None or self._ours[copy].all():
@@ -124,6 +128,11 @@ class Collector:
 
     def _drop_non_finite(self) -> None:
         frame = self.envs.frame
+        # Many tasks terminate because their state has blown up. That step and its reward are sound.
+        ended = frame["terminated"] & ~frame["alive"]
+        for name in self._floats:
+            if name.startswith("obs/"):
+                frame[name][ended] = np.nan_to_num(frame[name][ended], nan=0, posinf=0, neginf=0)
         for copy in range(len(frame["over"])):
             bad = [name for name in self._floats if not is_finite(frame[name][copy])]
             if not bad:
@@ -214,5 +223,5 @@ def _to_replay(history: Any, over: bool) -> Any:
 
 def _fill(arrays: Arrays, saved: Iterable[tuple[str, Any]]) -> None:
     for name, values in saved:
-        if name != "state" or name in arrays:  # It may have been stored for an agent with no use.
+        if name in arrays:  # Earlier releases stored more.
             arrays[name][...] = np.asarray(values)

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rlplat.config import Config
+from rlplat.config import Config, OffPolicyConfig
 from rlplat.data.actor import Acting
 from rlplat.data.collector import Collector
+from rlplat.data.late import LateQueue
 from rlplat.data.turns import TurnQueue
 from rlplat.envs.vector import VectorEnv
-from rlplat.spec import Arrays
+from rlplat.spec import Arrays, EnvSpec
 from rlplat.tally import Tally
 
 FIRST_CAPACITY = 8
@@ -22,8 +23,7 @@ FIRST_CAPACITY = 8
 
 def collector_for(cfg: Config, envs: VectorEnv, actor: Acting, tally: Tally) -> Collector:
     """One whose rows can be learnt from."""
-    queued = envs.spec.lockstep or envs.spec.turn_based
-    return (QueuedCollector if queued else Collector)(cfg, envs, actor, tally)
+    return (QueuedCollector if envs.spec.rows_may_lag else Collector)(cfg, envs, actor, tally)
 
 
 class RowQueue:
@@ -89,7 +89,7 @@ class RowQueue:
 class QueuedCollector(Collector):
     def __init__(self, cfg: Config, envs: VectorEnv, actor: Acting, tally: Tally) -> None:
         super().__init__(cfg, envs, actor, tally)
-        self._queue = TurnQueue(self.row) if envs.spec.turn_based else RowQueue(self.row)
+        self._queue = _queue_for(cfg, envs.spec, self.row)
         self._moving: np.ndarray | None = None
         """While a step is under way, the environments that it gives a row."""
 
@@ -99,11 +99,19 @@ class QueuedCollector(Collector):
             super().begin()
 
     def finish(self) -> Arrays:
+        frame, queue = self.envs.frame, self._queue
         while self._moving is not None:
-            self._queue.push(super().finish(), self._moving)
+            row = super().finish()
+            if isinstance(queue, LateQueue):
+                late = frame["late_reward"]
+                queue.push(row, frame, self._shaped(late) if self._shapes_rewards else late)
+            elif isinstance(queue, TurnQueue):
+                queue.push(row, frame)
+            else:
+                queue.push(row, self._moving)
             self._moving = None
             self.begin()
-        return self._queue.pop()
+        return queue.pop()
 
     def next_view(self, name: str) -> np.ndarray:
         return self._queue.next_view(name, super().next_view(name))
@@ -113,4 +121,18 @@ class QueuedCollector(Collector):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
+        queue = saved.get("queue")
+        if queue and "log_prob" in self.row and "log_prob" not in queue:
+            # An earlier release kept no probabilities, without which these steps cannot be used.
+            blank = np.zeros_like(np.asarray(queue["reward"]))
+            saved = saved | {"queue": queue | {"log_prob": blank, "valid": blank.astype(bool)}}
         self._queue.load_state_dict(saved)
+
+
+def _queue_for(cfg: Config, spec: EnvSpec, row: Arrays) -> RowQueue | TurnQueue | LateQueue:
+    if spec.turn_based:
+        return TurnQueue(row)
+    if spec.lockstep:
+        return RowQueue(row)
+    as_teams = isinstance(cfg.agent, OffPolicyConfig) and cfg.agent.sampling.teams
+    return LateQueue(row, spec.teams if as_teams and spec.shared_reward else ())

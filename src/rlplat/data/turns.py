@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.data.late import TRIAL_WAIT
 from rlplat.errors import RunFailed
 from rlplat.spec import Arrays
 
@@ -29,10 +30,15 @@ class TurnQueue:
         self._rows = {n: np.zeros((FIRST_CAPACITY, *x.shape), x.dtype) for n, x in row.items()}
         self._out = {name: np.zeros_like(x) for name, x in row.items()}
         self._seen = [name for name in row if name not in (*_RESULTS, "over")]
+        self._observed = [name for name in row if name.startswith(("obs/", "mask/"))]
         self._head = 0
         self._next = np.zeros(row["valid"].shape, np.int64)
         self._open = np.zeros(row["valid"].shape, bool)
         """The agent's latest step still gathers rewards, or lacks the view that follows it."""
+        self._left = np.full(row["valid"].shape, -1)
+        """The place of the last step of an agent that has left, as long as it may yet be paid."""
+        self._has_left = np.zeros(row["valid"].shape, bool)
+        self._pays_late = False
         self._whole = np.zeros(len(row["over"]), np.int64)
         """How many of each environment's rows can no longer change."""
 
@@ -43,8 +49,8 @@ class TurnQueue:
     def _at(self, depth: Any) -> Any:
         return (self._head + depth) % len(self._rows["over"])
 
-    def push(self, row: Arrays, moving: np.ndarray) -> None:
-        """`row` is a view, the moves made from it, and what they paid to anyone."""
+    def push(self, row: Arrays, frame: Arrays) -> None:
+        """`row` is a view, the moves made from it, and what they paid. `frame` followed it."""
         self._make_room()
         rows, seeing = self._rows, row["alive"].nonzero()
         depth = np.maximum(self._next[seeing], self._whole[seeing[0]])
@@ -57,14 +63,38 @@ class TurnQueue:
         latest = (self._at(self._next[waiting] - 1), *waiting)
         for name in _RESULTS:
             rows[name][latest] += row[name][waiting]
+        if np.count_nonzero(late := (row["reward"] != 0) & ~self._open):
+            self._pay_late(row["reward"], late)
         ended = self._open & row["terminated"]
-        self._next += ended  # The row after an ending stays empty.
+        if np.count_nonzero(leaving := ended | (self._open & row["truncated"])):
+            self._left[leaving], self._has_left[leaving] = self._next[leaving] - 1, True
+            last = (self._at(self._next[ended]), *ended.nonzero())
+            for name in self._observed:
+                rows[name][last] = frame[name][ended]
+        self._next += ended  # The row after an ending holds only its last observation.
         self._open &= ~ended
 
+        settled = frame["valid"] | frame["over"][:, None]
+        self._left[settled], self._has_left[settled] = -1, False
         earliest = np.where(self._open, self._next - 1, LONGEST_WAIT * 2).min(1)
+        if self._left.max() >= 0:
+            earliest = np.minimum(earliest, self._earliest_unpaid(frame["episode"]))
         np.copyto(self._whole, earliest, where=self._open.any(1))
         for copy in row["over"].nonzero()[0].tolist():
             self._close(copy)
+
+    def _pay_late(self, reward: np.ndarray, late: np.ndarray) -> None:
+        """What comes before an agent's first turn belongs to none of its steps."""
+        self._pays_late |= bool((late & self._has_left).any())
+        due = late & (self._left >= 0)
+        self._rows["reward"][self._at(self._left[due]), *due.nonzero()] += reward[due]
+
+    def _earliest_unpaid(self, episodes: np.ndarray) -> np.ndarray:
+        """Last steps wait for late rewards as they do in `LateQueue`."""
+        if not self._pays_late:
+            waited = self._next.max(1, keepdims=True) - self._left
+            self._left[(waited > TRIAL_WAIT) | (episodes > 1)[:, None]] = -1
+        return np.asarray(np.where(self._left >= 0, self._left, LONGEST_WAIT * 2).min(1))
 
     def _close(self, copy: int) -> None:
         if self._open[copy].any():  # It was abandoned, so these steps have no end.
@@ -95,6 +125,7 @@ class TurnQueue:
             self._rows[name][self._head] = 0
         self._head = self._at(1)
         self._whole -= 1
+        self._left -= self._left >= 0
         self._next = np.maximum(self._next - 1, 0)
         return self._out
 
@@ -106,10 +137,14 @@ class TurnQueue:
 
     def state_dict(self) -> dict[str, Any]:
         places = {"next": self._next, "open": self._open, "queued": self._whole}
-        return places | {"queue": self._ordered()}
+        late = {"left": self._left, "has_left": self._has_left, "pays_late": self._pays_late}
+        return places | late | {"queue": self._ordered()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._rows = {name: np.asarray(x) for name, x in saved["queue"].items()}
         self._next, self._open, self._whole = (
             np.asarray(saved[name]) for name in ("next", "open", "queued")
         )
+        self._left[:] = np.asarray(saved.get("left", -1))
+        self._has_left[:] = np.asarray(saved.get("has_left", False))
+        self._pays_late = saved.get("pays_late", False)

@@ -24,10 +24,12 @@ class Batch(NamedTuple):
     terminated: Any = False
     truncated: Any = False
     info: Mapping[str, Any] = MappingProxyType({})
-    """`action_mask`, `is_success`, and the keys of `env.log_info`. NaN stands for no value."""
+    """`action_mask`, `is_success` or `success`, and those of `env.log_info`. NaN is no value."""
     state: Any = None
     started: Any = True
     """From `reset`: false for a row that cannot start an episode yet. It is asked again."""
+    life_lost: Any = None
+    """Rows whose step the learner takes for a termination, though their episode goes on."""
 
 
 class BatchedGame(Adapter):

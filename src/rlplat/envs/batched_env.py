@@ -40,7 +40,8 @@ class BatchedEnv(VectorEnv):
         self._codec = BatchCodec(spec, frame)
         self._acting = np.zeros_like(frame["valid"])
         self._seeds = np.zeros(len(frame["over"]), np.int64)
-        self._clear = clearer(frame[x] for x in ("first", "reward", "terminated", "truncated"))
+        news = ["first", "reward", "late_reward", "terminated", "truncated"]
+        self._clear = clearer(frame[x] for x in news)
         self._log = StepLog(spec, frame, game.independent)
 
     def receive(self) -> Sequence[int]:
@@ -95,15 +96,30 @@ class BatchedEnv(VectorEnv):
 
     def _read_step(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
         frame, acted = self.frame, self._acting.copy()
-        np.copyto(frame["reward"], self._by_agent("reward", batch.reward), "unsafe", acted)
+        self._read_rewards(rows, np.asarray(batch.reward))
         for name in ("terminated", "truncated"):  # An agent that is both has terminated.
             flags = self._by_agent(name, getattr(batch, name))
             if np.count_nonzero(flags):
                 self._acting ^= np.logical_and(flags, self._acting, frame[name])
-        frame["success"][:] = self._by_row(batch, "is_success")
+        if batch.life_lost is not None:
+            frame["terminated"] |= self._by_agent("life_lost", batch.life_lost) & self._acting
+        frame["success"][:] = self._by_row(
+            batch, "is_success" if "is_success" in batch.info else "success"
+        )
         for column, key in enumerate(self.spec.info):
             frame["info"][:, column] = self._by_row(batch, key)
         return acted
+
+    def _read_rewards(self, rows: np.ndarray, given: np.ndarray) -> None:
+        """One reward for a whole row is for those who acted, not for those who have left."""
+        size, agents = self._acting.shape
+        if given.ndim > 1 and len(given) == size and given[0].size not in (1, agents):
+            raise Misreport.of_objectives(f"reward has shape {given.shape[1:]}")
+        reward = self._by_agent("reward", given)
+        np.copyto(self.frame["reward"], reward, "unsafe", self._acting)
+        if agents > 1 and reward.shape == (size, agents):
+            late = rows[:, None] & ~self._acting & np.isfinite(reward)
+            np.copyto(self.frame["late_reward"], reward, "unsafe", late)
 
     def _by_agent(self, name: str, given: Any) -> np.ndarray:
         values, (size, agents) = np.asarray(given), self._acting.shape

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rlplat.config import LibraryConfig
+from rlplat.cpus import allowed_cpus
 from rlplat.envs.batched import Batch, BatchedGame
 from rlplat.envs.gym_vector import GymVectorGame, with_rows
 from rlplat.errors import Refusal, suggest
@@ -22,6 +22,7 @@ OURS = {"num_envs": "agent.num_envs", "batch_size": "agent.num_envs", "seed": "s
 
 class EnvPoolGame(GymVectorGame):
     _mode = AutoresetMode.NEXT_STEP
+    _names_mode = True
     _masks = None
     wrap = BatchedGame.wrap
 
@@ -36,9 +37,13 @@ class EnvPoolGame(GymVectorGame):
             raise Refusal("EnvPool's tasks have no attributes for env.schedules. Use env=gym.")
         return functools.partial(cls, cfg, None)
 
-    def _open(self, entry: Any) -> Any:
+    def _atari_settings(self, entry: Any) -> dict[str, Any]:
+        task = load_extra("envpool", "envpool").make_spec(self.cfg.id)
+        return self.cfg.kwargs if type(task).__name__.startswith("Atari") else {}
+
+    def _open(self, entry: Any, kwargs: dict[str, Any]) -> Any:
         # By itself it would start a thread for each core of the host.
-        kwargs = {"num_threads": min(self.size, len(os.sched_getaffinity(0)))} | self.cfg.kwargs
+        kwargs = {"num_threads": min(self.size, allowed_cpus())} | kwargs
         kwargs |= {"render_mode": "rgb_array"} if self.purpose == "video" else {}
         envpool = load_extra("envpool", "envpool")
         return envpool.make_gymnasium(self.cfg.id, num_envs=self.size, seed=self.seed, **kwargs)

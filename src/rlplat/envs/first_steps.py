@@ -12,15 +12,18 @@ from typing import NamedTuple
 from rlplat.envs.game import Game, Misreport, codec_for
 from rlplat.envs.outcomes import write_outcome
 from rlplat.envs.vector import VectorEnv, blank_frame
-from rlplat.spec import Agent, Arrays, EnvSpec
+from rlplat.spec import Agent, Arrays, EnvSpec, under
 
 PROBE_STEPS = 3
+PROBE_MOVES = 50
+"""For a turn-based game, which often pays nothing before its end."""
 
 
 class Step(NamedTuple):
     seen: int
     """A hash of all that the game reported."""
     seconds: float
+    peaks: dict[str, float]
 
 
 def first_steps(game: Game, spec: EnvSpec, seed: int = 0) -> Iterator[Step]:
@@ -36,20 +39,31 @@ def first_steps(game: Game, spec: EnvSpec, seed: int = 0) -> Iterator[Step]:
                 codec.check(agent, outcome.obs[agent])
         except ValueError as error:
             raise Misreport.by("step" if acted else "reset", str(error)) from error
-        yield Step(hash(tuple(array.tobytes() for array in view.values())), seconds)
-        if step == PROBE_STEPS or not (acted := outcome.acting):
+        seen = hash(tuple(array.tobytes() for array in view.values()))
+        yield Step(seen, seconds, _peaks(view))
+        if step == (PROBE_MOVES if spec.turn_based else PROBE_STEPS) or not (
+            acted := outcome.acting
+        ):
             return
         _choose_legal(spec, view)
+        view["terminated"].fill(False)
         start = time.perf_counter()
         outcome = game.step(codec.decode(acted, view))
         seconds = time.perf_counter() - start
 
 
-def first_batches(envs: VectorEnv) -> None:
-    """The same for a batch, whose reports are checked as they are read."""
+def first_batches(envs: VectorEnv) -> Iterator[dict[str, float]]:
+    """The same for a batch, whose reports are checked as they are read. Yields their peaks."""
     for _ in range(PROBE_STEPS + 1):
         envs.receive()
+        yield _peaks(envs.frame)
         _choose_legal(envs.spec, envs.frame)
+
+
+def _peaks(view: Arrays) -> dict[str, float]:
+    """The largest magnitude in each part of the observation."""
+    parts = under("obs", view).items()
+    return {key: max(float(x.max(initial=0)), -float(x.min(initial=0))) for key, x in parts}
 
 
 def _choose_legal(spec: EnvSpec, view: Arrays) -> None:

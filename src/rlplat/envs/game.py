@@ -55,6 +55,14 @@ class Misreport(RunFailed):
             "Correct what it returns, or the space that it declares."
         )
 
+    @classmethod
+    def of_objectives(cls, reward: str) -> Misreport:
+        """`reward` says what is odd about it, such as "reward has shape (2,)"."""
+        return cls(
+            f"In the environment's step(), the {reward}, and should be one number.\nSeveral "
+            "objectives must be combined, in a wrapper such as gymnasium.wrappers.TransformReward."
+        )
+
 
 class Adapter(ABC):
     """What `env.adapter` names: a `Game`, or a `VectorEnv` where a library steps many itself."""
@@ -81,6 +89,9 @@ class Adapter(ABC):
             f"{type(self).__name__} has no environment for env.wrappers to go around.\n"
             "Leave them out, or use env=gym, env=pettingzoo or env=vector."
         )
+
+    def ignore_masks(self) -> None:  # noqa: B027
+        """For a stored run that was trained before rlplat found this environment's masks."""
 
     def render(self) -> np.ndarray | None:
         """An RGB picture `[H, W, 3]` of an environment made for the purpose `video`."""

@@ -14,7 +14,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from rlplat.config import LibraryConfig
 from rlplat.envs.factories import find_factory, is_factory
 from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
-from rlplat.envs.layers import mask_method
+from rlplat.envs.layers import layers_of, mask_method, state_holders
 from rlplat.envs.registrations import Registered, import_task
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with_teams
 from rlplat.envs.wrappers import wrap
@@ -78,8 +78,15 @@ class SoloGame(Game):
     def _told(self, info: dict[str, Any]) -> ByAgent:
         return {SOLO: info if self._masks is None else {**(info or {}), MASK: self._masks()}}
 
+    def ignore_masks(self) -> None:
+        self._masks = None
+
+    @functools.cached_property
+    def state_holder(self) -> Any:
+        return state_holders(self.env)[0]
+
     def state(self) -> np.ndarray:
-        return np.asarray(self.env.unwrapped.state())  # type: ignore[attr-defined]
+        return np.asarray(self.state_holder.state())
 
     def render(self) -> np.ndarray | None:
         picture = self.env.render()
@@ -113,7 +120,7 @@ class GymGame(SoloGame):
         return with_teams(super().describe(), self.cfg)
 
     def describe_state(self, spec: EnvSpec) -> EnvSpec:
-        return with_state(spec, self.env.unwrapped)
+        return with_state(spec, self.env)
 
 
 class TupleGame(GymGame):
@@ -234,6 +241,8 @@ def _has_several_agents(env: gymnasium.Env) -> bool:
         return False
     if any(hasattr(env.unwrapped, name) for name in ("n_agents", "num_agents")):
         return True
+    if any(isinstance(getattr(x, "reward_space", None), spaces.Box) for x in layers_of(env)):
+        return False  # That is how an environment with several objectives declares them.
     _, info = env.reset(seed=0)
     action = list(map(_idle, done.spaces))
     method = mask_method(env)
@@ -242,4 +251,4 @@ def _has_several_agents(env: gymnasium.Env) -> bool:
         masks = _split(masks, done.spaces)
         action = [first + int(np.argmax(masks[agent])) for agent, first in enumerate(action)]
     reward: Any = env.step(tuple(action))[1]
-    return _is_list(reward) and (len(reward) > 1 or len(done) == 1)
+    return _is_list(reward) and len(reward) == len(done)

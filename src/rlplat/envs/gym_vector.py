@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import logging
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,18 +13,22 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import create_empty_array
 
 from rlplat.config import LibraryConfig
 from rlplat.envs.batched import Batch, BatchedGame
 from rlplat.envs.game import Misreport, Purpose
 from rlplat.envs.gym import SOLO, STEP, find_registration
-from rlplat.envs.layers import mask_method
-from rlplat.envs.outcomes import info_at
+from rlplat.envs.layers import each_has, layers_of, mask_method
 from rlplat.envs.registrations import Registered
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask
+from rlplat.envs.vector_info import plain_info, rows_at, stacked_masks
+from rlplat.envs.whole_games import WholeGames
 from rlplat.spec import EnvSpec
 
 log = logging.getLogger(__name__)
+
+ALE = "ale_py.vector_env:AtariVectorEnv"
 
 
 class GymVectorGame(BatchedGame):
@@ -39,15 +44,24 @@ class GymVectorGame(BatchedGame):
         self, cfg: LibraryConfig, entry: Any, purpose: Purpose, size: int, seed: int
     ) -> None:
         super().__init__(cfg, purpose, size, seed)
-        self.env = self._open(entry)
-        self._keys = (MASK, "is_success", *cfg.log_info)
+        self._games = WholeGames(self._atari_settings(entry), training=purpose == "train")
+        self.env = self._open(entry, cfg.kwargs | self._games.overrides)
+        self._keys = (MASK, *cfg.log_info)
         self._ended = self._fresh = np.zeros(size, bool)
         """Fresh rows are those whose latest observation is an episode's first."""
         self._latest, self._seeded = Batch(None), False
         self._legal: Any = None
 
-    def _open(self, entry: Any) -> Any:
-        kwargs = self.cfg.kwargs | ({"render_mode": "rgb_array"} if self.purpose == "video" else {})
+    def _atari_settings(self, entry: Any) -> dict[str, Any]:
+        """Empty unless it is Atari's own vector environment, which clips rewards by default."""
+        settings = entry.kwargs | self.cfg.kwargs
+        own = settings.get("vectorization_mode") in (None, "vector_entry_point")
+        return (
+            {"reward_clipping": True} | settings if own and entry.vector_entry_point == ALE else {}
+        )
+
+    def _open(self, entry: Any, kwargs: dict[str, Any]) -> Any:
+        kwargs |= {"render_mode": "rgb_array"} if self.purpose == "video" else {}
         return gymnasium.make_vec(entry, self.size, **kwargs)
 
     def wrap(self, wrapper: Callable[[Any], Any]) -> None:
@@ -58,11 +72,21 @@ class GymVectorGame(BatchedGame):
         return AutoresetMode(self.env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
     @functools.cached_property
+    def _names_mode(self) -> bool:
+        return "autoreset_mode" in self.env.metadata
+
+    @functools.cached_property
     def _masks(self) -> Callable[..., Any] | None:
-        return mask_method(self.env)
+        """The vector environment's own `action_masks`, or else those of its environments."""
+        if (method := mask_method(self.env)) or not each_has(self.env, "action_masks"):
+            return method
+        return functools.partial(layers_of(self.env)[-1].call, "action_masks")
+
+    def ignore_masks(self) -> None:
+        self._masks, self._keys = None, tuple(self.cfg.log_info)
 
     def _spaces(self) -> tuple[gymnasium.Space, gymnasium.Space]:
-        if "autoreset_mode" not in self.env.metadata:
+        if not self._names_mode:
             log.warning(
                 "%s has no metadata['autoreset_mode'], so it is taken to reset on the step after "
                 "an episode's last.",
@@ -77,7 +101,8 @@ class GymVectorGame(BatchedGame):
             masked=has_mask({SOLO: first.obs}, {SOLO: first.info}),
             channels=self.cfg.channels,
         )
-        return dataclasses.replace(spec, lockstep=self._mode != AutoresetMode.NEXT_STEP)
+        lockstep = self._mode != AutoresetMode.NEXT_STEP
+        return dataclasses.replace(spec, lockstep=lockstep, clips_rewards=self._games.clips_rewards)
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> Batch:
         fresh, self._fresh = self._fresh, np.zeros(self.size, bool)
@@ -109,15 +134,17 @@ class GymVectorGame(BatchedGame):
             self._reset_some(self._ended, self._fresh)
         if self._legal is not None and not which.all():
             actions = self._with_legal(actions, ~which)
-        report = self.env.step(actions)
+        report = self._step_all(actions)
         try:
             obs, reward, terminated, truncated, info = report
             ended = np.logical_or(terminated, truncated).reshape(self.size)
         except (TypeError, ValueError) as error:
             raise Misreport.by("step", f"{STEP}, for each environment") from error
-        batch = self._latest = Batch(obs, reward, terminated, truncated, self._plain(info))
+        self._latest = Batch(obs, reward, terminated, truncated, self._plain(info))
+        batch = self._latest._replace(life_lost=self._games.lives_lost(info, self._ended))
         self._note_masks(batch)
         if self._mode == AutoresetMode.NEXT_STEP:
+            self._check_resets(batch, info, ended)
             self._fresh = self._ended
         elif self._mode == AutoresetMode.SAME_STEP:
             self._fresh = ended
@@ -125,13 +152,36 @@ class GymVectorGame(BatchedGame):
         self._ended = ended
         return batch
 
+    def _step_all(self, actions: Any) -> Any:
+        try:
+            return self.env.step(actions)
+        except ValueError as error:
+            # Gymnasium's sync vector fails so when it puts a vector into its array of rewards.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            if "with a sequence" in str(error) and place.filename.endswith("sync_vector_env.py"):
+                raise Misreport.of_objectives("reward is a vector") from error
+            raise
+
+    def _check_resets(self, batch: Batch, info: Any, ended: np.ndarray) -> None:
+        """An environment that does not name its mode may show that it is not `NEXT_STEP`."""
+        if self._names_mode:
+            return
+        paid = self._ended.any() and np.any(np.atleast_1d(batch.reward)[self._ended])
+        if paid or (ended & self._ended).any() or rows_at(info, "final_obs") is not None:
+            raise Misreport(
+                f"{self.cfg.id} has no metadata['autoreset_mode'], and does not seem to reset on "
+                "the step after an episode's last.\nSet that to its AutoresetMode: NEXT_STEP, "
+                "SAME_STEP or DISABLED."
+            )
+
     def _with_legal(self, actions: Any, idle: np.ndarray) -> Any:
         """Rows that nobody plays are stepped all the same, with their first legal option."""
         mask, space = self._legal, getattr(self.env, "single_action_space", None)
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return actions
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        parts = np.split(np.asarray(mask), sizes.cumsum()[:-1], axis=1)
+        newest = np.reshape(mask, (self.size, -1))[:, -sizes.sum() :]  # It may be stacked.
+        parts = np.split(newest, sizes.cumsum()[:-1], axis=1)
         first = np.stack([part.argmax(1) for part in parts], 1).reshape(actions.shape) + space.start
         return with_rows(actions, first, idle)
 
@@ -142,39 +192,24 @@ class GymVectorGame(BatchedGame):
         self._legal = mask if whole else with_rows(self._legal, mask, rows)
         return batch
 
-    def _last(self, batch: Batch, info: dict[str, Any], ended: np.ndarray) -> Batch:
+    def _last(self, batch: Batch, info: Any, ended: np.ndarray) -> Batch:
         """With the last observation and info of each episode that ended, for the next's first."""
-        if "final_obs" not in info and np.any(batch.truncated):
-            raise Misreport.by("step", "it resets in the same step, and info has no final_obs")
-        obs = with_rows(batch.obs, info["final_obs"], ended) if "final_obs" in info else batch.obs
+        if (final_obs := rows_at(info, "final_obs")) is None:
+            if np.any(batch.truncated):
+                raise Misreport.by("step", "it resets in the same step, and info has no final_obs")
+            final_obs = create_empty_array(self.env.single_observation_space, self.size)
         told = dict(batch.info)
-        for key, last in self._plain(info.get("final_info", {}), final=True).items():
+        if MASK in told:  # That is the next episode's.
+            told[MASK] = with_rows(told[MASK], np.ones_like(told[MASK]), ended)
+        final_info = rows_at(info, "final_info")
+        for key, last in plain_info({} if final_info is None else final_info, self._keys).items():
             told[key] = with_rows(told.get(key, np.full(last.shape, np.nan)), last, ended)
-        return batch._replace(obs=obs, info=told)
+        return batch._replace(obs=with_rows(batch.obs, final_obs, ended), info=told)
 
-    def _plain(self, info: Any, final: bool = False) -> dict[str, Any]:
-        """The keys that matter, with NaN where Gymnasium's `_KEY` says that a row has none."""
-        plain, by_key = {}, isinstance(info, Mapping)
-        for key in self._keys:
-            if by_key and key not in info and "." not in key:
-                continue
-            if by_key:
-                values = info_at(info, key)
-                group, dot, name = key.rpartition(".")
-                given = info_at(info, f"{group}{dot}_{name}")
-            else:  # one dict or None for each row
-                values = [info_at(each or {}, key) for each in info]
-                values, given = (None if key == MASK else values), None
-            if values is not None and key == MASK:
-                plain[key] = np.asarray(values)
-            elif values is not None:
-                try:
-                    numbers = np.asarray(values, float)
-                except (TypeError, ValueError):
-                    raise Misreport.by("step", f"info[{key!r}] is not numbers to log") from None
-                plain[key] = numbers if given is None else np.where(given, numbers.T, np.nan).T
-        if self._masks and not final:
-            plain[MASK] = self._masks()
+    def _plain(self, info: Any) -> dict[str, Any]:
+        plain = plain_info(info, self._keys)
+        if self._masks:
+            plain[MASK] = stacked_masks(self._masks())
         return plain
 
     def render(self) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 
 from rlplat.envs.game import Codec, Misreport, Outcome
 from rlplat.spec import Agent, Arrays
+
+SUCCESS_KEYS = ("is_success", "success")
 
 
 def write_outcome(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome) -> None:
@@ -29,11 +32,30 @@ def _write(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome)
         alive[slot[agent]] = valid[slot[agent]] = True
     observing = (_after_move if codec.spec.turn_based else _after_step)(codec, view, acted, outcome)
     codec.encode(observing, outcome.obs, outcome.info, view)
+    if acting != acted and np.count_nonzero(view["terminated"]):
+        _write_last_observations(codec, view, outcome)
     view["over"][()] = not acting
     if codec.spec.info and acted:
         view["info"][:] = [_mean_info(outcome.info, key) for key in codec.spec.info]
     if not acting:
         view["success"][...] = _success(outcome.info)
+
+
+def _write_last_observations(codec: Codec, view: Arrays, outcome: Outcome) -> None:
+    """Of those who have terminated. Many games give none, or a placeholder outside the space."""
+    without = []
+    for slot in view["terminated"].nonzero()[0].tolist():
+        agent = codec.spec.agents[slot]
+        try:
+            if agent in outcome.obs:
+                codec.encode([agent], outcome.obs, outcome.info, view)
+                continue
+        except (TypeError, ValueError):
+            pass
+        without.append(slot)
+    for name, array in view.items():
+        if without and name.startswith(("obs/", "mask/")):
+            array[without] = 0
 
 
 def _after_move(
@@ -82,23 +104,25 @@ def _after_step(
 
 
 def _leave(slot: int, agent: Agent, view: Arrays, outcome: Outcome) -> list[Agent]:
-    """Returns the agent if its last view is needed, as that of one cut short is."""
+    """Returns the agent if its last view is bootstrapped from, and so has to be sound."""
     if cut := outcome.truncated.get(agent):
         view["truncated"][slot] = view["alive"][slot] = True
     else:
         view["terminated"][slot] = True
-    return [agent] if (cut or view["keep_last"]) and agent in outcome.obs else []
+    return [agent] if cut and agent in outcome.obs else []
 
 
 def _number(codec: Codec, agent: Agent, reward: Any) -> float:
     """A reward that was computed from a one-element action is an array of one."""
     whose = f" of {agent}" if codec.spec.multi_agent else ""
+    if isinstance(reward, Mapping):
+        raise Misreport.of_objectives(f"reward{whose} is a dict")
     try:
         values = np.asarray(reward, float)
     except (TypeError, ValueError):
         raise ValueError(f"the reward{whose} is {reward!r}, and should be one number") from None
     if values.size != 1:
-        raise ValueError(f"the reward{whose} has shape {values.shape}, and should be one number")
+        raise Misreport.of_objectives(f"reward{whose} has shape {values.shape}")
     return float(values.item())
 
 
@@ -134,13 +158,21 @@ def _mean_info(infos: Mapping[Any, Any], key: str) -> float:
         ) from None
 
 
+def success_of(info: Any) -> float:
+    """NaN if `info` does not say. `success` is a common word, so it may hold other things."""
+    for key in SUCCESS_KEYS:
+        value = info_at(info, key)
+        if getattr(value, "shape", None) in ((), (1,)):
+            value = value.item()
+        if isinstance(value, numbers.Real):
+            return float(value)
+    return math.nan
+
+
 def _success(infos: Mapping[Agent, Any]) -> float:
-    flags = [
-        float(info["is_success"])
-        for info in infos.values()
-        if isinstance(info, Mapping) and info.get("is_success") is not None
-    ]
-    return sum(flags) / len(flags) if flags else math.nan
+    """The mean over the agents that report it, unless it stands beside theirs."""
+    flags = [flag for flag in map(success_of, infos.values()) if not math.isnan(flag)]
+    return sum(flags) / len(flags) if flags else success_of(infos)
 
 
 def _stranger(codec: Codec, agent: Agent) -> str:

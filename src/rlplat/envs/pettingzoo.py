@@ -18,7 +18,7 @@ from rlplat.config import LibraryConfig
 from rlplat.envs.aec import Turns, takes_turns
 from rlplat.envs.factories import Factory, find_factory, is_factory, lending
 from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
-from rlplat.envs.layers import layers_of, mask_method
+from rlplat.envs.layers import mask_method, state_holders
 from rlplat.envs.registrations import Registered, import_task
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with_teams
 from rlplat.errors import Refusal, suggest
@@ -71,12 +71,10 @@ class PettingZooGame(Game):
         return dataclasses.replace(with_teams(spec, cfg), turn_based=True)
 
     def describe_state(self, spec: EnvSpec) -> EnvSpec:
-        if spec.turn_based:
-            return spec
-        # Wrappers all have a `state` method, even around a game whose `state` is plain data.
-        if not callable(getattr(layers_of(self.env)[-1], "state", self.state)):
-            return spec
-        return with_state(spec, self.env)
+        return spec if spec.turn_based else with_state(spec, self.env)
+
+    def ignore_masks(self) -> None:
+        self._masks = None
 
     def reset(self, seed: int) -> Outcome:
         if takes_turns(self.env):
@@ -91,7 +89,7 @@ class PettingZooGame(Game):
 
     def step(self, actions: ByAgent) -> Outcome:
         if self._turns is not None:
-            self.env.step(*actions.values())
+            self._turns.move(*actions.values())
             return self._next_turn(self._turns)
         report = self.env.step(actions)
         try:
@@ -140,8 +138,12 @@ class PettingZooGame(Game):
         taken = inspect.signature(self._masks).parameters.values()
         return any(x.default is x.empty and x.kind < x.VAR_POSITIONAL for x in taken)
 
+    @functools.cached_property
+    def _state_holder(self) -> Any:
+        return state_holders(self.env)[0]
+
     def state(self) -> np.ndarray:
-        return np.asarray(self.env.state())
+        return np.asarray(self._state_holder.state())
 
     def render(self) -> np.ndarray | None:
         picture = self.env.render()

@@ -23,7 +23,10 @@ from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.first_steps import first_batches, first_steps, interference
 from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated
-from rlplat.envs.layers import is_stock
+from rlplat.envs.layers import is_atari, is_stock
+from rlplat.envs.spaces import too_large_for_float32, unusable_mask, with_codes_unscaled
+from rlplat.envs.statistics import running_statistics
+from rlplat.envs.stored import with_innermost_state, without_masks
 from rlplat.envs.sync_vector import SyncVectorEnv
 from rlplat.envs.vector import VectorEnv, blank_frame
 from rlplat.envs.wrappers import wrapped
@@ -67,6 +70,12 @@ class EnvSource:
     """Those that a frame's `bot` may seat."""
     assesses: bool = False
     """Its game has an `assess` of its own."""
+    frame_limit: bool = False
+    """Its games have no time limit of their own, so one that is truncated was cut short."""
+    large_obs: tuple[str, ...] = ()
+    """The parts of the observation that have to stay float64 until they are normalised."""
+    flaw: str | None = None
+    """Why no new run may use it. A stored run that did still opens."""
     _evaluated_on: EnvSource | None = None
 
     @classmethod
@@ -163,6 +172,8 @@ class EnvSource:
         self.spec = self.spec.continuing(then)
         if self.spec.native.get("masked") and not then.native.get("masked"):
             self._stay_unmasked(then)
+        if self.spec.state_size not in (0, then.state_size):
+            self._keep_innermost_state(then)
         if (then.agents, then.obs, then.heads) != (
             self.spec.agents,
             self.spec.obs,
@@ -173,10 +184,20 @@ class EnvSource:
                 "checkpoint.\nPut the environment back as it was, or start a new run."
             )
 
+    def _keep_innermost_state(self, then: EnvSpec) -> None:
+        make = functools.partial(with_innermost_state, self.make)
+        with contextlib.suppress(Refusal), _on_trial(self.cfg):
+            with contextlib.closing(make("train")) as game:
+                game.reset(0)
+                size = game.state().size
+            if size == then.state_size:
+                self.make, self.spec = make, dataclasses.replace(self.spec, state_size=size)
+
     def _stay_unmasked(self, then: EnvSpec) -> None:
-        """A run that has learnt without a wrapper's `action_masks()` goes on without it."""
-        make = functools.partial(_without_mask_method, self.make)
-        with _on_trial(self.cfg), contextlib.closing(make("train")) as game:
+        """A run that has learnt without masks that rlplat did not find goes on without them."""
+        make = functools.partial(without_masks, self.make)
+        batch = (PROBE_SIZE, 0) if self.batched else ()
+        with _on_trial(self.cfg), contextlib.closing(make("train", *batch)) as game:
             heads = game.describe().heads
         if heads == then.heads:
             native = self.spec.native | {"masked": False}
@@ -219,12 +240,6 @@ class EnvSource:
         return [envs for envs, make in _opened.items() if make is ours and envs.games]
 
 
-def _without_mask_method(make: Any, purpose: Purpose) -> Any:
-    game = make(purpose)
-    game._masks = None
-    return game
-
-
 def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
     """Make one environment, and prove with a few steps that it returns what it declares.
 
@@ -250,18 +265,24 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                 spec = dataclasses.replace(spec, state_size=0)
             source = EnvSource(cfg, spec, make, not isinstance(game, Game), game.memory)
             source.stock, source.batched = is_stock(game), batched
+            source.frame_limit, seen = is_atari(game), []
             if batched:
-                first_batches(
-                    BatchedEnv(game, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
-                )
+                envs = BatchedEnv(game, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
+                seen = list(first_batches(envs))
             asks = type(game).describe_state is not Adapter.describe_state
             source.state_unasked = asks and not (spec.state_size or spec.turn_based)
             if ask_state and source.state_unasked:
                 source.spec, source.state_unasked = game.describe_state(source.spec), False
             if isinstance(game, Game):
                 source.assesses = type(game).assess is not Game.assess
-                _, *steps = first_steps(game, source.spec)
+                steps = list(first_steps(game, source.spec))
                 source.step_seconds = min(step.seconds for step in steps)
+                seen = [step.peaks for step in steps]
+            if seen:
+                peaks = {key: max(each[key] for each in seen) for key in spec.obs}
+                source.spec = with_codes_unscaled(source.spec, peaks)
+                source.large_obs = too_large_for_float32(spec, peaks)
+            source.flaw = running_statistics(game, spec) or unusable_mask(spec)
         if not source.stock:
             after = save_globals(before)
             source.draws = tuple(name for name in before if before[name] != after[name])

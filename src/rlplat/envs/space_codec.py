@@ -27,6 +27,7 @@ class SpaceCodec(Codec):
         self._writers = [writers[kind] for kind in native["obs_of"]]
         self._readers = [action_reader(tree, lead) for tree in self._trees]
         self._id_key = native.get("id_key")
+        self._stacked = native.get("stacked_mask") or [False] * len(spec.agents)
         self._masked = any(head.masked for head in spec.heads.values())
 
     def encode(self, agents: Sequence[Agent], obs: ByAgent, info: ByAgent, view: Arrays) -> None:
@@ -39,7 +40,7 @@ class SpaceCodec(Codec):
             told = info.get(agent)
             mask = told.get(MASK) if isinstance(told, dict) else None
             if mask is None and isinstance(seen, dict):
-                mask = seen.get(MASK)
+                mask = _newest(seen.get(MASK)) if self._stacked[slot] else seen.get(MASK)
             if self._masked:
                 self._write_mask(self._trees[slot], mask, view, slot)
             elif mask is not None and any(not h.continuous for h in self.spec.heads.values()):
@@ -164,6 +165,8 @@ class BatchCodec:
             flat[f"obs/{codec._id_key}"][:] = self._slots
         if mask is None and isinstance(obs, Mapping):
             mask = obs.get(MASK)
+            if codec._stacked[0]:
+                mask = np.take(mask, -1, axis=len(self._lead))
         if not self._masked:
             if mask is not None and not all(head.continuous for head in codec.spec.heads.values()):
                 raise ValueError(f"an {MASK} came, but reset() gave none; give one from the start")
@@ -187,6 +190,13 @@ def _follow(obs: Any, path: Sequence[Any], name: str) -> Any:
     except (KeyError, IndexError, TypeError):
         raise ValueError(f"the observation {name} is missing") from None
     return obs
+
+
+def _newest(mask: Any) -> Any:
+    """Of the masks that frame stacking has stacked, oldest first."""
+    if isinstance(mask, Mapping):
+        return {key: _newest(part) for key, part in mask.items()}
+    return tuple(map(_newest, mask)) if isinstance(mask, tuple) else mask[-1]
 
 
 def _is_nested(mask: Any) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlplat.config import LibraryConfig
+from rlplat.envs.layers import state_holders
 from rlplat.errors import Refusal
 from rlplat.spec import MASK, Agent, EnvSpec, Field, Head
 
@@ -22,6 +23,9 @@ SMALLEST_GREY_IMAGE = 36
 MOST_CLASSES = 2**31 - 1
 ENDLESS = 1e30
 """A bound this large stands for none."""
+LARGEST_CODE, FEWEST_CODES = 15, 8
+LARGE = 1024
+"""From here on, float32's steps are wider than the least deviation that a normaliser divides by."""
 Path = tuple[str | int, ...]
 
 
@@ -43,19 +47,23 @@ def describe_spaces(
     masked = masked or any(isinstance(s, spaces.Dict) and MASK in s.spaces for s in obs_kinds)
     fields: dict[str, Field] = {}
     heads: dict[str, Head] = {}
+    # For each kind of observation, the action spaces of the agents that have it.
+    actions = [[done for seen, done in by_agent.values() if seen == kind] for kind in obs_kinds]
     native = {
         "masked": masked,
         "obs_of": obs_of,
         "action_of": action_of,
         "obs": [
-            _describe_obs(space, prefix, channels, fields)
-            for space, prefix in zip(obs_kinds, _prefixes(obs_kinds), strict=True)
+            _describe_obs(_observed(space, done), prefix, channels, fields)
+            for space, done, prefix in zip(obs_kinds, actions, _prefixes(obs_kinds), strict=True)
         ],
         "action": [
             _describe_action(space, prefix, heads)
             for space, prefix in zip(action_kinds, _prefixes(action_kinds), strict=True)
         ],
     }
+    if any(stacked := [_has_stacked_mask(*pair) for pair in by_agent.values()]):
+        native["stacked_mask"] = stacked
     if agent_id and len(by_agent) > 1:
         native["id_key"] = key = f"own_{AGENT_ID}" if AGENT_ID in fields else AGENT_ID
         fields[key] = Field((1,), "int32", "category", classes=len(by_agent))
@@ -88,11 +96,33 @@ def with_teams(spec: EnvSpec, cfg: LibraryConfig, state_size: int = 0) -> EnvSpe
 
 def with_state(spec: EnvSpec, env: Any) -> EnvSpec:
     """With the size of a reset environment's `state()`, scaled as such an observation would be."""
-    if not (size := state_size_of(env)):
+    if not (holders := state_holders(env)):
         return spec
-    space = getattr(env, "state_space", None)
-    is_bytes = np.asarray(env.state()).dtype == np.uint8 if space is None else _is_bytes(space)
-    return dataclasses.replace(spec, state_size=size, state_scale=1 / 255 if is_bytes else 1.0)
+    try:
+        state = np.asarray(holders[0].state())
+    except NotImplementedError:
+        return spec
+    space = getattr(holders[0], "state_space", None)
+    is_bytes = state.dtype == np.uint8 if space is None else _is_bytes(space)
+    is_pixels = is_bytes and not are_codes(state.size, float(state.max(initial=0)))
+    size = state.astype(np.float32).size
+    return dataclasses.replace(spec, state_size=size, state_scale=1 / 255 if is_pixels else 1.0)
+
+
+def are_codes(count: int, peak: float) -> bool:
+    """Whether so many bytes, none above `peak`, are small codes like MiniGrid's and not pixels."""
+    return count >= FEWEST_CODES and 0 < peak <= LARGEST_CODE
+
+
+def with_codes_unscaled(spec: EnvSpec, peaks: Mapping[str, float]) -> EnvSpec:
+    """`peaks` are the largest values in the first observations. A screen may start dark."""
+    obs = dict(spec.obs)
+    for part in (part for parts in spec.native.get("obs", ()) for part in parts):
+        field = obs[key := part["key"]]
+        is_screen = field.kind == "image" and min(field.shape[1:]) >= SMALLEST_GREY_IMAGE
+        if field.scale == 1 / 255 and not is_screen and are_codes(field.width, peaks[key]):
+            obs[key] = dataclasses.replace(field, scale=1.0)
+    return dataclasses.replace(spec, obs=obs)
 
 
 def has_mask(*by_agent: Mapping[Agent, Any]) -> bool:
@@ -100,12 +130,57 @@ def has_mask(*by_agent: Mapping[Agent, Any]) -> bool:
     return any(isinstance(x, Mapping) and MASK in x for each in by_agent for x in each.values())
 
 
-def state_size_of(env: Any) -> int:
-    """The length of a reset environment's `state()`, or 0 if it has none."""
-    try:
-        return np.asarray(env.state(), np.float32).size if callable(env.state) else 0
-    except (AttributeError, NotImplementedError):
-        return 0
+def too_large_for_float32(spec: EnvSpec, peaks: Mapping[str, float]) -> tuple[str, ...]:
+    """The float64 observations in which float32 would round away what a normaliser could see."""
+    parts = (part for parts in spec.native.get("obs", ()) for part in parts)
+    doubles = (part["key"] for part in parts if part.get("dtype") == "float64")
+    return tuple(key for key in doubles if peaks[key] >= LARGE)
+
+
+def unusable_mask(spec: EnvSpec) -> str | None:
+    """Why the environment's mask can be neither applied nor observed, if it cannot."""
+    observed = any(MASK in key.split(".") for key in spec.obs)
+    applied = not all(head.continuous for head in spec.heads.values())
+    if applied or observed or not spec.native.get("masked"):
+        return None
+    return (
+        f"The environment gives an {MASK}, and no mask can be applied to a Box action.\n"
+        "Put it in a Dict observation, where the policy sees it, or leave it out."
+    )
+
+
+def _mask_parts(seen: spaces.Space) -> list[tuple[int, ...]]:
+    """The shapes of the arrays in an observation's action mask."""
+    if not (isinstance(seen, spaces.Dict) and MASK in seen.spaces):
+        return []
+    return [leaf.shape or () for _, leaf in _leaves(seen[MASK])]
+
+
+def _options(done: spaces.Space) -> int:
+    """How many flags a mask of these actions has."""
+    heads: dict[str, Head] = {}
+    _describe_action(done, (), heads)
+    return sum(head.size for head in heads.values() if not head.continuous)
+
+
+def _has_stacked_mask(seen: spaces.Space, done: spaces.Space) -> bool:
+    """Frame stacking gives every part of an observation a first axis, the mask included."""
+    if not (masks := _mask_parts(seen)) or min(map(len, masks)) < 2:
+        return False
+    depths = {leaf.shape[:1] for _, leaf in _leaves(seen) if leaf.shape is not None}
+    return len(depths) == 1 and sum(math.prod(shape[1:]) for shape in masks) == _options(done)
+
+
+def _observed(seen: spaces.Space, actions: list[spaces.Space]) -> list[tuple[Path, spaces.Space]]:
+    """The parts that networks see. No mask can apply to a Box action, so such a mask is one."""
+    flags = sum(map(math.prod, _mask_parts(seen)))
+    is_input = flags and any(
+        any(isinstance(leaf, spaces.Box) for _, leaf in _leaves(done))
+        and flags != _options(done)
+        and not _has_stacked_mask(seen, done)
+        for done in actions
+    )
+    return [(path, leaf) for path, leaf in _leaves(seen) if is_input or path[:1] != (MASK,)]
 
 
 def _distinct(every: list[spaces.Space]) -> tuple[list[spaces.Space], list[int]]:
@@ -135,8 +210,7 @@ def _leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces
     if children is None:
         yield path, space
     for key, child in children or ():
-        if (*path, key) != (MASK,):
-            yield from _leaves(child, (*path, key))
+        yield from _leaves(child, (*path, key))
 
 
 def _unsupported(what: str, space: spaces.Space) -> Refusal:
@@ -148,11 +222,11 @@ def _unsupported(what: str, space: spaces.Space) -> Refusal:
 
 
 def _describe_obs(
-    space: spaces.Space, prefix: Path, channels: str, fields: dict[str, Field]
+    leaves: list[tuple[Path, spaces.Space]], prefix: Path, channels: str, fields: dict[str, Field]
 ) -> list[dict[str, Any]]:
     """Adds to `fields`, and returns where each comes from in an observation."""
     parts = []
-    for path, leaf in _leaves(space):
+    for path, leaf in leaves:
         key = _name(prefix + path, "obs")
         part: dict[str, Any] = {"key": key, "path": path, "shape": leaf.shape}
         if isinstance(leaf, spaces.Text) or type(leaf).__name__ == "MissionSpace":
@@ -164,7 +238,7 @@ def _describe_obs(
             part |= {"start": np.asarray(leaf.start).tolist(), "sizes": sizes.tolist()}
         elif isinstance(leaf, spaces.Box | spaces.MultiBinary):
             fields[key], part["channels_last"] = _describe_array(leaf, channels)
-            part["bounds"] = (0.0, 1.0)
+            part |= {"bounds": (0.0, 1.0), "dtype": str(leaf.dtype)}
             if isinstance(leaf, spaces.Box) and leaf.low.size:
                 part["bounds"] = (float(leaf.low.min()), float(leaf.high.max()))
         else:

@@ -186,6 +186,7 @@ class SyncVectorEnv(VectorEnv):
             for action, part in zip(actions, np.split(step, ends[:-1]), strict=True):
                 action[...] = np.frombuffer(part.tobytes(), action.dtype).reshape(action.shape)
             view["valid"].fill(False)
+            view["terminated"].fill(False)
             try:
                 self._step(b)
             except Exception:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +9,6 @@ from typing import Any
 from rlplat.envs.game import Adapter
 from rlplat.errors import Refusal
 from rlplat.imports import constructor
-
-log = logging.getLogger(__name__)
-
-RUNNING_STATISTICS = {
-    "NormalizeObservation": "agent.normalise_obs=true",
-    "NormalizeReward": "agent.normalise_rewards=true or agent.reward_scale",
-}
 
 
 def wrap(env: Any, wrappers: Sequence[dict[str, Any]]) -> Any:
@@ -57,14 +49,3 @@ def wrapped(make: Callable[..., Adapter], wrappers: list[dict[str, Any]], *argum
         game.close()
         raise
     return game
-
-
-def warn_of_statistics(wrappers: Sequence[dict[str, Any]]) -> None:
-    for settings in wrappers:
-        name = settings["_target_"].rpartition(".")[2]
-        if name in RUNNING_STATISTICS:
-            log.warning(
-                "%s keeps statistics that are not saved, and that evaluation starts afresh.\n"
-                "Use %s in its place.",
-                *(name, RUNNING_STATISTICS[name]),
-            )

@@ -37,7 +37,7 @@ def as_input(field: Field, values: Tensor) -> Tensor:
     if field.kind == "category":
         classes = torch.arange(field.classes, device=values.device)
         return (values.unsqueeze(-1) == classes).flatten(-2).float()
-    return values.float() if field.scale == 1 else values * field.scale
+    return (values if field.scale == 1 else values * field.scale).float()
 
 
 def is_large_image(field: Field) -> bool:

@@ -15,6 +15,7 @@ from rlplat.spec import EnvSpec, Field, Trajectory
 LIMIT = 10.0
 MOST_VALUES = 2**21
 """Of a rollout with more, as one of screens is, a normaliser sees evenly spaced observations."""
+WIDE_TYPES = ("float64", "int32", "int64", "uint32", "uint64")
 Moments = tuple[int | Tensor, Tensor, Tensor]
 
 
@@ -98,8 +99,16 @@ class InputNormaliser(Normaliser):
         self.register_load_state_dict_post_hook(_note_if_active)
 
     def forward(self, values: Tensor) -> Tensor:
-        floats = as_input(self.field, values)
-        return super().forward(floats) if self.active else floats
+        if not self.active:
+            return as_input(self.field, values)
+        floats = self._floats(values)
+        return self.rescale((floats - self.mean.to(floats.dtype)).float())
+
+    def _floats(self, values: Tensor) -> Tensor:
+        """What float32 would round, such as a Unix time, stays exact until it is centred."""
+        if self.field.dtype in WIDE_TYPES:
+            return values.double() * self.field.scale
+        return as_input(self.field, values)
 
     def rows_of(self, rollout: Trajectory) -> Tensor:
         values = rollout.state if self.key is None else rollout.obs[self.key]
@@ -107,7 +116,7 @@ class InputNormaliser(Normaliser):
         valid = on_host(rollout.valid)
         valid = valid.any(-1) if self.key is None else valid
         stride = 1 + np.count_nonzero(valid.numpy()) * self.field.width // MOST_VALUES
-        return as_input(self.field, rows_where(valid, values, int(stride)))
+        return self._floats(rows_where(valid, values, int(stride)))
 
 
 def _note_if_active(normaliser: InputNormaliser, _keys: object) -> None:

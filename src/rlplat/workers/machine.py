@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import math
-import os
 import resource
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
+from rlplat.cpus import allowed_cpus
 from rlplat.units import MIB
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -38,8 +38,7 @@ def _numbers(*files: Path) -> list[int]:
 
 
 def cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    limits = [allowed_cpus()]
     for group in _cgroups("cpu"):
         version_1 = (group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
         if quota := _numbers(group / "cpu.max") or _numbers(*version_1):

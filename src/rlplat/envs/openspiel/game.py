@@ -86,7 +86,10 @@ class OpenSpielGame(Game):
         if over or self._pays_as_it_goes:
             before, self._paid = self._paid, position.returns()
             reward = {a: x - y for a, x, y in zip(self._agents, self._paid, before, strict=True)}
-        return Outcome((), {}, {}, reward) if over else self._turn(reward)
+        if not over:
+            return self._turn(reward)
+        seen = {a: self._sight.see(position, player) for player, a in enumerate(self._agents)}
+        return Outcome((), seen, {}, reward)
 
     def _play_chance(self) -> None:
         position = self.position

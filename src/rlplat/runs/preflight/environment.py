@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import inspect
 import logging
 from collections.abc import Iterator
@@ -13,7 +15,6 @@ from rlplat.config.scoring import INFO
 from rlplat.config.shares import share_of
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.source import EnvSource
-from rlplat.envs.wrappers import warn_of_statistics
 from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
@@ -22,11 +23,28 @@ from rlplat.runs.preflight.trial import sketch_algorithm
 from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
 from rlplat.teams import named_teams
+from rlplat.tracking.locate import locate
 from rlplat.workers.evaluation_envs import envs_a_process
 
 log = logging.getLogger(__name__)
 
 STATE_NAMES = {"state", "state_size", "state_width", "joint_state", "team_state", "TeamState"}
+
+
+def check_environment(cfg: Config, source: EnvSource, resuming: bool) -> None:
+    """Refuses what no new run can learn soundly from, and settles how observations are stored."""
+    if flaw := source.flaw or source.for_evaluation(evaluation_env(cfg)).flaw:
+        if not resuming:
+            raise Refusal(flaw)
+        log.warning("%s That takes a new run: this one goes on as it was trained.", flaw)
+    if cfg.init_from is not None and not resuming:
+        with contextlib.suppress(Refusal):  # The warm start meets it too, and names the setting.
+            saved, _ = locate(cfg.init_from, cfg.tracking.uri)
+            source.spec = source.spec.observing_as(EnvSpec.from_dict(saved["spec"]))
+    if cfg.agent.normalise_obs:
+        obs = dict(source.spec.obs)
+        obs |= {key: dataclasses.replace(obs[key], dtype="float64") for key in source.large_obs}
+        source.spec = dataclasses.replace(source.spec, obs=obs)
 
 
 def settle_state(cfg: Config, source: EnvSource) -> Algorithm:
@@ -105,7 +123,6 @@ def announce_teams(cfg: Config, spec: EnvSpec) -> None:
 
 def check_evaluation(cfg: Config, source: EnvSource) -> None:
     """Its environment fits the policy, and can give `eval.metric`."""
-    warn_of_statistics(cfg.env.common("wrappers") or ())
     spec, metric = source.for_evaluation(evaluation_env(cfg)).spec, cfg.eval.metric
     key = metric.removeprefix(INFO)
     if metric.startswith(INFO) and key not in spec.info:
