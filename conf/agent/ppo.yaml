@@ -13,3 +13,5 @@ clip: 0.2
 gae_lambda: 0.95
 normalise_rewards: false # by the running deviation of the discounted return
 normalise_values: false # the critic predicts returns less their running mean, over their deviation
+value_clip: null # how far a rollout's epochs gain by moving a value, in the critic's own units
+huber_delta: null # the error beyond which the value loss grows linearly; null keeps it squared

@@ -33,11 +33,12 @@ class ActorCritic(Algorithm):
 
     def __init__(self, spec: EnvSpec, cfg: PolicyGradientConfig) -> None:
         super().__init__(spec, cfg)
-        self.uses_state = cfg.critic == "central"
+        self.central = cfg.critic == "central"
+        self.uses_state = self.uses_state or self.central
         self.network = Network(spec, cfg, value=cfg.critic == "shared")
         self.critic = None
         if cfg.critic != "shared":
-            self.critic = Critic(spec, cfg, state_width(spec) if self.uses_state else 0)
+            self.critic = Critic(spec, cfg, state_width(spec) if self.central else 0)
         self._initialise()
 
     def _initialise(self) -> None:
@@ -63,6 +64,9 @@ class ActorCritic(Algorithm):
         value = output.value if self.critic is None else self.critic(batch, output.memory)
         return *choices.log_prob_and_entropy(batch.action), value
 
+    def value_loss(self, value: Tensor, target: Tensor) -> Tensor:
+        return (value - target).square()
+
     def combine(
         self, gain: Tensor, value: Tensor, target: Tensor, entropy: Tensor, valid: Tensor
     ) -> Result:
@@ -70,7 +74,7 @@ class ActorCritic(Algorithm):
         require_same_shape(gain=gain, value=value, target=target, entropy=entropy)
         terms = {
             "policy": -masked_mean(gain, valid),
-            "value": masked_mean((value - target.detach()).square(), valid),
+            "value": masked_mean(self.value_loss(value, target.detach()), valid),
             "entropy": masked_mean(entropy, valid),
         }
         cfg = self.cfg

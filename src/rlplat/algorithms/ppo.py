@@ -1,9 +1,13 @@
-"""Schulman et al. (2017), "Proximal Policy Optimization". With a central critic it is MAPPO."""
+"""Schulman et al. (2017), "Proximal Policy Optimization".
+
+A central critic with normalised, clipped values and a Huber loss makes it MAPPO (Yu et al., 2022).
+"""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
 from rlplat.algorithms.base import NEXT, NOW, Result
@@ -24,6 +28,8 @@ class PpoConfig(PolicyGradientConfig):
     sequence_length: PositiveCount
     normalise_rewards: bool
     normalise_values: bool = False
+    value_clip: Positive | None = None
+    huber_delta: Positive | None = None
 
 
 class Ppo(ActorCritic):
@@ -33,12 +39,15 @@ class Ppo(ActorCritic):
         super().__init__(spec, cfg)
         self.returns = Normaliser(()) if cfg.normalise_rewards else None
         self.value_targets = Normaliser(()) if cfg.normalise_values else None
-        """With it the critic predicts standardised returns, as in Yu et al. (2022), "MAPPO"."""
+        """With it the critic predicts standardised returns."""
 
     @torch.no_grad()
     def prepare(self, rollout: Trajectory) -> dict[str, Tensor]:
         """What stays fixed through a rollout's epochs, from the weights that collected it."""
         log_prob, _, values = self.evaluate(rollout)
+        if rollout.log_prob is not None:  # Some steps may be from the policy before this one.
+            log_prob = rollout.log_prob
+        old = {"old_log_prob": log_prob, "old_value": values[NOW]}
         if (scale := self.value_targets) is not None:
             values = values / scale.precision + scale.mean.float()
         reward = rollout.reward if self.returns is None else self.returns.rescale(rollout.reward)
@@ -49,7 +58,7 @@ class Ppo(ActorCritic):
         if scale is not None:
             scale.update(rows_where(rollout.valid, target))
             target = (target - scale.mean.float()) * scale.precision
-        return {"old_log_prob": log_prob, "advantage": advantage, "target": target}
+        return old | {"advantage": advantage, "target": target}
 
     def with_all_batches(self, batch: Trajectory, ranks: Ranks) -> Trajectory:
         if "advantage" not in batch.extra:
@@ -73,6 +82,17 @@ class Ppo(ActorCritic):
         clipped = ratio.clamp(1 - self.cfg.clip, 1 + self.cfg.clip)
         surrogate = torch.minimum(ratio * advantage, clipped * advantage)
 
-        result = self.combine(surrogate, values[: len(valid)], fixed["target"], entropy, valid)
+        value, target = values[: len(valid)], fixed["target"]
+        if (reach := self.cfg.value_clip) is not None:  # The loss is that of the worse of the two.
+            near = fixed["old_value"] + (value - fixed["old_value"]).clamp(-reach, reach)
+            value = near.where((near - target).abs() > (value - target).abs(), value)
+
+        result = self.combine(surrogate, value, target, entropy, valid)
         result.metrics["approx_kl"] = masked_mean((ratio - 1 - log_ratio).detach(), valid)
         return result
+
+    def value_loss(self, value: Tensor, target: Tensor) -> Tensor:
+        if (delta := self.cfg.huber_delta) is None:
+            return super().value_loss(value, target)
+        # Doubled, it is the squared error up to `delta`, so `value_coef` keeps its meaning.
+        return 2 * functional.huber_loss(value, target, "none", delta)

@@ -25,16 +25,19 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
     },
     "agent": {
         "group_size": (None, "mixer_size"),
+        "huber_delta": (None, "normalise_rewards"),
         "normalise_obs": (False, "lr"),
         "normalise_values": (False, "normalise_rewards"),
         "optimizer": (None, "lr"),
         "policies": ("shared", "lr"),
         "priority_beta_steps": (0, "priority_beta"),
         "schedules": ({}, "lr"),
+        "value_clip": (None, "normalise_rewards"),
     },
     "checkpoint": {"every_seconds": (600.0, "keep")},
     "env": {
         "columns": (None, "directed"),
+        "fire_after_life": (False, "episodic_life"),
         "game": ("survival", "view_radius"),
         "log_info": ({}, "adapter"),
         "observation": ("basic", "view_radius"),
@@ -57,7 +60,7 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
     },
     "tracking": {"name": (None, "experiment"), "tags": ({}, "experiment")},
 }
-"""By group: each key that format 1 may lack, its value then, and a key that it stands beside."""
+"""By group: each key that a stored run may lack, its value then, and a key beside it."""
 
 
 def upgrade(settings: dict[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ RANGES: dict[Any, tuple[float, float]] = {
     Fraction: (0, 1),
     NonNegative: (0, math.inf),
     Positive: (0, math.inf),  # A rate or a clip may well be annealed to nothing.
+    Positive | None: (0, math.inf),
 }
 ANY_NUMBER = (-math.inf, math.inf)
 
@@ -80,7 +81,8 @@ def schedulable(agent: AgentConfig) -> dict[str, tuple[float, float]]:
     """Every real number that is not a constant, with its range."""
     plain, full = (get_type_hints(type(agent), include_extras=keep) for keep in (False, True))
     names = {field.name for field in dataclasses.fields(agent)} - agent.constants()
-    ranges = {name: RANGES.get(full[name], ANY_NUMBER) for name in names if plain[name] is float}
+    reals = (name for name in names if plain[name] in (float, float | None))
+    ranges = {name: RANGES.get(full[name], ANY_NUMBER) for name in reals}
     if "update_every" in ranges:  # At 0 a step would earn updates without end.
         ranges["update_every"] = (1e-3, math.inf)
     return ranges | ({"epsilon": RANGES[Fraction]} if hasattr(agent, "epsilon_at") else {})

@@ -151,7 +151,7 @@ def _state_value(algorithm: Algorithm, row: Trajectory) -> Tensor:
     spec, output = algorithm.spec, algorithm.network(row)
     value: Tensor | None = output.value
     if isinstance(algorithm, ActorCritic) and algorithm.critic is not None:
-        if algorithm.uses_state and (spec.state_size or len(spec.teams) > 1):
+        if algorithm.central and (spec.state_size or len(spec.teams) > 1):
             raise Refusal(
                 "This agent's critic is central, and values the global state, which a policy is "
                 "not given.\nFor values of an agent's own observation, train with "

@@ -18,6 +18,8 @@ from rlplat.tracking.locate import locate
 log = logging.getLogger(__name__)
 
 ACTING = "network."
+VALUE_SCALE = "value_targets."
+"""A critic that learnt normalised values does not fit a run without them, nor the reverse."""
 SHAPE_NO_WEIGHTS = ("activation", "skip")
 """Settings that change what a network computes, and not the shapes by which a misfit shows."""
 
@@ -65,6 +67,8 @@ def _take(cfg: Config, algorithm: Algorithm, saved: Checkpoint, prefix: str) -> 
     ]
     _require_same_policy(cfg, algorithm.spec, saved, misfits)
     fresh = {name.partition(".")[0] for name in misfits} & {n.partition(".")[0] for n in ours}
+    if any(name.startswith(VALUE_SCALE) for name in misfits):
+        fresh |= {"critic"} & {name.partition(".")[0] for name in ours}
     kept = {name: x for name, x in ours.items() if name.partition(".")[0] in fresh}
     algorithm.load_state_dict({name: theirs.get(name) for name in ours} | kept)
     if "target" in fresh and is_target(target := algorithm.get_submodule("target")):
