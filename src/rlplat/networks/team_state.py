@@ -5,11 +5,11 @@ from torch import Tensor, nn
 
 from rlplat.networks.encoders import as_input
 from rlplat.networks.normaliser import InputNormaliser, Observations
-from rlplat.spec import EnvSpec, Trajectory
+from rlplat.spec import EnvSpec, Field, Trajectory
 
 
 def state_width(spec: EnvSpec) -> int:
-    return spec.state_size or spec.team_size * sum(field.width for field in spec.obs.values())
+    return spec.state_size or spec.team_size * sum(x.width for x in _joined_fields(spec).values())
 
 
 def team_state(spec: EnvSpec, teams: Trajectory) -> Tensor:
@@ -19,8 +19,14 @@ def team_state(spec: EnvSpec, teams: Trajectory) -> Tensor:
     return as_input(spec.state_field, teams.state)
 
 
+def _joined_fields(spec: EnvSpec) -> dict[str, Field]:
+    """A member's place says who it is. Its id would make the state grow as the team's square."""
+    left_out = None if spec.ids_in_state else spec.native.get("id_key")
+    return {key: field for key, field in spec.obs.items() if key != left_out}
+
+
 def _joined(spec: EnvSpec, obs: dict[str, Tensor], alive: Tensor) -> Tensor:
-    parts = [as_input(field, obs[key]).flatten(3) for key, field in spec.obs.items()]
+    parts = [as_input(field, obs[key]).flatten(3) for key, field in _joined_fields(spec).items()]
     return torch.cat(parts, -1).where(alive.unsqueeze(-1), 0.0).flatten(2)
 
 
