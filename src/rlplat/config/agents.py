@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, Self
 
-from rlplat._moved import old_names
 from rlplat.config.types import Count, Fraction, Named, Positive, PositiveCount, Settings, Target
 from rlplat.errors import Refusal
 from rlplat.spec import EnvSpec
@@ -127,6 +126,3 @@ class OffPolicyConfig(AgentConfig):
                 f"environments and samples of {self.sampling.steps + self.sampling.burn_in} steps."
                 f"\nTry agent.buffer_size={self.smallest_buffer} or more."
             )
-
-
-__getattr__ = old_names(__name__)

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlplat._moved import old_names
 from rlplat.config import AgentConfig, NetworkConfig
 from rlplat.devices.transfers import on_host, to_device
 from rlplat.imports import load_class
@@ -186,6 +185,3 @@ class Network(Torso):
     def _scores(self, features: Tensor, embeddings: dict[str, Tensor]) -> dict[str, Tensor]:
         pairs = zip(self.spec.heads, self.heads, strict=True)
         return {name: head(features, embeddings) for name, head in pairs}
-
-
-__getattr__ = old_names(__name__)
