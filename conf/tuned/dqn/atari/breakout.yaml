@@ -9,4 +9,3 @@ agent:
   network: {convolutions: small, hidden: [256]}
 eval:
   every: 100_000
-  greedy: false # ε stays at epsilon_end: a greedy player can wait for ever without serving
