@@ -30,9 +30,9 @@ def test_the_doctor_shows_needs_against_what_there_is_and_leaves_nothing():
 
 
 def test_a_replay_too_large_is_refused_with_a_size_that_fits():
-    message = refusal(configure("dqn", "atari", "agent.buffer_size=1e9"))
+    message = refusal(configure("dqn", "atari", "agent.buffer_size=1e9", "total_steps=1e9"))
     assert re.search(r"6\.4 TiB of it for the replay buffer, and .* is free", message)
-    fitting = configure("dqn", "atari", advice(message), "total_steps=100")
+    fitting = configure("dqn", "atari", advice(message), "total_steps=1e9")
     assert preflight.check(fitting, Path.cwd()).memory > machine.free_memory() / 2
 
 

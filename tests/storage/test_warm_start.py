@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 import torch
+from support.agents import brief, configure, learn, started
 from support.commands import same_weights, saved, short_run
 
 import rlplat
@@ -23,6 +24,23 @@ def test_a_new_run_starts_from_anothers_weights_and_normalisers(agent):
         assert torch.equal(then[f"loss.network.{name}"], now[f"loss.network.{name}"])
     count = "loss.network.inputs.normalisers.0.count"
     assert now[count] > 1.7 * then[count]
+
+
+@pytest.mark.parametrize("agent", ["sac", "td3"])
+def test_a_loaded_policy_acts_from_the_first_step_in_place_of_the_random_warm_up(agent):
+    rlplat.train(short_run(agent, "Aim", "total_steps=2", "eval.episodes=0", folder="first"))
+    lowest = {}
+    for start in ("null", "first"):
+        settings = [*brief(agent), "agent.learning_starts=200", f"init_from={start}"]
+        with started(configure(agent, "Aim", *settings)) as module:
+            last = module.loss.network.heads[0].linear
+            with torch.no_grad():  # A policy that is sure of the highest action.
+                last.weight.zero_()
+                last.bias.copy_(torch.tensor([9.0, -9.0])[: len(last.bias)])
+            learn(module, 100)
+            rows = module.replay.arrays
+            lowest[start] = rows["action/action"][rows["valid"]].min()
+    assert lowest["null"] < -0.8 < 0.5 < lowest["first"]
 
 
 def test_a_resume_does_not_start_from_it_again_or_need_it():

@@ -1,5 +1,5 @@
 # @package agent
-# Until learning_starts, actions are uniformly random.
+# Until learning_starts, actions are uniformly random, unless the run has an init_from.
 defaults: [off_policy, _self_]
 
 lr: 1e-3 # of the actor

@@ -62,6 +62,8 @@ class Algorithm(nn.Module):
     """The part that acts, and that is exported."""
     uses_state = False
     """Batches then hold whole teams, so that `joint_state` can be had."""
+    warm_started = False
+    """With replay: its first weights came from `init_from`, so it needs no random warm-up."""
     _tally: Tally | None = None
     _logged_under: str | None = None
 

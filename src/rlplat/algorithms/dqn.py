@@ -131,8 +131,9 @@ class QLearning(Algorithm):
                 weights.data *= FIRST_VALUES
         self.burn_in = cfg.burn_in if isinstance(cfg, ReplayConfig) else 0
         self.mixer = cfg.build_mixer(spec)
-        self.uses_state = self.mixer is not None and self.mixer.uses_state
-        self.team_state = TeamState(spec, cfg.normalise_obs and self.uses_state)
+        mixes_by_state = self.mixer is not None and self.mixer.uses_state
+        self.uses_state = self.uses_state or mixes_by_state
+        self.team_state = TeamState(spec, cfg.normalise_obs and mixes_by_state)
         self.target = target_of(self.network)
         self.target_mixer = None if self.mixer is None else target_of(self.mixer)
 

@@ -58,7 +58,7 @@ class TwinCriticConfig(OffPolicyConfig):
 
 
 class TwinCritic(Algorithm):
-    """Actions lie in [-1, 1]. Until learning starts they are drawn uniformly."""
+    """Actions lie in [-1, 1]. Until learning starts, an untrained policy draws them uniformly."""
 
     cfg: Any
 
@@ -75,7 +75,8 @@ class TwinCritic(Algorithm):
         }
 
     def exploration(self, step: int | None) -> float | None:
-        return 1.0 if step is not None and step < self.cfg.learning_starts else None
+        warming_up = step is not None and step < self.cfg.learning_starts
+        return 1.0 if warming_up and not self.warm_started else None
 
     def explore(
         self, scores: Arrays, masks: Arrays, epsilon: float | None, rng: np.random.Generator

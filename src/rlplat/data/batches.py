@@ -12,7 +12,7 @@ from torch import Tensor
 from rlplat.algorithms.policies import Member
 from rlplat.devices.transfers import CPU, to_device
 from rlplat.networks.team_state import team_state
-from rlplat.spec import PER_COPY, Arrays, EnvSpec, Trajectory
+from rlplat.spec import PER_COPY, Arrays, EnvSpec, Layout, Trajectory, allocate
 
 _VIEWS = ("obs", "mask", "alive", "first", "state")
 _READ_BY_HOST = ("alive", "first", "valid", "over", "reward", "terminated", "truncated")
@@ -94,6 +94,15 @@ def blank(rows: Rows, length: int, groups: Groups) -> Rows:
     batch = gather(rows, np.arange(length)[:, None], first, groups, first)
     batch["valid"][:] = False
     return batch
+
+
+def zero_rows(layout: Layout) -> Arrays:
+    """For a trial update: zeros, where every agent acts and every action is legal."""
+    rows = allocate(layout)
+    for name, array in rows.items():
+        if name in ("alive", "valid") or name.startswith("mask/"):
+            array.fill(True)
+    return rows
 
 
 def by_team(rows: Arrays, teams: Groups) -> Arrays:

@@ -53,11 +53,17 @@ class Prioritised(Sampler):
     def __init__(self, inner: Sequences, alpha: float, beta: float) -> None:
         super().__init__(inner.replay, inner.groups, inner.rng)
         self._inner, self._alpha, self._beta = inner, alpha, beta
-        self._shape = (self.replay.capacity, self.replay.copies, len(self.groups))
-        self._per_row = np.arange(self._shape[1] * self._shape[2])
-        self._tree = SumTree(self._shape[0] * len(self._per_row))
+        self._per_row = np.arange(self.replay.copies * len(self.groups))
+        self._plant(np.empty(0))
         self._highest = 1.0
         self._drawn = np.empty(0, np.int64)
+
+    def _plant(self, priorities: np.ndarray) -> None:
+        """A tree of the replay's present size, with these as its first priorities."""
+        self._shape = (self.replay.capacity, self.replay.copies, len(self.groups))
+        self._tree = SumTree(self._shape[0] * len(self._per_row))
+        (used,) = priorities.nonzero()
+        self._tree.set(used, priorities[used])
 
     def follow(self, agent: OffPolicyConfig, step: int) -> None:
         self._inner.follow(agent, step)
@@ -65,6 +71,8 @@ class Prioritised(Sampler):
 
     def added(self) -> None:
         replay = self.replay
+        if replay.capacity != self._shape[0]:
+            self._plant(self._tree.leaves)
         first, newest = replay.oldest + self._inner.burn_in, replay.count - self._inner.steps - 1
         if replay.count > replay.capacity:
             for row in range(replay.count - replay.capacity - 1, first):
@@ -88,7 +96,8 @@ class Prioritised(Sampler):
         return batch
 
     def learnt(self, errors: Any) -> None:
-        largest = np.abs(errors.cpu().numpy()).max(0).reshape(len(self._drawn)).astype(np.float64)
+        by_sample = np.abs(errors.cpu().numpy()).max(0).reshape(len(self._drawn), -1)
+        largest = by_sample.max(1).astype(np.float64)
         priorities = (largest + FLOOR) ** self._alpha
         self._tree.set(self._drawn, priorities)
         self._highest = max(self._highest, float(priorities.max()))
@@ -101,5 +110,5 @@ class Prioritised(Sampler):
         return {"priorities": self._tree.leaves, "highest": self._highest}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._tree.set(np.arange(len(self._tree.leaves)), saved["priorities"].numpy())
+        self._plant(saved["priorities"].numpy())
         self._highest = saved["highest"]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rlplat.data.batches import Groups, Rows, belongs_on_gpu, gather
 from rlplat.devices.transfers import CPU, Array, sent_home, to_device
-from rlplat.spec import EnvSpec, Layout, allocate, size_of
+from rlplat.spec import EnvSpec, Layout, size_of
 from rlplat.storage.atomic import replacing
 from rlplat.units import MIB
 
@@ -53,26 +53,45 @@ class Plan(NamedTuple):
 class Replay:
     """Rows are numbered from the start of the run; those from `oldest` to `count` are held.
 
+    It starts with room for `rows`, and overwrites none until it has grown to `limit` rows.
     With a GPU as `device`, the arrays that belong there are tensors. Its files are the same.
     """
 
-    def __init__(self, spec: EnvSpec, rows: Layout, device: torch.device = CPU) -> None:
-        layout, self._device = replay_layout(spec, rows), device
+    def __init__(
+        self, spec: EnvSpec, rows: Layout, device: torch.device = CPU, limit: int = 0
+    ) -> None:
+        self._layout = layout = replay_layout(spec, rows)
+        self._device = device
         self._on_gpu = [n for n, (_, t) in layout.items() if device != CPU and belongs_on_gpu(n, t)]
-        self.arrays: Rows = {}
-        self.arrays |= allocate({n: x for n, x in layout.items() if n not in self._on_gpu})
-        for name in self._on_gpu:
-            shape, dtype = layout[name]
-            self.arrays[name] = torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
-        self.capacity, self.copies = self.arrays["over"].shape
-        self.count = 0
         self._stacks = {
             f"obs/{k}": field.shape[0] for k, field in spec.obs.items() if field.stacked
         }
-        self._plain = {name: x for name, x in self.arrays.items() if name not in self._stacks}
-        self._chunk_rows = max(1, CHUNK_BYTES * self.capacity // size_of(layout))
+        (capacity, self.copies), _ = layout["over"]
+        self.arrays: Rows = {}
+        self._allocate(capacity)
+        self.limit, self.count = max(limit, capacity), 0
+        self._chunk_rows = max(1, CHUNK_BYTES * capacity // size_of(layout))
         self._chunks: list[Chunk] = []
         self._plan = Plan(0, [], range(0), {})
+
+    def _allocate(self, capacity: int) -> None:
+        """Rows keep their places, since the ring has not yet wrapped."""
+        for name, ((_, *shape), dtype) in self._layout.items():
+            array: Array
+            if name in self._on_gpu:
+                kind = getattr(torch, dtype)
+                array = torch.zeros((capacity, *shape), dtype=kind, device=self._device)
+            else:
+                array = np.zeros((capacity, *shape), dtype)
+            if name in self.arrays:
+                array[: self.capacity] = self.arrays[name]
+            self.arrays[name] = array
+        self.capacity: int = capacity
+        self._plain = {name: x for name, x in self.arrays.items() if name not in self._stacks}
+
+    def _make_room(self, rows: int) -> None:
+        if self.capacity < min(rows, self.limit):
+            self._allocate(min(rows + rows // 4, self.limit))
 
     @property
     def oldest(self) -> int:
@@ -82,6 +101,7 @@ class Replay:
         return self.count - self.capacity + max(self._stacks.values(), default=1) - 1
 
     def append(self, row: Rows) -> None:
+        self._make_room(self.count + 1)
         index, replaced = self.count % self.capacity, self.count - self.capacity
         if replaced in (plan := self._plan).unsaved:
             plan.overwritten[replaced] = {n: _kept(x[index]) for n, x in self.arrays.items()}
@@ -145,6 +165,7 @@ class Replay:
     def load(self, folder: Path, saved: dict[str, Any]) -> np.ndarray:
         """Returns the rows that can no longer be learnt from, for want of a file."""
         self.count, self._chunks = saved["count"], [tuple(x) for x in saved["chunks"]]
+        self._make_room(self.count)
         lost: list[int] = []
         for start, end, name in self._chunks:
             index = start % self.capacity

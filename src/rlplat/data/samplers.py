@@ -105,19 +105,29 @@ class Transitions(Sequences):
         replay = self.replay
         if self.steps == 1:
             return super().read(times, copies, chosen)
-        ahead = np.arange(self.steps)[:, None]
-        index = ((times + ahead) % replay.capacity, copies, self.groups.slots[chosen, 0])
+        ahead = np.arange(self.steps)[:, None, None]
+        rows = (times[:, None] + ahead) % replay.capacity
+        index = (rows, copies[:, None], self.groups.slots[chosen])
         valid, reward, terminated, truncated = (
             replay.arrays[name][index] for name in ("valid", "reward", "terminated", "truncated")
         )
         valid[1:] &= ~(terminated | truncated)[:-1]
         counted = np.logical_and.accumulate(valid)
-        span = counted.sum(0)
+        span = _shared_span(counted, terminated)
+        counted &= ahead < span[:, None]
         batch = replay.read(np.stack([times, times + span]), copies, self.groups, chosen)
-        batch["reward"][0, :, 0] = (self.gamma**ahead * reward * counted).sum(0)
-        batch["terminated"][0, :, 0] = (terminated & counted).any(0)
-        batch["extra/span"] = np.stack([span, span])[..., None].astype(np.float32)
+        batch["reward"][0] = (self.gamma**ahead * reward * counted).sum(0)
+        batch["terminated"][0] = (terminated & counted).any(0)
+        batch["extra/span"] = np.full_like(batch["reward"], span[:, None])
         return batch
+
+
+def _shared_span(counted: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+    """`[M]` from `[steps, M, K]`. A team has one next row, which all who bootstrap must reach."""
+    spans = counted.sum(0)
+    bootstraps = counted[0] & ~(terminated & counted).any(0)
+    span: np.ndarray = np.where(bootstraps, spans, spans.max(1, keepdims=True)).min(1)
+    return span
 
 
 class Episodes(Sampler):

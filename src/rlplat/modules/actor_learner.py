@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.impala import Impala, ImpalaConfig
 from rlplat.algorithms.policies import Member
 from rlplat.config import Config
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, as_trajectory, blank, rows_of, sequences
+from rlplat.data.batches import Groups, as_trajectory, blank, rows_of, sequences, zero_rows
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import Needs
-from rlplat.spec import Arrays, prefixed, size_of, under
+from rlplat.spec import Arrays, Trajectory, prefixed, size_of, under
 from rlplat.workers.impala_actor import ImpalaActor, slots_layout
 from rlplat.workers.pool import LOST
 from rlplat.workers.rollout_worker import copies_by_worker
 from rlplat.workers.shared_weights import SharedWeights
+
+
+def _groups_of(algorithm: Algorithm) -> Groups:
+    return Groups.of(algorithm.spec, teams=algorithm.uses_state)
 
 
 class ActorLearnerModule(AsynchronousModule):
@@ -37,6 +42,16 @@ class ActorLearnerModule(AsynchronousModule):
         sequences = cfg.total_steps * len(loss.spec.agents) / members / agent.unroll_length
         return Needs(rows, shared, 2 * size_of(one_unroll), updates=sequences / agent.batch_size)
 
+    @classmethod
+    def trial_batches(
+        cls, cfg: Config, algorithm: Algorithm, size: int, device: torch.device
+    ) -> tuple[Trajectory, Trajectory]:
+        """For the preflight: `size` sequences, which are both learnt from and observed."""
+        rows = zero_rows(slots_layout(algorithm.network, 1, size))
+        columns = sequences(rows, _groups_of(algorithm))
+        batch = as_trajectory({n: x[:, :size] for n, x in columns.items()}, device)
+        return batch, batch
+
     def share(self, arrays: Arrays) -> None:
         self._weights = SharedWeights(self.loss.network, arrays)
         self._weights.publish(self.tally.updates)
@@ -46,9 +61,7 @@ class ActorLearnerModule(AsynchronousModule):
         super().start()
         self._waiting: dict[str | None, Arrays] = {member.name: {} for member in self._members}
         """By policy, the sequences short of a batch, and the version of the weights behind each."""
-        self._groups = {
-            x.name: Groups.of(x.algorithm.spec, teams=x.algorithm.uses_state) for x in self._members
-        }
+        self._groups = {member.name: _groups_of(member.algorithm) for member in self._members}
         for worker in range(self.pool.size):
             self.pool.send(worker, "fill", self.tally.steps)
 

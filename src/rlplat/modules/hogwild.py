@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 
+import torch
+
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
 from rlplat.data.actor import row_layout
+from rlplat.data.batches import zero_rows
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import STEP_SECONDS, Needs
-from rlplat.spec import Arrays, Layout, size_of
-from rlplat.workers.hogwild import HogwildWorker, hogwild_layout, share, shared_tensors
+from rlplat.spec import Arrays, Layout, Trajectory, size_of
+from rlplat.workers.hogwild import HogwildWorker, batch_of, hogwild_layout, share, shared_tensors
 from rlplat.workers.pool import LOST
 from rlplat.workers.shared_weights import tensor_layout
 
@@ -28,6 +31,14 @@ class HogwildModule(AsynchronousModule):
         lead = (cfg.agent.unroll_length + 1, cfg.agent.num_envs)
         rows = lead[0] * lead[1] * len(loss.spec.agents)
         return Needs(rows, hogwild_layout(loss), size_of(row_layout(loss.network, *lead)))
+
+    @classmethod
+    def trial_batches(
+        cls, cfg: Config, algorithm: Algorithm, size: int, device: torch.device
+    ) -> tuple[Trajectory, Trajectory]:
+        """For the preflight: a step of `size` environments, both learnt from and observed."""
+        batch = batch_of(algorithm, zero_rows(row_layout(algorithm.network, 2, size)))
+        return batch, batch
 
     def shared_layout(self) -> Layout:
         return tensor_layout(shared_tensors(self.optimiser))

@@ -4,29 +4,76 @@ from __future__ import annotations
 
 import functools
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
 from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.policies import Member
-from rlplat.config import Config, OffPolicyConfig
+from rlplat.algorithms.policies import Member, members_in
+from rlplat.config import Config, OffPolicyConfig, Sampling
 from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, as_trajectory, rows_of
+from rlplat.data.batches import Groups, as_trajectory, by_team, rows_of, zero_rows
 from rlplat.data.priorities import Prioritised
 from rlplat.data.redeal import rows_for
 from rlplat.data.replay import Replay, replay_layout
 from rlplat.data.samplers import Episodes, Sampler, Sequences, Transitions
 from rlplat.devices.transfers import CPU
 from rlplat.envs.vector import frame_layout
+from rlplat.errors import Refusal
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
-from rlplat.spec import Layout, size_of
+from rlplat.spec import Arrays, Layout, Trajectory, size_of
 from rlplat.storage.atomic import damage_in
 
 log = logging.getLogger(__name__)
 
 TYPICAL_EPISODE = 100
 """Steps. Only for the plan, which is made before any episode has been seen."""
+TRIAL_STEPS = 2
+"""The most in one sample of the preflight's trial update."""
+
+
+def planned_rows(cfg: Config) -> int:
+    """Of each environment in replay: its share of `agent.buffer_size`, or what the budget can fill.
+
+    An episode's last observation has a row of its own, so a step fills two at most.
+    """
+    agent: Any = cfg.agent
+    return int(
+        min(agent.buffer_size, 2 * cfg.total_steps + agent.smallest_buffer) // agent.num_envs
+    )
+
+
+def _groups_of(agent: Any, algorithm: Algorithm) -> Sequence[Sequence[int]]:
+    """The slots that one sample may hold."""
+    return algorithm.spec.teams if algorithm.uses_state else agent.groups_of(algorithm.spec)
+
+
+def _sampler(
+    agent: Any, sampling: Sampling, replay: Replay, groups: Groups, rng: np.random.Generator
+) -> Sampler:
+    kind, _, steps, burn_in, _ = sampling
+    if kind == "episodes":
+        return Episodes(replay, groups, rng)
+    if kind == "sequences":
+        sampler = Sequences(replay, groups, rng, steps, burn_in)
+    else:
+        sampler = Transitions(replay, groups, rng, steps, agent.gamma)
+    exponents = agent.priority_exponents(0)
+    return Prioritised(sampler, *exponents) if exponents else sampler
+
+
+def _new_step(
+    algorithm: Algorithm, rows: Arrays, device: torch.device, policy: str | None = None
+) -> Trajectory:
+    """What `observe` is given."""
+    spec = algorithm.spec
+    if algorithm.uses_state and not spec.state_size and len(spec.teams) > 1:
+        rows = by_team(rows, Groups.of(spec, teams=True))
+    return as_trajectory(rows, device, False, policy)
 
 
 class OffPolicyModule(SynchronousModule):
@@ -37,27 +84,19 @@ class OffPolicyModule(SynchronousModule):
         """Rows, columns and agents of a batch."""
         kind, size, steps, burn_in, _ = agent.sampling
         steps = {"transitions": 1, "episodes": TYPICAL_EPISODE}.get(kind, burn_in + steps)
-        return steps + 1, size, max(map(len, agent.groups_of(loss.spec)))
+        return steps + 1, size, max(map(len, _groups_of(agent, loss)))
 
     def build_sampler(self) -> Sampler:
         return self._sampler_of(self._members[0])
 
     def _sampler_of(self, member: Member) -> Sampler:
-        kind, _, steps, burn_in, _ = self.agent.sampling
-        own = self.agent.groups_of(member.algorithm.spec)
-        common = (self.replay, Groups([[member.slots[i] for i in x] for x in own]), self.rng)
-        if kind == "episodes":
-            return Episodes(*common)
-        if kind == "sequences":
-            sampler = Sequences(*common, steps, burn_in)
-        else:
-            sampler = Transitions(*common, steps, self.agent.gamma)
-        exponents = self.agent.priority_exponents(self.tally.steps)
-        return Prioritised(sampler, *exponents) if exponents else sampler
+        own = _groups_of(self.agent, member.algorithm)
+        groups = Groups([[member.slots[i] for i in x] for x in own])
+        return _sampler(self.agent, self.agent.sampling, self.replay, groups, self.rng)
 
     @classmethod
-    def stored(cls, agent: Any, loss: Algorithm) -> Layout:
-        layout = row_layout(loss.network, agent.buffer_size // agent.num_envs, agent.num_envs)
+    def stored(cls, agent: Any, loss: Algorithm, rows: int, copies: int) -> Layout:
+        layout = row_layout(loss.network, rows, copies)
         if agent.sampling.kind == "episodes":
             layout.pop("hidden", None)  # An episode starts from no memory.
         return layout
@@ -66,25 +105,56 @@ class OffPolicyModule(SynchronousModule):
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
         rows, columns, agents = cls.batch_shape(cfg.agent, loss)
         agent: Any = cfg.agent
+        if any(member.team for member in members_in(loss)):
+            raise Refusal(
+                f"{agent.name} sets uses_state, and with agent.policies=by_agent it replays one "
+                "agent's steps, which do not make a state.\nGive the environment a state(), or "
+                "use agent.policies=by_team or shared."
+            )
+        stored = cls.stored(agent, loss, planned_rows(cfg), agent.num_envs)
         a_step = {"agent_steps": len(loss.spec.agents), "episodes": 1 / TYPICAL_EPISODE}
         earned = (cfg.total_steps - agent.learning_starts) * a_step.get(agent.update_unit, 1)
         return Needs(
             batch_rows=rows * columns * agents,
             shared=frame_layout(loss.spec, cfg.agent.num_envs),
-            replay=size_of(replay_layout(loss.spec, cls.stored(cfg.agent, loss))),
+            replay=size_of(replay_layout(loss.spec, stored)),
             updates=max(1, earned / agent.update_every),
             batch_steps=rows - 1,
         )
+
+    @classmethod
+    def trial_batches(
+        cls, cfg: Config, algorithm: Algorithm, size: int, device: torch.device
+    ) -> tuple[Trajectory, Trajectory]:
+        """For the preflight: `size` samples from a tiny replay, and a step to observe."""
+        agent: Any = cfg.agent
+        sampling = agent.sampling._replace(steps=min(agent.sampling.steps, TRIAL_STEPS))
+        layout = cls.stored(agent, algorithm, sampling.burn_in + sampling.steps + 1, 1)
+        rows, replay = zero_rows(layout), Replay(algorithm.spec, layout)
+        rows["over"][-1] = True
+        groups = Groups(_groups_of(agent, algorithm))
+        sampler = _sampler(agent, sampling, replay, groups, np.random.default_rng(0))
+        for t in range(replay.capacity):
+            replay.append({name: x[t] for name, x in rows.items()})
+            sampler.added()
+        batch = sampler.sample(size)
+        assert batch is not None
+        step = _new_step(algorithm, {name: x[:1] for name, x in rows.items()}, device)
+        return as_trajectory(batch, device), step
 
     def start(self) -> None:
         super().start()
         assert isinstance(self.cfg.agent, OffPolicyConfig)
         self.agent = self.cfg.agent
         home = self.place if self.cfg.hardware.replay == "device" else CPU
-        self.replay = Replay(self.spec, self.stored(self.agent, self.loss), home)
+        copies = self.agent.num_envs
+        layout = self.stored(self.agent, self.loss, planned_rows(self._whole), copies)
+        self.replay = Replay(self.spec, layout, home, self.agent.buffer_size // copies)
         self.sampler = self.build_sampler()
         self._more_samplers = [self._sampler_of(member) for member in self._members[1:]]
         """Policies share the replay, and each draws its own agents' steps from it."""
+        for member in self._members:
+            member.algorithm.warm_started = self.cfg.init_from is not None
         self._observers = [member for member in self._members if member.algorithm.observes]
         self._batch_size = self.batch_shape(self.agent, self.loss)[1]
         self._paid = float(getattr(self.tally, self.agent.update_unit))
@@ -110,7 +180,7 @@ class OffPolicyModule(SynchronousModule):
         for member in self._observers:
             rows = rows_of(member, {name: x[None] for name, x in row.items()}, self.spec)
             with self.ranks.pooling():
-                member.algorithm.observe(as_trajectory(rows, self.place, False, member.name))
+                member.algorithm.observe(_new_step(member.algorithm, rows, self.place, member.name))
 
     @property
     def _samplers(self) -> list[Sampler]:
@@ -147,10 +217,10 @@ class OffPolicyModule(SynchronousModule):
         super().load_progress(saved, replay_folder)
         self._paid = saved["paid"]
         self._learns_from = saved.get("learns_from", self.agent.learning_starts)
+        lost = self.replay.load(replay_folder, saved["replay"])
         states = [saved["sampler"], *saved.get("more_samplers", ())]
         for sampler, state in zip(self._samplers, states, strict=True):
             sampler.load_state_dict(state)
-        lost = self.replay.load(replay_folder, saved["replay"])
         if self.ranks.any(bool(len(lost))):
             for sampler in self._samplers:
                 sampler.forget(lost)
@@ -173,7 +243,7 @@ class OffPolicyModule(SynchronousModule):
             return
         self._paid = saved[0]["paid"]
         self._learns_from = saved[0].get("learns_from", self.agent.learning_starts)
-        for row in rows_for(mine, each, states, replay_folder, self.spec, replay.capacity):
+        for row in rows_for(mine, each, states, replay_folder, self.spec, replay.limit):
             replay.append(row)
             for sampler in self._samplers:
                 sampler.added()

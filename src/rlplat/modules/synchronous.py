@@ -19,12 +19,19 @@ log = logging.getLogger(__name__)
 class SynchronousModule(AgentModule):
     """Nothing here depends on timing, so a run is repeatable, and resumes, bit for bit."""
 
+    @property
+    def records_log_prob(self) -> bool:
+        """Whether rows hold the log-probability with which each action was taken."""
+        return False
+
     def start(self) -> None:
         cfg, copies = self.cfg, self.cfg.agent.num_envs
         envs = open_envs(cfg, self.source, "train", cfg.seed, copies, self.tally)
         self.resources.callback(envs.close)
         rng = generator(cfg.seed, Stream.ACTIONS)
-        actor = training_actor(self.loss, self.opposition.in_training, rng, copies)
+        actor = training_actor(
+            self.loss, self.opposition.in_training, rng, copies, self.records_log_prob
+        )
         if self.compiles and repays_acting(cfg, self.loss):
             actor.compile()
         self.collector = collector_for(cfg, envs, actor, self.tally)

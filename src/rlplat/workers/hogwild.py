@@ -14,7 +14,7 @@ from rlplat.data.actor import row_layout
 from rlplat.data.batches import Groups, as_trajectory, by_team
 from rlplat.devices.transfers import CPU
 from rlplat.errors import Refusal
-from rlplat.spec import Arrays, Layout, allocate, prefixed
+from rlplat.spec import Arrays, Layout, Trajectory, allocate, prefixed
 from rlplat.tally import Tally
 from rlplat.workers.rollout_worker import Assignment, RolloutWorker
 from rlplat.workers.shared_weights import tensor_layout
@@ -76,6 +76,12 @@ def share(optimiser: Learner, arrays: Arrays, owner: bool) -> None:
             tensor.data = shared.copy_(tensor) if owner else shared
 
 
+def batch_of(algorithm: Algorithm, rows: Arrays) -> Trajectory:
+    if algorithm.uses_state:
+        rows = by_team(rows, Groups.of(algorithm.spec, teams=True))
+    return as_trajectory(rows, CPU)
+
+
 class HogwildWorker(RolloutWorker):
     def __init__(self, job: Assignment, arrays: Arrays) -> None:
         super().__init__(job, arrays=arrays)
@@ -86,7 +92,6 @@ class HogwildWorker(RolloutWorker):
         if job.compiles_acting:
             self.collector.actor.compile()
         self._shared = self._learner.state["weights"]
-        self._teams = Groups.of(job.source.spec, teams=True)
         length = self.cfg.agent.unroll_length + 1
         self._rows = allocate(row_layout(self.loss.network, length, self.copies))
 
@@ -99,8 +104,7 @@ class HogwildWorker(RolloutWorker):
             learner.weights.copy_(self._shared)
             self.collector.unroll(self._rows)
             if self._rows["valid"][:-1].any():
-                rows = by_team(self._rows, self._teams) if self.loss.uses_state else self._rows
-                batch = as_trajectory(rows, CPU)
+                batch = batch_of(self.loss, self._rows)
                 learner.update(batch, step)
                 self.loss.observe(batch)
             spent = tally.steps >= steps or tally.updates >= updates or time.monotonic() > deadline

@@ -65,11 +65,12 @@ def check(
     if notice := settle(cfg, any(head.continuous for head in source.spec.heads.values())):
         log.info("%s", notice)
     check_learners(cfg, source, resuming)
+    environment.check_environment(cfg, source, resuming)
     source.spec = with_opposed(source.spec, cfg.opponent.teams)
     check_pair(cfg, source.spec)
     environment.check_evaluation(cfg, source)
     cores = cores or machine.cores()
-    planner = Planner(source, environment.settle_state(cfg, source), folder)
+    planner = Planner(source, environment.settle_state(cfg, source), folder, resuming)
     planner.rivals = check_opponents(cfg, source, planner.loss, kept)
     environment.check_portable(cfg, source)
     resolve_rest(cfg, source, cores, lambda trial: elsewhere or planner.fits(trial))

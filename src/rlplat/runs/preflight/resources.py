@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +22,11 @@ from rlplat.errors import Refusal
 from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule, Needs
 from rlplat.modules.compiling import why_eager
+from rlplat.modules.off_policy import OffPolicyModule, planned_rows
+from rlplat.runs.recovery import MAY_CHANGE
 from rlplat.spec import size_of
+from rlplat.storage.atomic import read_json
+from rlplat.storage.folder import RunFolder
 from rlplat.units import MIB, format_size, parse_size
 from rlplat.workers import machine
 from rlplat.workers.arena import arena_size
@@ -54,7 +59,10 @@ LEVERS = {
     "opponent.size": 1,
     "checkpoint.keep": 1,
 }
-"""Settings that a refusal may suggest lowering, in order, each with its least value."""
+"""Settings that a refusal may suggest lowering, in order, each with its least value.
+
+A resume may change few of them, and can lower its `total_steps` instead.
+"""
 
 
 class Row(NamedTuple):
@@ -66,8 +74,15 @@ class Row(NamedTuple):
 class Planner:
     """It takes a run's totals. A GPU is one learner's, and all else is for this host's learners."""
 
-    def __init__(self, source: EnvSource, loss: Algorithm, folder: Path) -> None:
+    def __init__(
+        self, source: EnvSource, loss: Algorithm, folder: Path, resuming: bool = False
+    ) -> None:
         self._source, self.loss = source, loss
+        self._folder, self._resuming, self._levers = RunFolder(folder), resuming, LEVERS
+        if resuming:
+            done = read_json(self._folder.summary).get("steps", 0)
+            self._levers = {k: x for k, x in LEVERS.items() if k.partition(".")[0] in MAY_CHANGE}
+            self._levers["total_steps"] = done + 1
         self.row_bytes = 0
         """What each observation in a batch costs, once a trial update has measured it."""
         self.rivals: list[Algorithm] = []
@@ -84,8 +99,7 @@ class Planner:
 
     def needs(self, cfg: Config) -> Needs:
         """One learner's."""
-        module = load_class(cfg.agent.module, AgentModule, "agent.module")
-        return module.needs(share_of(cfg), self.loss)
+        return _module_of(cfg).needs(_one_learner(cfg), self.loss)
 
     def _opponents(self, cfg: Config) -> int:
         """The bytes of one copy of their weights."""
@@ -116,7 +130,8 @@ class Planner:
         return parts
 
     def _gpu_memory(self, cfg: Config, needs: Needs, replay: bool) -> dict[str, int]:
-        graph = not why_eager(cfg, self.loss, needs)  # It keeps a batch's memory to itself.
+        # A graph keeps a batch's memory to itself.
+        graph = not why_eager(cfg, self.loss, _module_of(cfg).needs(cfg, self.loss))
         return {
             "the replay buffer": needs.replay * replay,
             "the rollout": needs.rollout,
@@ -154,6 +169,8 @@ class Planner:
         if needs.replay:  # Older checkpoints keep rows that the buffer has since overwritten.
             steps = getattr(cfg.agent, "buffer_size", 1)
             held = steps + cfg.checkpoint.keep * min(steps, cfg.checkpoint.every or 0)
+            if issubclass(_module_of(cfg), OffPolicyModule):
+                steps = planned_rows(cfg) * cfg.agent.num_envs
             saved_replay = learners * needs.replay * min(held, cfg.total_steps) // steps
         shared = here * (arena_size(needs.shared) + pool) + arena_size(playing)
         return {name: sum(parts.values()) for name, parts in self._parts(cfg, needs).items()} | {
@@ -210,8 +227,12 @@ class Planner:
             fixes.append("a higher `ulimit -n`")
         else:
             problem = f"needs {need} of disk for its checkpoints, and {have} is free"
-            fixes.append("a hydra.run.dir on another disk")
-        advice = ", or ".join(filter(None, fixes)) or "a smaller agent.network, or a larger machine"
+            fixes.insert(0, f"making room on the disk of {self._folder}")
+            fixes.append(None if self._resuming else "a hydra.run.dir on another disk")
+        last_resort = (
+            "a larger machine" if self._resuming else "a smaller agent.network, or a larger machine"
+        )
+        advice = ", or ".join(filter(None, fixes)) or last_resort
         raise Refusal(f"The run {problem}.\nTry {advice}.")
 
     def _widest(self, cfg: Config) -> tuple[str, str] | None:
@@ -231,9 +252,9 @@ class Planner:
 
     def _smaller(self, cfg: Config) -> str | None:
         """The first setting that alone can make the run fit, at about its largest such value."""
-        for key, least in LEVERS.items():
-            group, name = key.split(".")
-            low, high = least, getattr(getattr(cfg, group), name, least)
+        for key, least in self._levers.items():
+            group, _, name = key.rpartition(".")
+            low, high = least, getattr(getattr(cfg, group) if group else cfg, name, least)
             if name == "buffer_size":
                 low = getattr(cfg.agent, "smallest_buffer", least)
             if name == "num_envs" and cfg.agent.asynchronous:
@@ -255,8 +276,18 @@ class Planner:
 
     def _fits_with(self, cfg: Config, group: str, name: str, value: int | str) -> bool:
         trial = copy.deepcopy(cfg)
-        setattr(getattr(trial, group), name, value)
+        setattr(getattr(trial, group) if group else trial, name, value)
         return self.fits(trial)
+
+
+def _module_of(cfg: Config) -> type[AgentModule]:
+    return load_class(cfg.agent.module, AgentModule, "agent.module")
+
+
+def _one_learner(cfg: Config) -> Config:
+    """Its share of the settings, and of the steps."""
+    steps = -(-cfg.total_steps // cfg.hardware.learners)
+    return dataclasses.replace(share_of(cfg), total_steps=steps)
 
 
 def _unit_of(cfg: Config, name: str) -> int:

@@ -20,21 +20,26 @@ from rlplat.config import Config
 from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
 from rlplat.data.actor import Actor, row_layout
-from rlplat.data.batches import as_trajectory
+from rlplat.data.batches import Groups, as_trajectory, by_team, zero_rows
 from rlplat.devices.generators import forked
 from rlplat.envs.space_codec import box_scale
 from rlplat.errors import Refusal, RlplatError, users_frame
 from rlplat.imports import load_class
+from rlplat.modules.actor_learner import ActorLearnerModule
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
+from rlplat.modules.off_policy import OffPolicyModule
+from rlplat.modules.on_policy import OnPolicyModule
 from rlplat.runs.warm_start import warm_start
-from rlplat.spec import Arrays, EnvSpec, Trajectory, allocate, leaves_of
+from rlplat.spec import EnvSpec, Trajectory, leaves_of
 from rlplat.tally import Tally
 from rlplat.workers.hogwild import shared_tensors
 
 log = logging.getLogger(__name__)
 
 READ_BY_MODULES = {"epsilon", "priority_alpha", "priority_beta", "update_every"}
+FAMILIES = (OnPolicyModule, OffPolicyModule, ActorLearnerModule, HogwildModule)
+MAKE_BATCHES = ("cycle", "build_sampler", "worker")
 WIDE_REACH = 1000.0
 
 
@@ -108,7 +113,7 @@ def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> int:
 
 
 def _try_tracing(cfg: Config, module: type[AgentModule], learner: Learner) -> None:
-    batch = module.trial_batch(learner.loss, _blank_rollout(cfg, learner.loss, 2))
+    batch, _ = _batches(cfg, module, learner.loss, 2)
     try:
         if cfg.hardware.device == "cpu":
             toolchain(cxx())
@@ -121,7 +126,8 @@ def _try_tracing(cfg: Config, module: type[AgentModule], learner: Learner) -> No
 def _try_acting(loss: Algorithm) -> None:
     network = seats_of(loss)[0].network
     actor = Actor(network, np.random.default_rng(0), None, 1, explore=loss.explore)
-    _switch_on(actor.row)
+    for name, values in zero_rows(row_layout(network, 1)).items():
+        actor.row[name][...] = values
     for step in (0, None):
         actor.epsilon = loss.exploration(step)
         actor.act()
@@ -144,12 +150,6 @@ def _check_effects(cfg: Config, module: type, learner: Learner, read: set[str]) 
             )
 
 
-def _switch_on(rows: Arrays) -> None:
-    for name, array in rows.items():
-        if name in ("alive", "valid") or name.startswith("mask/"):
-            array.fill(True)
-
-
 def _build(cfg: Config, spec: EnvSpec) -> Algorithm:
     try:
         return build_algorithm(spec, cfg.agent)
@@ -169,32 +169,43 @@ def _refusal(cfg: Config, what: str, error: Exception) -> Refusal:
     )
 
 
-def _blank_rollout(cfg: Config, loss: Algorithm, columns: int) -> Trajectory:
-    length, members = 2 + getattr(cfg.agent, "burn_in", 0), loss.spec.team_size
-    rows = allocate(row_layout(loss.network, length, columns, log_prob=True))
-    _switch_on(rows)
-    for name, array in rows.items():
-        if name not in ("state", "over"):
-            rows[name] = np.ascontiguousarray(array[:, :, :members])
-    return as_trajectory(rows, torch.device(cfg.hardware.device))
+def _batches(
+    cfg: Config, module: type[AgentModule], algorithm: Algorithm, size: int
+) -> tuple[Trajectory, Trajectory]:
+    """A batch of zeros to learn from and one to observe, made by the code that makes training's.
+
+    A module that collects or samples in a way of its own gets one step of a team.
+    """
+    device = torch.device(cfg.hardware.device)
+    for family in FAMILIES:
+        ours = all(getattr(module, x, None) is getattr(family, x, None) for x in MAKE_BATCHES)
+        if issubclass(module, family) and ours:
+            return family.trial_batches(cfg, algorithm, size, device)
+    length = 2 + getattr(cfg.agent, "burn_in", 0)
+    rows = zero_rows(row_layout(algorithm.network, length, size, log_prob=True))
+    team = by_team(rows, Groups([range(algorithm.spec.team_size)]))
+    batch = as_trajectory(team, device)
+    return batch, batch
 
 
-def _pass(
-    cfg: Config, module: type[AgentModule], learner: Learner, columns: int
-) -> tuple[int, int]:
+def _pass(cfg: Config, module: type[AgentModule], learner: Learner, size: int) -> tuple[int, int]:
     """Returns the observations in the batch, and the bytes kept for the backward pass."""
-    rollout = _blank_rollout(cfg, learner.loss, columns)
-    kept = [tensor.nbytes for _, _, tensor in tensors_of(rollout)]
+    batch, observed = _batches(cfg, module, learner.loss, size)
+    kept = []
 
     def count(tensor: torch.Tensor) -> torch.Tensor:
-        kept.append(tensor.numel() * tensor.element_size())
+        # A team shares its state, except in the few rows of a minibatch.
+        is_state = batch.state is not None and tensor.data_ptr() == batch.state.data_ptr()
+        sharers = max(1, learner.loss.spec.team_size // batch.alive.shape[2]) if is_state else 1
+        kept.append(tensor.numel() * tensor.element_size() // sharers)
         return tensor
 
-    batch = module.trial_batch(learner.loss, rollout)
+    for _, _, tensor in tensors_of(batch):
+        count(tensor)
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         learner.update(batch, 0)
-    learner.loss.observe(rollout)
-    return rollout.alive.numel(), sum(kept)
+    learner.loss.observe(observed)
+    return batch.alive.numel(), sum(kept)
 
 
 def describe_device(device: str) -> str:
