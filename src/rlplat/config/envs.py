@@ -51,6 +51,7 @@ class AtariConfig(EnvConfig):
     episodic_life: bool
     noop_max: Count
     max_frames: PositiveCount
+    fire_after_life: bool = False
 
 
 @dataclass(kw_only=True)
@@ -64,7 +65,7 @@ class RoutingConfig(EnvConfig):
     files = ("graph",)
 
     graph: str | None
-    directed: bool
+    directed: bool | Literal["auto"]
     columns: list[str] | None = None
 
     def __post_init__(self) -> None:
