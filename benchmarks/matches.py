@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.envs.source import probe
-from rlplat.modules.opponents import contestant
+from rlplat.modules.opponents import Opponents
 from rlplat.results.policy import open_saved
 from rlplat.storage.folder import RunFolder
 from rlplat.workers.evaluation import play_match
@@ -15,7 +15,8 @@ def match(run: Path, home: Path | str, away: Path | str, episodes: int) -> dict[
     """In the game of `run`, on its evaluation's seeds."""
     cfg = open_saved(run).cfg
     cfg.eval.episodes, source = episodes, probe(cfg.env, ask_state=False)
-    return play_match(cfg, source, *(contestant(str(name), source) for name in (home, away)))
+    players = Opponents(source, None)
+    return play_match(cfg, source, players.named(str(home)), players.named(str(away)))
 
 
 def worst_win_rate(*opponents: str, episodes: int) -> Callable[[Path], float]:

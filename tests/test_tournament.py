@@ -76,7 +76,7 @@ def test_the_command_gives_json_files_and_a_run_with_a_users_text_as_text(traine
     client = store.connect(uri)
     run = client.get_run(result["mlflow_run_id"])
     assert run.info.status == "FINISHED" and run.data.metrics["elo/random"] == ratings["random"]
-    assert len(run.data.metrics) == 12 and run.data.params["episodes"] == "20"
+    assert len(run.data.metrics) == 14 and run.data.params["episodes"] == "20"
     kept = {file.path for file in client.list_artifacts(run.info.run_id)}
     assert kept == {file.name for file in Path("tournament").iterdir()}
 

@@ -65,7 +65,7 @@ def test_an_exception_in_the_environment_fails_the_run_with_its_traceback(mlflow
 def test_eval_repeats_the_runs_own_from_a_folder_a_file_or_an_id(mlflow, capsys):
     result = rlplat.train(short_run("ppo", "routing", "agent.recurrent=true"))
     assert "success_rate" in result["eval"]
-    for run in ("run", "run/checkpoints/best.ckpt", result["mlflow_run_id"]):
+    for run in ("run", "run/checkpoints/last.ckpt", result["mlflow_run_id"]):
         capsys.readouterr()
         assert main(["eval", run, "--json"]) == 0
         assert json.loads(capsys.readouterr().out) == result["eval"]

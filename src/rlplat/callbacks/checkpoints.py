@@ -15,11 +15,13 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import CheckpointIO
 
 from rlplat.callbacks.base import Every, Run, RunCallback
+from rlplat.callbacks.best import Contest
 from rlplat.callbacks.snapshots import Snapshot, Snapshots
 from rlplat.callbacks.state import encode_each
 from rlplat.config.scoring import score_of
-from rlplat.errors import Refusal, RunFailed
+from rlplat.errors import RunFailed
 from rlplat.storage import atomic, checkpoints
+from rlplat.workers.evaluation import Stopped
 
 log = logging.getLogger(__name__)
 
@@ -60,18 +62,15 @@ class Checkpoints(RunCallback, Checkpoint):
         self._writing = threading.RLock()
         self._written: Snapshot | None = None
         self._resumed, self._started = run.saved is not None, False
+        self._contest = Contest(run)
         self.best: dict[str, Any] = {}
-        """The evaluation of `best.ckpt`, with its `step`."""
+        """At the end: the evaluation and `step` of `best.ckpt`, if it clearly beats the last."""
         self.on_hold = False
         """Set while updates are not finite, so that good checkpoints are not pushed out."""
-        with contextlib.suppress(Refusal, KeyError):
-            best = checkpoints.read(run.folder.best)
-            then, now = best["config"]["eval"], run.cfg.eval
-            if all(then[key] == vars(now)[key] for key in ("metric", "env", "opponent")):
-                self.best = best["eval"] | {"step": best["counts"]["steps"]}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._started = True
+        self._contest.begin()
         self._restart_schedule()
         if not self._resumed:
             self._snapshots.take_if_affordable(trainer)
@@ -104,6 +103,10 @@ class Checkpoints(RunCallback, Checkpoint):
         if not self._saved_now:
             trainer.should_stop = True
             self._try_to_save(trainer)
+        final = self.run.module.evaluation
+        if final and self.run.module.evaluated_at == self.tally.steps:
+            with contextlib.suppress(Stopped):
+                self.best = self._contest.if_clearly_better(final)
 
     @property
     def _saved_now(self) -> bool:
@@ -197,17 +200,17 @@ class Checkpoints(RunCallback, Checkpoint):
     def offer_best(self, trainer: Trainer, result: dict[str, Any]) -> None:
         """`best.ckpt` is for playing, so it holds no optimiser state or replay."""
         metric = self.cfg.eval.metric
-        score, best = score_of(result, metric), score_of(self.best, metric)
-        if score is None and result["episodes"]:
+        if score_of(result, metric) is None and result["episodes"]:
             log.warning("The evaluation gave no %s, which eval.metric ranks by.", metric)
-        if best is not None and (score is None or score < best):
+        if not self._contest.is_beaten_by(result):
             return
         try:
+            self._contest.make_room()
             self._write(trainer, self._folder.best, {"eval": result})
         except OSError as error:
             log.warning("Cannot save best.ckpt: %s.", error.strerror)
         else:
-            self.best = result | {"step": self.tally.steps}
+            self._contest.replaced_by(result)
             self.run.tracker.upload(self._folder.best)
 
     def _write(self, trainer: Trainer, path: Path, extra: dict[str, Any]) -> None:

@@ -28,6 +28,9 @@ class Metrics(RunCallback):
         self._unseen, self._episodes = set(run.cfg.env.common("log_info") or ()), 0
         self._mark()
 
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.run.tracker.tag({"opponents": self.run.module.opposition.digest or "none"})
+
     def _mark(self) -> None:
         self._counts, self._seconds = self.tally.counts(), self.run.module.train_seconds
 

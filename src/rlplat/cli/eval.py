@@ -1,4 +1,4 @@
-"""Play a checkpoint, on the episodes that the run's own evaluation uses."""
+"""Play a checkpoint: on the run's own evaluation episodes, unless it was chosen by those."""
 
 import argparse
 import contextlib
@@ -8,14 +8,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from rlplat.cli.main import TRUST_CODE_HELP
 from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal
+
+log = logging.getLogger("rlplat")
 
 USUAL_EPISODES = 10
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser("rlplat eval", description=__doc__)
+    parser = argparse.ArgumentParser("rlplat eval", description=__doc__, epilog=TRUST_CODE_HELP)
     parser.add_argument("run", metavar="RUN", help="a run folder, a checkpoint or an MLflow run id")
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="of env.* and eval.*"
@@ -26,6 +29,9 @@ def main(arguments: list[str]) -> None:
         "--episodes", type=int, metavar="N", help="default: the run's eval.episodes"
     )
     parser.add_argument(
+        "--seed", type=int, metavar="N", help="play other episodes, the same for every run"
+    )
+    parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the first episode"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -34,6 +40,8 @@ def main(arguments: list[str]) -> None:
 
     if options.episodes is not None and not 1 <= options.episodes <= MAX_EVAL_EPISODES:
         raise Refusal(f"--episodes should be from 1 to {MAX_EVAL_EPISODES:,}.")
+    if options.seed is not None and options.seed < 0:
+        raise Refusal("--seed should be 0 or more.")
 
     from rlplat.runs.closing import describe_evaluation
 
@@ -53,11 +61,12 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     from rlplat.results.policy import open_saved
     from rlplat.results.recording import Recording
     from rlplat.workers import machine
-    from rlplat.workers.evaluation import evaluate
+    from rlplat.workers.evaluation import evaluate, evaluation_seed, held_out_seed, requested_seed
 
     if options.video:
         video.check_name(options.video)
     saved = open_saved(options.run, options.uri)
+    trained_in = saved.cfg.env
     if options.overrides or saved.cfg.eval.env:
         from rlplat.runs.compose.playing import for_playing
 
@@ -65,8 +74,9 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     cfg, source = saved.cfg, probe(saved.cfg.env, ask_state=False)
     source.require_spaces_of(saved.spec)
     named = any(line.lstrip("+").startswith("eval.opponent") for line in options.overrides)
-    kept = None if named else saved.opponents
-    opponent = Opponents(source, options.uri or cfg.tracking.uri, kept).of_evaluation(cfg)
+    kept = None if named and cfg.eval.opponent else saved.opponents
+    opponents = Opponents(source, options.uri or cfg.tracking.uri, kept)
+    opponent = opponents.of_evaluation(cfg, trained_in)
     note_seats(source.spec, Trained(saved.loss, cfg.eval.greedy), opponent)
     recording = Recording(options.record, source.spec) if options.record else None
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
@@ -74,15 +84,21 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     if source.stock or source.vectorised:
         cfg.hardware.num_workers = min(cfg.hardware.workers, machine.cores()) if source.slow else 0
     torch.set_num_threads(min(int(cfg.hardware.threads), machine.cores()))
+    seed = evaluation_seed(cfg)
+    if options.seed is not None:
+        seed = requested_seed(options.seed)
+    elif saved.selected:
+        seed = held_out_seed(cfg)
+        log.info("This checkpoint was kept for its score, so it plays episodes that are new to it.")
     if options.video:
-        frames = video.record_video(saved, source, options.video, opponent)
-        logging.getLogger("rlplat").info("Wrote %s, of %d frames.", options.video, frames)
+        frames = video.film_in_worker(saved, source, options.video, opponent, seed)
+        log.info("Wrote %s, of %d frames.", options.video, frames)
     record = recording.step if recording else None
-    result = evaluate(cfg, source, saved.loss, step=saved.step, record=record, opponent=opponent)
+    result = evaluate(
+        cfg, source, saved.loss, step=saved.step, record=record, opponent=opponent, seed=seed
+    )
     if score_of(result, cfg.eval.metric) is None:
-        logging.getLogger("rlplat").warning("The evaluation gave no %s.", cfg.eval.metric)
+        log.warning("The evaluation gave no %s.", cfg.eval.metric)
     if recording:
-        logging.getLogger("rlplat").info(
-            "Wrote %s, of %d episodes.", options.record, recording.write()
-        )
+        log.info("Wrote %s, of %d episodes.", options.record, recording.write())
     return result

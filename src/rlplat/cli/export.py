@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from rlplat.cli.main import TRUST_CODE_HELP
 from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal
 
@@ -16,7 +17,7 @@ LONGEST_REQUEST = 2000
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser("rlplat export", description=__doc__)
+    parser = argparse.ArgumentParser("rlplat export", description=__doc__, epilog=TRUST_CODE_HELP)
     parser.add_argument("run", metavar="RUN", help="a run folder, a checkpoint or an MLflow run id")
     parser.add_argument("--out", type=Path, metavar="FILE", help="such as policy.onnx")
     parser.add_argument("--register", metavar="NAME", help="add a version to this MLflow model")
@@ -27,6 +28,8 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     if options.out is None and options.register is None:
         raise Refusal("Say where the policy goes: --out policy.onnx, --register NAME, or both.")
+    if options.out and options.out.suffix == ".ckpt":
+        raise Refusal(f"--out {options.out} is a checkpoint's name. Try --out policy.onnx.")
     with quiet_libraries():
         _export(options)
 

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlplat.cli.main import TRUST_CODE_HELP
 from rlplat.console import err, out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed, writing_to
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from rlplat.results.tournament.standings import Standings
 
 log = logging.getLogger("rlplat")
+
+USUAL_FOLDER = Path("tournament")
 
 
 def main(arguments: list[str]) -> None:
@@ -38,7 +41,9 @@ def main(arguments: list[str]) -> None:
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("rlplat tournament", description=__doc__)
+    parser = argparse.ArgumentParser(
+        "rlplat tournament", description=__doc__, epilog=TRUST_CODE_HELP
+    )
     parser.add_argument(
         "words",
         nargs="+",
@@ -57,7 +62,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--jobs", type=int, metavar="N", help="processes; default: one a core")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     parser.add_argument(
-        "--out", type=Path, default="tournament", metavar="DIR", help="default: tournament/"
+        "--out", type=Path, metavar="DIR", help="default: a new one, tournament/, tournament-2/, …"
     )
     parser.add_argument("--uri", help="the MLflow store of run ids, and of the tournament's run")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -85,9 +90,10 @@ def _play(options: argparse.Namespace) -> tuple[Rules, Standings, BaseException 
     given = (options.episodes, options.seed, options.opening, options.uri)
     rules = rules_for(names, overrides, *given)
     legs, jobs = matches.schedule(rules), options.jobs or matches.usual_jobs(rules)
-    with writing_to(options.out, "--out"):
-        options.out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=options.out).close()
+    place = options.out or Path()
+    with writing_to(place, "--out"):
+        place.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=place).close()
     episodes = sum(leg.episodes for leg in legs)
     log.info("Playing %s episodes among %d players.", f"{episodes:,}", len(rules.players))
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
@@ -97,6 +103,7 @@ def _play(options: argparse.Namespace) -> tuple[Rules, Standings, BaseException 
 
 
 def _report(options: argparse.Namespace, rules: Rules, standings: Standings) -> None:
+    from rlplat.results.report_parts import fresh_folder
     from rlplat.results.tournament.record import record
     from rlplat.results.tournament.report import print_standings, write_report
 
@@ -104,8 +111,8 @@ def _report(options: argparse.Namespace, rules: Rules, standings: Standings) -> 
         print_standings(standings)
     files: list[Path] = []
     try:
-        with writing_to(options.out, "--out"):
-            files = write_report(standings, options.out)
+        with writing_to(options.out or USUAL_FOLDER, "--out"):
+            files = write_report(standings, options.out or fresh_folder(USUAL_FOLDER))
         log.info("Wrote %s, with CSV, JSON, PNG and PDF files beside it.", files[-1])
     finally:
         if run_id := record(rules, standings, files):

@@ -28,3 +28,12 @@ def score_of(result: dict[str, Any], metric: str) -> float | None:
     if metric.startswith(INFO):
         return result.get("info", {}).get(metric.removeprefix(INFO))
     return result.get(SUMMARY_KEYS[metric])
+
+
+def clearly_better(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether an evaluation beats another by a tenth, and by three standard errors."""
+    if not (one.get("episodes") and other.get("episodes")):
+        return False
+    error = sum(each["return_std"] ** 2 / each["episodes"] for each in (one, other)) ** 0.5
+    gain = one["return_mean"] - other["return_mean"]
+    return bool(gain > max(3 * error, 0.1 * abs(one["return_mean"])))

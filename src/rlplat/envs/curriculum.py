@@ -39,6 +39,10 @@ class Curriculum:
     def at(self, step: int) -> dict[str, Any]:
         return {name: function(step) for name, function in self._functions.items()}
 
+    def same_at(self, step: int, other: int) -> bool:
+        """Whether the task is the same at both steps."""
+        return all(map(np.array_equal, self.at(step).values(), self.at(other).values()))
+
     def apply(self, game: Any, step: int) -> None:
         for name, value in self.at(step).items():
             for layers in _environments_of(game.game if isinstance(game, IsolatedGame) else game):

@@ -36,10 +36,11 @@ from rlplat.modules.opposition import Opposition
 from rlplat.seeding import Stream, derive, seed_globals
 from rlplat.spec import EnvSpec, Layout, Trajectory
 from rlplat.storage import checkpoints
+from rlplat.storage.approvals import trusting
 from rlplat.storage.checkpoints import Checkpoint
-from rlplat.storage.folder import RunFolder
-from rlplat.storage.weights import load_weights
+from rlplat.storage.weights import ALGORITHM, load_weights
 from rlplat.tally import Tally
+from rlplat.tracking.locate import locate
 from rlplat.workers.evaluation import Stopped, evaluate, metrics_of
 
 log = logging.getLogger(__name__)
@@ -118,11 +119,6 @@ class AgentModule(LightningModule):
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
         raise NotImplementedError
 
-    @classmethod
-    def trial_batch(cls, loss: Algorithm, rollout: Trajectory) -> Trajectory:
-        """A batch like those that `cycle` learns from, for the preflight's trial update."""
-        return rollout
-
     def start(self) -> None:
         """Allocate, and start workers. On a resume, weights and counts are already restored."""
         raise NotImplementedError
@@ -188,16 +184,33 @@ class AgentModule(LightningModule):
 
     def evaluate(self) -> dict[str, Any]:
         """Plays `eval.episodes` episodes, and returns what `summary.json` holds under `eval`."""
-        played = None
-        with contextlib.suppress(Stopped):
-            played = self._play() if self.ranks.leads else None
-        if (result := self.ranks.from_leader(played)) is None:
-            raise Stopped
+        result = self._led_evaluation(lambda: self.loss)
         self.evaluation, self.evaluated_at = result, self.tally.steps
         self.evaluations += 1
         return result
 
-    def _play(self) -> dict[str, Any]:
+    def evaluate_weights(self, saved: Checkpoint, seed: int) -> dict[str, Any]:
+        """The same for an earlier checkpoint of this run, on the episodes of `seed`."""
+
+        def algorithm() -> Algorithm:
+            earlier = build_algorithm(self.spec, self.cfg.agent)
+            load_weights(earlier, saved, ALGORITHM)
+            return earlier
+
+        return self._led_evaluation(algorithm, seed)
+
+    def _led_evaluation(
+        self, algorithm: Callable[[], Algorithm], seed: int | None = None
+    ) -> dict[str, Any]:
+        """The first learner plays, and the others wait for its result."""
+        played = None
+        with contextlib.suppress(Stopped):
+            played = self._play(algorithm(), seed) if self.ranks.leads else None
+        if (result := self.ranks.from_leader(played)) is None:
+            raise Stopped
+        return result
+
+    def _play(self, algorithm: Algorithm, seed: int | None) -> dict[str, Any]:
         def watch(_envs: object) -> None:
             if self.stop_requested():
                 raise Stopped
@@ -208,12 +221,13 @@ class AgentModule(LightningModule):
             return evaluate(
                 self.cfg,
                 self.source,
-                self.loss,
+                algorithm,
                 watch,
                 restarts=self.tally,
                 last=self.out_of_budget or bool(self._trainer and self._trainer.should_stop),
                 step=self.tally.steps,
                 opponent=self.opposition.in_evaluation,
+                seed=seed,
             )
 
     def log_exactly(self, metrics: dict[str, float]) -> None:
@@ -349,14 +363,16 @@ class AgentModule(LightningModule):
         map_location: torch.device | str | None = None,
         strict: bool | None = None,
         weights_only: bool | None = None,
+        trust_code: bool = False,
     ) -> Self:
         """The run's own kind of module, with its weights and counts, and no environment open.
 
         It is on `map_location`, or else the CPU. A checkpoint is only ever read as weights.
         """
         path = Path(checkpoint_path)
-        saved = checkpoints.read(path)
-        cfg = RunFolder.around(path).adopt(saved["config"])
+        with trusting(trust_code):
+            saved, folder = locate(path)
+        cfg = folder.adopt(saved["config"])
         cfg.hardware.device = str(torch.device(map_location or "cpu"))
         kind = load_class(cfg.agent.module, AgentModule, "agent.module")
         if not (issubclass(kind, cls) or issubclass(cls, kind)):

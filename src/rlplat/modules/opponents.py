@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
+import hashlib
+import json
 import logging
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from rlplat.algorithms.base import build_algorithm
-from rlplat.config import Config, parse
-from rlplat.config.migration import upgrade
+from rlplat.config import Config, EnvConfig, parse
+from rlplat.config.validation import evaluation_env
 from rlplat.data.contestants import Contestant, Scripted, Trained, Uniform
 from rlplat.data.lineup import untaken_sides
 from rlplat.envs.bots import BotName
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal, suggest
-from rlplat.imports import search_also
+from rlplat.secrets import stored
 from rlplat.spec import EnvSpec
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.weights import ALGORITHM, load_weights
@@ -40,9 +44,47 @@ def is_run(name: str) -> bool:
     )
 
 
-def contestant(name: str, source: EnvSource, uri: str | None = None) -> Contestant:
-    """`name` is `random`, a bot's, or a run's. `uri` is the MLflow store of a run id."""
-    return Opponents(source, uri).named(name)
+def digest_of(kept: dict[str, Checkpoint]) -> str | None:
+    """Identifies frozen opponents by their weights, whatever their names. None if there is none."""
+    distinct = dict.fromkeys(_weights_digest(saved["state_dict"]) for saved in kept.values())
+    return hashlib.sha256(b"".join(distinct)).hexdigest()[:16] if distinct else None
+
+
+def _weights_digest(state: dict[str, Any]) -> bytes:
+    digest = hashlib.sha256()
+    for name, weights in sorted(state.items()):
+        if name.startswith(ALGORITHM) and isinstance(weights, torch.Tensor):
+            digest.update(f"{name}{list(weights.shape)}".encode())
+            digest.update(weights.contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.digest()
+
+
+def wrappers_of(env: EnvConfig) -> list[dict[str, Any]]:
+    return list(env.common("wrappers") or ())
+
+
+def require_wrappers(run: str, cfg: Config, game: EnvConfig) -> None:
+    """Refuses a run that would see and act through other wrappers than it knows.
+
+    It knows those that it was trained behind, and those of its own evaluation.
+    """
+    trained, played = wrappers_of(cfg.env), wrappers_of(game)
+    if played not in (trained, wrappers_of(evaluation_env(cfg))):
+        raise Refusal(
+            f"{run} cannot play here. It was trained with env.wrappers={_typed(trained)}, and "
+            f"this game has {_typed(played)}.\nChoose runs that have the same wrappers. If these "
+            "change neither observations nor actions, first evaluate it behind the game's:\n"
+            f"rlplat resume RUN {shlex.quote(f'eval.env.wrappers={_typed(played)}')}"
+        )
+
+
+def _typed(value: Any) -> str:
+    """As it is written in an override."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_typed(x)}" for key, x in stored(value).items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_typed, value)) + "]"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def with_opposed(spec: EnvSpec, teams: list[str] | None) -> EnvSpec:
@@ -72,26 +114,43 @@ class Opponents:
     ) -> None:
         self._source, self._uri, self._earlier = source, uri, kept or {}
         self.kept: dict[str, Checkpoint] = {}
+        self.settings: dict[str, Config] = {}
+        """Those with which each run was trained."""
 
     def of_training(self, cfg: Config) -> Contestant | None:
         """None for the pool too, which is the module's to keep."""
         opponent = cfg.opponent
         if opponent.run is not None:
-            return self._trained(opponent.run)
+            return self._rival(opponent.run, self._trained(opponent.run), cfg.env, cfg.env)
         if opponent.name is not None:
             return self._scripted(opponent.name)
         return Uniform() if opponent.kind == RANDOM else None
 
-    def of_evaluation(self, cfg: Config) -> Contestant | None:
-        """By default training's. A pool changes, and so is no measure: random play stands in."""
+    def of_evaluation(self, cfg: Config, trained_in: EnvConfig | None = None) -> Contestant | None:
+        """By default training's. A pool changes, and so is no measure: random play stands in.
+
+        `trained_in` is the learner's environment, where `cfg.env` no longer is.
+        """
         name = cfg.eval.opponent or (RANDOM if cfg.opponent.kind == "pool" else None)
         if name == NOBODY and cfg.opponent.teams:
             raise Refusal("The learner has no policy for opponent.teams. Name an eval.opponent.")
         if name is None:
             return self.of_training(cfg)
-        return None if name == NOBODY else self.named(name)
+        if name == NOBODY:
+            return None
+        if isinstance(player := self.named(name), Trained):
+            return self._rival(str(name), player, trained_in or cfg.env, evaluation_env(cfg))
+        return player
+
+    def _rival(self, run: str, player: Trained, learners: EnvConfig, game: EnvConfig) -> Trained:
+        """One that a checkpoint kept has been accepted, and so is one trained as the learner."""
+        cfg = self.settings[run]
+        if run not in self._earlier and wrappers_of(cfg.env) != wrappers_of(learners):
+            require_wrappers(run, cfg, game)
+        return player
 
     def named(self, name: BotName) -> Contestant:
+        """`name` is `random`, a bot's, or a run's."""
         if name == RANDOM:
             return Uniform()
         if isinstance(name, str) and (name in self._earlier or is_run(name)):
@@ -106,14 +165,13 @@ class Opponents:
         try:
             saved = self.kept.get(run) or self._earlier.get(run) or locate(run, self._uri)[0]
             self.kept[run] = {key: saved[key] for key in KEPT if key in saved}
-            return self._rebuilt(saved)
+            return self._rebuilt(run, saved)
         except Refusal as refusal:
             raise Refusal(f"{run} cannot play here. {refusal}") from None
 
-    def _rebuilt(self, saved: dict[str, Any]) -> Trained:
-        with contextlib.suppress(KeyError):
-            search_also(Path(saved["origin"]["working_folder"]))
-        cfg, spec = parse(upgrade(saved["config"])), EnvSpec.from_dict(saved["spec"])
+    def _rebuilt(self, run: str, saved: dict[str, Any]) -> Trained:
+        cfg, spec = parse(saved["config"]), EnvSpec.from_dict(saved["spec"])
+        self.settings[run] = cfg
         copy.copy(self._source).require_spaces_of(spec)
         algorithm = build_algorithm(spec, cfg.agent)
         load_weights(algorithm, saved, ALGORITHM)

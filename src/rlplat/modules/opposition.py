@@ -9,7 +9,7 @@ from rlplat.config import Config
 from rlplat.data.contestants import Contestant
 from rlplat.data.past_selves import PastSelves
 from rlplat.envs.source import EnvSource
-from rlplat.modules.opponents import Opponents
+from rlplat.modules.opponents import Opponents, digest_of
 from rlplat.storage.checkpoints import Checkpoint
 
 
@@ -38,6 +38,11 @@ class Opposition:
     @functools.cached_property
     def in_evaluation(self) -> Contestant | None:
         return self._opponents.of_evaluation(self._cfg)
+
+    @property
+    def digest(self) -> str | None:
+        """Of the weights of the runs that it plays against, once it has begun."""
+        return digest_of(self._opponents.kept)
 
     def begin(self, saved: Checkpoint, step: int) -> None:
         _ = self.in_training, self.in_evaluation  # Now, while their files are sure to be there.

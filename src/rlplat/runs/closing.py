@@ -7,6 +7,7 @@ import shlex
 from typing import Any
 
 from rlplat.config import Config
+from rlplat.config.scoring import clearly_better as clearly_better
 from rlplat.console import out
 from rlplat.envs.factories import is_factory
 from rlplat.storage.folder import RunFolder, typed
@@ -15,6 +16,7 @@ from rlplat.units import format_duration, format_score
 
 FEW = 4
 """As many teams, or values from `info`, as fit on a line."""
+ENDINGS = {"dropped": "dropped, as failures", "cut": "cut short"}
 
 
 def describe_evaluation(result: dict[str, Any]) -> str:
@@ -41,19 +43,12 @@ def describe_evaluation(result: dict[str, Any]) -> str:
         )
     info = [f"{key} {format_score(value)}" for key, value in result.get("info", {}).items()]
     episodes = f"over {result['episodes']} episode{'s' * (result['episodes'] > 1)}"
+    if short := [f"{result[key]} {words}" for key, words in ENDINGS.items() if result.get(key)]:
+        episodes += f" ({', '.join(short)})"
     if len(info) <= FEW:
         return ", ".join([*parts, *info, episodes])
     lines = [[*parts, episodes], *(info[i : i + FEW] for i in range(0, len(info), FEW))]
     return ",\n  ".join(map(", ".join, lines))
-
-
-def clearly_better(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    """Whether an evaluation beats another by a tenth, and by three standard errors."""
-    if not (one.get("episodes") and other.get("episodes")):
-        return False
-    error = sum(each["return_std"] ** 2 / each["episodes"] for each in (one, other)) ** 0.5
-    gain = one["return_mean"] - other["return_mean"]
-    return bool(gain > max(3 * error, 0.1 * abs(one["return_mean"])))
 
 
 def ui_command(uri: str | None) -> str:

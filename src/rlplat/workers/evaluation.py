@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -26,13 +27,16 @@ from rlplat.seeding import Stream, derive, generator, global_generators
 from rlplat.spec import Arrays, prefixed
 from rlplat.tally import Episode, Tally, means_by_name, rates_of
 from rlplat.workers.evaluation_envs import evaluation_envs, seating
+from rlplat.workers.evaluation_limits import Ending, EpisodeLimits
 
 log = logging.getLogger(__name__)
 
 MAX_COPIES = 10
 MAX_AGENTS = 256
 EVAL_METRICS = {key: f"eval/{metric}" for metric, key in SUMMARY_KEYS.items()}
-EVAL_METRICS |= {key: f"eval/{key}" for key in ("draw_rate", "loss_rate", "exploitability")}
+EVAL_METRICS |= {
+    key: f"eval/{key}" for key in ("draw_rate", "loss_rate", "exploitability", "dropped", "cut")
+}
 Recorder = Callable[[Arrays, Arrays, np.ndarray], None]
 """Takes a step's row, the frame after it, and which of its rows count towards the score."""
 
@@ -52,7 +56,18 @@ def evaluation_workers(cfg: Config, source: EnvSource) -> int:
 
 
 def evaluation_seed(cfg: Config) -> int:
+    """Of the run's own evaluations, which all play the same episodes."""
     return derive(cfg.seed, Stream.EVALUATION)
+
+
+def held_out_seed(cfg: Config) -> int:
+    """Of the episodes that score weights which the run's own evaluations have chosen."""
+    return derive(cfg.seed, Stream.EVALUATION, 0)
+
+
+def requested_seed(number: int) -> int:
+    """Of `rlplat eval --seed`. It is the same for every run, and is neither of the two above."""
+    return derive(number, Stream.EVALUATION, 1)
 
 
 def evaluate(
@@ -66,18 +81,20 @@ def evaluate(
     step: int = 0,
     record: Recorder | None = None,
     opponent: Contestant | None = None,
+    seed: int | None = None,
 ) -> dict[str, Any]:
     """The `eval` object of `summary.json`. `watch` is called after every step.
 
     `last` says that training is over, so that its environments may be closed to make room. `step`
-    is the one at which `env.schedules` stand.
+    is the one at which `env.schedules` stand. `seed` picks the episodes: by default, the run's own.
     """
     source = source.for_evaluation(evaluation_env(cfg)) if cfg.eval.env else source
     source, players = source.without_state().probed(), (Trained(loss, cfg.eval.greedy), opponent)
     with _float32(loss):
-        result = _play(cfg, source, players, watch, purpose, restarts, last, step, record)
+        result = _play(cfg, source, players, watch, purpose, restarts, last, step, record, seed)
         if purpose == "eval" and not (loss.network.state_size or loss.spec.opposed):
             result |= source.assess(estimates.without_memory(loss, cfg.eval.greedy))
+    _explain_endings(cfg, result)
     return result
 
 
@@ -98,55 +115,63 @@ def _play(
     last: bool = False,
     step: int = 0,
     record: Recorder | None = None,
+    seed: int | None = None,
     opening: int = 0,
 ) -> dict[str, Any]:
-    copies, seed, tally = evaluation_copies(cfg, source), evaluation_seed(cfg), Tally()
-    health = dataclasses.replace(cfg.health, nan_reports=0)
-    quiet = dataclasses.replace(cfg, env=source.cfg, health=health)
+    copies, tally = evaluation_copies(cfg, source), Tally()
+    seed = evaluation_seed(cfg) if seed is None else seed
     source = dataclasses.replace(source, max_steps=cfg.eval.max_steps, bots=bots_among(*players))
-    cut = 0
     with (
         global_generators(seed),
         evaluation_envs(cfg, source, purpose, seed, copies, restarts or tally, last) as envs,
     ):
         frame, rows = envs.frame, len(envs.frame["over"])
-        frame["keep_last"][:] = record is not None
         shares = _Shares(cfg.eval.episodes, copies, frame)
         actor = playing_actor(source.spec, *players, generator(seed, Stream.ACTIONS), rows)
         if isinstance(actor, Lineup):
             actor.stride, actor.opening = copies, opening
-        collector, ages = Collector(quiet, envs, actor, tally), np.zeros(rows, np.int64)
-        collector.clock, patience = step, cfg.health.max_nan_streak * cfg.eval.episodes
-        while shares.left.any() and tally.nan_events <= patience:
-            ages = np.where(frame["over"], 0, ages + ~frame["held"])
+        limits = EpisodeLimits(envs, cfg.eval.max_steps, source.frame_limit)
+        collector = Collector(dataclasses.replace(cfg, env=source.cfg), limits, actor, tally)
+        collector.clock = step
+        while shares.left.any():
             played = collector.step()
-            for row in ((ages == cfg.eval.max_steps) & ~frame["over"]).nonzero()[0].tolist():
-                lost = 0.0 if source.spec.has_winner else math.nan
-                tally.finished += filter(None, [collector.close(row, lost)])
-                in_play = frame["seated"] if source.spec.turn_based else played["valid"]
-                frame["truncated"][row] |= in_play[row] & ~frame["terminated"][row]
-                frame["over"][row], frame["valid"][row] = True, False
-                cut += not frame["paused"][row]
             if record:
                 record(played, frame, ~frame["paused"])
-            shares.count(tally.finished)
+            shares.count(_scored(tally.finished, limits, players[1] is not None), limits.endings)
             tally.finished.clear()
             if watch:
                 watch(envs)
     episodes = shares.episodes()
-    if cut:
-        log.warning(
-            "%d evaluation episodes were cut at eval.max_steps=%d.", cut, cfg.eval.max_steps
-        )
-    if tally.nan_events:
-        log.warning(
-            "Evaluation dropped %d steps that were not finite, and completed %d of %d episodes.",
-            *(tally.nan_events, len(episodes), cfg.eval.episodes),
-        )
     result = describe(episodes, source.spec.multi_agent)
-    if episodes and source.spec.has_winner:
+    if source.spec.has_winner:
         result["win_rate"] = result["success_rate"]
-    return result | rates_of(episodes)
+    counts = {"dropped": shares.endings[Ending.DROPPED], "cut": shares.endings[Ending.CUT]}
+    return result | rates_of(episodes) | counts
+
+
+def _scored(finished: list[Episode], limits: EpisodeLimits, opposed: bool) -> list[Episode]:
+    """The episodes that a step has ended. A dropped one is a loss, even before its first move."""
+    episodes = {episode.copy: episode for episode in finished}
+    for row, ending in limits.endings.items():
+        if ending is Ending.DROPPED:
+            unplayed = Episode(row, 0.0, 0.0, 0.0, float(limits.frame["success"][row]))
+            episodes[row] = episodes.get(row, unplayed)._replace(score=0.0 if opposed else math.nan)
+    return list(episodes.values())
+
+
+def _explain_endings(cfg: Config, result: dict[str, Any]) -> None:
+    if result["cut"]:
+        log.warning(
+            "%d evaluation episodes were cut at eval.max_steps=%d or at the emulator's frame "
+            "limit, and are scored up to there.",
+            *(result["cut"], cfg.eval.max_steps),
+        )
+    if result["dropped"]:
+        log.warning(
+            "%d evaluation episodes met a number that is not finite, or lost their worker. They "
+            "are scored up to that step, as failures.",
+            result["dropped"],
+        )
 
 
 class _Shares:
@@ -161,8 +186,9 @@ class _Shares:
         self._waiting = iter(range(rows, copies))
         self._steps, self._began = 0, [0] * rows
         self._played: list[tuple[int, int, Episode]] = []
+        self.endings: Counter[Ending] = Counter()
 
-    def count(self, finished: list[Episode]) -> None:
+    def count(self, finished: list[Episode], endings: dict[int, Ending]) -> None:
         """Call it after each step, with the episodes that it ended."""
         frame = self._frame
         self._steps += 1
@@ -172,6 +198,7 @@ class _Shares:
             if not self.left[copy]:
                 continue
             self.left[copy] -= 1
+            self.endings[endings.get(row, Ending.WHOLE)] += 1
             self._played.append((self._steps - self._began[row], copy, episode))
             if self.left[copy]:
                 continue

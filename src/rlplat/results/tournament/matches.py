@@ -52,10 +52,19 @@ class Leg(NamedTuple):
         return min(self.home, self.away), max(self.home, self.away)
 
 
+class Games(NamedTuple):
+    """How a leg went for the home player. The last two are also among the first three."""
+
+    wins: int
+    draws: int
+    losses: int
+    dropped: int
+    cut: int
+
+
 @dataclass
 class Played:
-    counts: dict[Leg, list[int]] = field(default_factory=dict)
-    """The home player's wins, draws and losses."""
+    counts: dict[Leg, Games] = field(default_factory=dict)
     failures: dict[Pair, str] = field(default_factory=dict)
     stopped_by: BaseException | None = None
 
@@ -90,8 +99,8 @@ class _Referee:
         self._cfg, self._source, self._opening = cfg, source, opening
         torch.set_num_threads(1)  # Another number would round differently.
 
-    def play(self, leg: Leg, home: Contestant, away: Contestant) -> list[int] | str:
-        """Home's wins, draws and losses, or else what went wrong."""
+    def play(self, leg: Leg, home: Contestant, away: Contestant) -> Games | str:
+        """Or else what went wrong. A game that was dropped is neither's fault, and is a draw."""
         cfg = dataclasses.replace(
             self._cfg,
             seed=derive(self._cfg.seed, leg.home, leg.away),
@@ -102,9 +111,11 @@ class _Referee:
             result = play_match(cfg, self._source, home, away, self._opening)
         except Exception as error:
             return scrub(f"{type(error).__name__}: {error}")
-        if (episodes := result["episodes"]) < leg.episodes:
-            return f"only {episodes} of {leg.episodes} episodes were completed"
-        return [round(result[f"{kind}_rate"] * episodes) for kind in ("win", "draw", "loss")]
+        wins, draws, losses = (
+            round(result[f"{kind}_rate"] * leg.episodes) for kind in ("win", "draw", "loss")
+        )
+        dropped = result["dropped"]
+        return Games(wins, draws + dropped, losses - dropped, dropped, result["cut"])
 
     def close(self) -> None:
         """Each leg has closed its own environments."""
@@ -164,7 +175,7 @@ def tables(players: int, legs: list[Leg], played: Played) -> tuple[np.ndarray, n
     """`[P, P]` wins and draws, of the pairs that played all their legs."""
     wins, draws = np.zeros((2, players, players), int)
     unfinished = {leg.pair for leg in legs if leg not in played.counts}
-    for leg, (won, drawn, lost) in played.counts.items():
+    for leg, (won, drawn, lost, *_) in played.counts.items():
         if leg.pair not in unfinished:
             wins[leg.home, leg.away] += won
             wins[leg.away, leg.home] += lost

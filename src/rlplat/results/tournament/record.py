@@ -23,5 +23,6 @@ def record(rules: Rules, standings: Standings, files: list[Path]) -> str | None:
         for name, key in METRICS.items()
         for player in standings.players
     }
+    metrics |= {"dropped": standings.dropped, "cut": standings.cut}
     place, name = (str(tracking.uri), tracking.experiment), f"tournament {standings.game}"
     return log_result(*place, name, params, metrics, files, standings.complete)

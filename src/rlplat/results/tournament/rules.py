@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlplat.config import Config
-from rlplat.config.run import MAX_EVAL_EPISODES
+from rlplat.config import Config, EnvConfig
+from rlplat.config.run import MAX_EVAL_EPISODES, flatten
 from rlplat.data.contestants import Contestant, Trained
 from rlplat.envs.first_steps import PROBE_STEPS, first_steps
 from rlplat.envs.source import EnvSource, probe
 from rlplat.errors import Refusal
-from rlplat.modules.opponents import contestant, is_run
+from rlplat.modules.opponents import Opponents, is_run, require_wrappers, wrappers_of
 from rlplat.results.policy import open_saved
 from rlplat.results.tournament.entries import Entry, entries
 from rlplat.seeding import global_generators
@@ -25,6 +25,7 @@ USUAL_EPISODES = 100
 USUAL_OPENING = 2
 TRIED_SEEDS = 8
 EVAL_KEYS = ("eval.episodes", "eval.greedy", "eval.max_steps", "eval.env")
+NOT_THE_GAME = ("env.wrappers", "env.log_info", "env.clip_rewards", "env.auto_install")
 
 
 @dataclass
@@ -61,7 +62,7 @@ def rules_for(
     if episodes is not None and "eval.episodes" in keys:
         raise Refusal("--episodes and eval.episodes say the same. Give one of them.")
     saved = open_saved(next(entry.name for entry in listed if is_run(entry.name)), uri)
-    cfg = saved.cfg
+    cfg, trained_in = saved.cfg, saved.cfg.env
     if overrides or cfg.eval.env:
         from rlplat.runs.compose.playing import for_playing
 
@@ -81,7 +82,15 @@ def rules_for(
             f"env={cfg.env.name} has one side, so its players cannot meet.\n"
             "To rank runs by their own scores, use rlplat compare."
         )
-    players = [contestant(entry.name, source, uri) for entry in listed]
+    opponents = Opponents(source, uri)
+    players = [opponents.named(entry.name) for entry in listed]
+    runs = opponents.settings
+    if any(wrappers_of(x.env) != wrappers_of(trained_in) for x in runs.values()):
+        for name, settings in runs.items():
+            require_wrappers(name, settings, cfg.env)
+    for entry in listed:
+        if entry.name in runs and (changed := _differences(runs[entry.name].env, trained_in)):
+            notes.append(f"{entry.label} was trained with another {changed} than the first run.")
     if "eval.greedy" in keys:
         players = [
             dataclasses.replace(x, greedy=cfg.eval.greedy) if isinstance(x, Trained) else x
@@ -93,6 +102,13 @@ def rules_for(
     elif opening >= steps and steps < PROBE_STEPS:
         notes.append(f"A game can be over in {steps} steps, and so within the random opening.")
     return Rules(cfg, source, listed, players, opening, alike and not opening, notes)
+
+
+def _differences(env: EnvConfig, other: EnvConfig) -> str:
+    """The settings that make them two games."""
+    ours, theirs = (flatten({"env": dataclasses.asdict(x)}) for x in (env, other))
+    keys = [key for key in ours | theirs if ours.get(key, {}) != theirs.get(key, {})]
+    return ", ".join(key for key in keys if not key.startswith(NOT_THE_GAME))
 
 
 def _keys(overrides: Sequence[str]) -> list[str]:

@@ -29,6 +29,10 @@ class Standings:
     opening: int
     complete: bool
     """Every match that can be played was."""
+    dropped: int
+    """The games that met a number that is not finite. They count as draws."""
+    cut: int
+    """The games that `eval.max_steps` ended. They are judged by their returns so far."""
     players: list[dict[str, Any]]
     """The best first. One that finished no match is not among them."""
     matches: list[dict[str, Any]]
@@ -65,9 +69,17 @@ def standings(rules: Rules, legs: list[Leg], played: Played) -> Standings:
         for i, j in itertools.combinations(rated[order], 2)
         if games[i, j]
     ]
-    notes = [*rules.notes, *troubles, *_cautions(rules, wins, draws)]
+    counted = [x for leg, x in played.counts.items() if games[leg.pair]]
+    dropped, cut = sum(x.dropped for x in counted), sum(x.cut for x in counted)
+    notes = [
+        *rules.notes,
+        *troubles,
+        *_endings(rules, dropped, cut),
+        *_cautions(rules, wins, draws),
+    ]
     settings = (rules.game, cfg.eval.episodes, cfg.seed, rules.opening)
-    return Standings(*settings, len(played.counts) == len(legs), players, matches, notes)
+    complete = len(played.counts) == len(legs)
+    return Standings(*settings, complete, dropped, cut, players, matches, notes)
 
 
 def _record(wins: int, draws: int, losses: int) -> dict[str, Any]:
@@ -90,6 +102,16 @@ def _troubles(labels: list[str], legs: list[Leg], played: Played) -> Iterator[st
         yield f"{len(failures) - MOST_LISTED} more matches failed, and are left out."
     if unplayed := {leg.pair for leg in legs if leg not in played.counts} - set(played.failures):
         yield f"The tournament was stopped, and lacks {len(unplayed)} of its matches."
+
+
+def _endings(rules: Rules, dropped: int, cut: int) -> Iterator[str]:
+    if dropped:
+        yield f"{dropped:,} of the games met a number that is not finite, and count as draws."
+    if cut:
+        yield (
+            f"{cut:,} of the games were cut at eval.max_steps={rules.cfg.eval.max_steps}, and are "
+            "judged by their returns so far."
+        )
 
 
 def _cautions(rules: Rules, wins: np.ndarray, draws: np.ndarray) -> Iterator[str]:
