@@ -24,6 +24,7 @@ from rlplat.runs.preflight.learners import check_family, check_learners
 from rlplat.runs.preflight.opponents import check_opponents
 from rlplat.runs.preflight.resources import GPU, Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
+from rlplat.runs.preflight.zero_sum import choose_opponent
 from rlplat.workers import machine
 
 log = logging.getLogger(__name__)
@@ -68,6 +69,8 @@ def check(
     environment.check_environment(cfg, source, resuming)
     source.spec = with_opposed(source.spec, cfg.opponent.teams)
     check_pair(cfg, source.spec)
+    if not resuming:
+        choose_opponent(cfg, source)
     environment.check_evaluation(cfg, source)
     cores = cores or machine.cores()
     planner = Planner(source, environment.settle_state(cfg, source), folder, resuming)
