@@ -148,8 +148,9 @@ def test_every_setting_of_a_run_is_read(mlflow):
         summary = launch.start(cfg, Path("run"))
     assert summary["worker_restarts"] == 1
     idle = idle_settings(cfg, probe(cfg.env).spec)
-    # The tracker reads these two from the saved settings, so that they may change after the end.
-    assert left - idle.keys() == {"hardware.parallel_jobs", "tracking.name", "tracking.tags"}
+    # These are read from the saved settings: by the tracker, or when the run is opened again.
+    later = {"tracking.name", "tracking.tags", "tracking.secret_hashes", "hardware.was_auto"}
+    assert left - idle.keys() == {"hardware.parallel_jobs", *later}
     run = mlflow.get_run(summary["mlflow_run_id"])
     assert (run.info.run_name, run.data.tags["paper"]) == ("mine", "draft")
 

@@ -1,10 +1,13 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
+import torch
+import yaml
 from support.agents import configure
 from support.commands import short_run, summary
-from support.gated import SECRET
+from support.gated import SECRET, Told
 
 import rlplat
 from rlplat import secrets
@@ -12,11 +15,16 @@ from rlplat.cli.main import main
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App, apply_overrides, checked
 
-GATED = "env.id=support.gated:Gated-v0"
+GATED, TOLD = "env.id=support.gated:Gated-v0", "env.id=support.gated:Told-v0"
+SWEEP = ["train", "-m", "eval.episodes=0", "hydra.sweep.dir=sweep"]
 
 
 def files_with_the_secret():
-    return [f for f in Path().rglob("*") if f.is_file() and SECRET.encode() in f.read_bytes()]
+    """In their name or their contents. The user's own config files do not count."""
+    paths = [path for path in Path().rglob("*") if path.parts[0] != "conf"]
+    return [
+        x for x in paths if SECRET in x.name or (x.is_file() and SECRET.encode() in x.read_bytes())
+    ]
 
 
 def forget_secrets():
@@ -24,75 +32,155 @@ def forget_secrets():
         del os.environ[name]
 
 
-def test_names_that_say_secret_are_told_from_those_that_do_not():
-    secret = "KEY api_key apiKey APIKEY HF_TOKEN PGPASSWORD client_secret api_keys KEY_2 db_passwd"
-    plain = "obs_key keys max_tokens keep monkey keyboard tokenizer key_file pad_token PWD"
-    assert [x for x in f"{secret} {plain}".split() if secrets.says_secret(x)] == secret.split()
+def composed(*overrides):
+    return checked(App(["agent=ppo", "env=gym", TOLD, *overrides]).compose_run()[0])
 
 
-def test_secrets_come_back_as_they_were_and_other_values_are_left_alone():
-    plain = {"obs_key": "image", "keys": ["a"], "key": 3, "token": "", "at": "http://h:80/a/@b"}
-    hidden = {"password": 1234, "api_keys": ["k-1", "k-2"], "secrets": {"db": "k-3"}}
-    hidden |= {"url": "mysql://me:k-4@x@host/db?token=k-5&page=2"}
-    stored = secrets.conceal(plain | hidden, "env.kwargs")
-    assert plain.items() <= stored.items()
-    assert "k-" not in str(stored)
-    assert "1234" not in str(stored)
-    assert "@host/db" in stored["url"]
-    assert secrets.reveal(stored) == plain | hidden
+def write_experiment(text):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/mine.yaml").write_text(f"# @package _global_\n{text}")
 
 
-def test_a_secret_is_stored_nowhere_and_is_read_again(mlflow, messages):
-    os.environ |= {"KEY": SECRET, "REGION": "north"}
-    url = f"env.kwargs.url=https://me:{SECRET}@example.org/x"
-    overrides = [GATED, "env.kwargs.api_key=${oc.env:KEY}", url, "logger=csv"]
-    overrides += ["env.kwargs.region=${oc.env:REGION}", "hydra.output_subdir=hydra"]
-    overrides += [f"callbacks.report={{_target_:support.gated.Reporter,token:{SECRET}}}"]
-    result = rlplat.train(short_run("ppo", "Cue", *overrides))
-    assert mlflow.get_run(result["mlflow_run_id"]).data.params["env.kwargs.region"] == "north"
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("team_token", SECRET),
+        ("pwd", SECRET),
+        ("password", 1234),
+        ("auth", ["me", SECRET]),
+        ("api_keys", {"service": SECRET}),
+        ("arguments", ["--api-key", SECRET, f"--token={SECRET}"]),
+        ("header", f"Authorization: Bearer {SECRET}"),
+        ("repository", f"https://{SECRET}@example.org/x.git"),
+        ("blob", f"https://example.org/c?sv=1&sig={SECRET}"),
+        ("database", f"Server=localhost;Password={SECRET}"),
+    ],
+)
+def test_a_typed_secret_is_not_stored_and_comes_back_as_it_was(name, value):
+    write_experiment(yaml.safe_dump({"env": {"kwargs": {name: value}}}))
+    cfg = composed("+experiment=mine")
+    assert not re.search(f"{SECRET}|1234", str(cfg.to_dict()["env"]))
+    assert secrets.reveal(cfg.env).kwargs == {name: value}
 
-    forget_secrets()
-    token = f"callbacks.report.token={SECRET}"
-    with pytest.raises(Refusal, match=r"env\.kwargs\.api_key .* KEY is not set"):
-        rlplat.resume("run", [token, "total_steps=300"])
-    assert main(["eval", "run"]) == 2
-    assert rlplat.load_policy("run").act([0.0] * 4) in (0, 1)
-    os.environ["KEY"] = SECRET
-    assert rlplat.resume("run", [url, token, "total_steps=300"])["steps"] >= 300
+
+def test_text_from_a_variable_is_not_stored_however_it_gets_to_a_setting():
+    os.environ |= {"A": SECRET, "WHICH": "A", "LIST": f"[{SECRET}, 2]", "SIZE": "5", "SEED": "7"}
+    write_experiment(
+        "seed: ${oc.env:SEED}\nenv:\n  kwargs:\n"
+        "    inside: <${oc.env:A}>\n    follows: ${.inside}\n"
+        "    fallback: ${oc.env:UNSET,${oc.env:A}}\n    chosen: ${oc.env:${oc.env:WHICH}}\n"
+        "    decoded: ${oc.decode:${oc.env:LIST}}\n    size: ${oc.decode:${oc.env:SIZE}}\n"
+        "    default: ${oc.env:UNSET,north}\n"
+    )
+    cfg = composed("+experiment=mine")
+    assert SECRET not in str(cfg.to_dict())
+    assert (cfg.seed, cfg.env.kwargs["size"], cfg.env.kwargs["default"]) == (7, 5, "north")
+    assert secrets.reveal(cfg.env).kwargs == {
+        **dict.fromkeys(("inside", "follows"), f"<{SECRET}>"),
+        **dict.fromkeys(("fallback", "chosen"), SECRET),
+        **{"decoded": [SECRET, 2], "size": 5, "default": "north"},
+    }
+
+
+def test_a_setting_called_key_is_an_ordinary_one(mlflow):
+    before = dict(os.environ)
+    rlplat.train(short_run("ppo", "Cue", TOLD, "+env.kwargs.key=works"))
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    Told.latest = {}
     assert main(["eval", "run"]) == 0
+    assert Told.latest == {"key": "works"}
+
+
+def test_a_run_with_the_placeholders_of_format_2_opens_and_resumes(mlflow):
+    rlplat.train(short_run("ppo", "Cue", TOLD, at="HERE", pin="PIN"))
+    old = {"at": "mysql://me:***env:DB***@host", "pin": "***number:RLPLAT_SECRET_PIN***"}
+    settings = yaml.safe_load(Path("run/config.yaml").read_text())
+    settings["env"]["kwargs"] = old
+    Path("run/config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    for file in Path("run/checkpoints").glob("*.ckpt"):
+        contents = torch.load(file, weights_only=True)
+        contents["config"]["env"]["kwargs"] = old
+        torch.save(contents, file)
+    os.environ |= {"DB": SECRET, "RLPLAT_SECRET_PIN": "1234"}
+    for command in (["eval", "run"], ["resume", "run", "total_steps=1200"]):
+        Told.latest = {}
+        assert main(command) == 0
+        assert Told.latest == {"at": f"mysql://me:{SECRET}@host", "pin": 1234}
     assert not files_with_the_secret()
-    assert SECRET not in messages.text
 
 
 def test_an_error_that_quotes_a_secret_is_shown_without_it():
+    os.environ["PLAIN_NAME"] = "not-the-one"
+    kwargs = {"api_key": "nor-this-one", "url": "${oc.env:PLAIN_NAME}"}
     with pytest.raises(Refusal, match="is wrong") as refusal:
-        rlplat.train(short_run("ppo", "Cue", GATED, "env.kwargs.api_key=not-the-one"))
-    assert "not-the-one" not in str(refusal.value)
+        rlplat.train(short_run("ppo", "Cue", GATED, **kwargs))
+    assert not re.search("not-the-one|nor-this-one", str(refusal.value))
 
 
-def test_a_sweeps_jobs_each_get_the_secret_that_was_typed_for_them(mlflow):
-    keys = f"env.kwargs.api_key={SECRET},a-{SECRET}"
-    settings = short_run("ppo", "Cue", GATED, keys, "eval.episodes=0", "hydra.sweep.dir=sweep")
-    assert main(["train", "-m", *settings]) == 0
-    assert [summary(f"sweep/{job}")["status"] for job in range(2)] == ["finished"] * 2
-    assert Path("sweep/0/config.yaml").read_text() != Path("sweep/1/config.yaml").read_text()
+def test_a_folder_is_where_a_variable_says_and_is_not_named_after_a_secret(tmp_path):
+    os.environ |= {"SCRATCH": str(tmp_path / "scratch"), "A": SECRET}
+    folder = "hydra.run.dir=${oc.env:SCRATCH}/${env.kwargs.x}_${hydra.job.override_dirname}"
+    hidden = "hydra.job.config.override_dirname.exclude_keys=[hydra.run.dir]"
+    app = App(["agent=ppo", "env=gym", TOLD, "env.kwargs.x=${oc.env:A}", folder, hidden])
+    _, path = app.compose_run()
+    assert path.parent == tmp_path / "scratch"
+    assert SECRET not in path.name
+
+
+def test_a_sweeps_jobs_each_get_the_secret_that_was_given_for_them(mlflow):
+    os.environ["A"] = f"b-{SECRET}"
+    write_experiment("hydra: {sweeper: {params: {env.kwargs.url: '${oc.env:A}'}}}")
+    settings = [GATED, f"env.kwargs.api_key={SECRET},a-{SECRET}", "+experiment=mine"]
+    settings += [f"tracking.tags.token={SECRET}", "hydra.sweep.subdir=${env.kwargs.api_key}"]
+    assert main([*SWEEP[:2], *short_run("ppo", "Cue", *settings, *SWEEP[2:])]) == 0
+    jobs = [file.parent for file in Path("sweep").glob("*/config.yaml")]
+    assert [summary(job)["status"] for job in jobs] == ["finished"] * 2
     assert not files_with_the_secret()
 
 
-def test_secrets_in_a_file_and_behind_variables_leave_the_composed_config():
-    os.environ |= {"DATABASE": f"mysql://me:{SECRET}@host", "A": SECRET, "MY_TOKEN": SECRET}
-    Path("conf/experiment").mkdir(parents=True)
-    Path("conf/experiment/mine.yaml").write_text(
-        "# @package _global_\nenv:\n  kwargs:\n"
-        f"    password: {SECRET}\n    db: ${{oc.env:DATABASE}}\n"
-        "    header: Bearer ${oc.env:MY_TOKEN}\n    url: ftp://me:${oc.env:A}@host\n"
-        "    follows: ${.password}\n    fallback: ${oc.env:UNSET,${oc.env:MY_TOKEN}}\n"
-    )
-    app = App(["agent=ppo", "env=gym", GATED, "+experiment=mine"])
-    composed = app.compose(app.overrides)
-    cfg = checked(composed)
-    assert SECRET not in f"{composed} {cfg.to_dict()}"
-    assert all(SECRET in value for value in secrets.reveal(cfg.env).kwargs.values())
+def test_a_variable_may_list_the_values_of_a_sweep():
+    from rlplat.sweeps.grid import master_of, plan_grid
+
+    os.environ |= {"SEEDS": "1,2", "KEYS": f"{SECRET},3"}
+    params = "{seed: '${oc.env:SEEDS}', env.kwargs.x: '${oc.env:KEYS}'}"
+    write_experiment(f"hydra: {{sweeper: {{params: {params}}}}}")
+    app = App(["-m", "agent=ppo", "env=gym", TOLD, "+experiment=mine"])
+    jobs = plan_grid(app, master_of(app))
+    assert SECRET not in str(jobs)
+    values = [(job.cfg.seed, secrets.reveal(job.cfg.env).kwargs["x"]) for job in jobs]
+    assert values == [(1, SECRET), (1, 3), (2, SECRET), (2, 3)]
+
+
+HYDRAS = [
+    "+hydra.callbacks.mine={_target_:support.gated.HydraReporter,address:'${oc.env:A}'}",
+    "+hydra.job.env_set.FOR_THE_JOB=${seed}-${oc.env:A}",
+    "hydra.job.env_copy=[A]",
+    "hydra.output_subdir=.hydra",
+]
+
+
+def test_hydras_callbacks_and_variables_get_a_secret_that_its_files_do_not(mlflow):
+    os.environ["A"] = SECRET
+    rlplat.train(short_run("ppo", "Cue", *HYDRAS, "eval.episodes=0"))
+    assert Path("run/.hydra/hydra.yaml").exists()
+    assert not files_with_the_secret()
+
+
+def test_slurm_gets_a_launchers_secrets_and_the_sweeps_folder_does_not(mlflow, tmp_path_factory):
+    tools = tmp_path_factory.mktemp("tools")
+    scripts = {"sbatch": f"cp $1 {tools}/given; echo Submitted batch job 7"}
+    for name in ("sbatch", "srun", "squeue", "sacct", "scancel"):
+        (tools / name).write_text(f"#!/bin/sh\n{scripts.get(name, '')}\n")
+        (tools / name).chmod(0o700)
+    os.environ |= {"A": SECRET, "PATH": f"{tools}:{os.environ['PATH']}"}
+    launcher = ["hydra/launcher=slurm", "hydra.launcher.comment=${oc.env:A}"]
+    launcher += [f"hydra.launcher.setup=['export HUB_TOKEN=a-{SECRET}']"]
+    assert main([*SWEEP[:2], *short_run("ppo", "Cue", *HYDRAS, *launcher, *SWEEP[2:])]) == 1
+    script = (tools / "given").read_text()
+    assert f"--comment={SECRET}" in script
+    assert f"export HUB_TOKEN=a-{SECRET}" in script
+    assert not files_with_the_secret()
 
 
 def test_an_agents_own_setting_is_revealed_to_it_and_not_stored():
@@ -105,18 +193,3 @@ def test_a_run_that_was_stored_with_a_plain_secret_keeps_its_settings():
     settings = {"env": {"kwargs": {"api_key": SECRET}}}
     assert apply_overrides(settings, [f"env.kwargs.api_key={SECRET}"]) == settings
     assert secrets.reveal(settings) is settings
-
-
-@pytest.mark.parametrize(
-    "kwargs",
-    [
-        {"api_keys": {"service": "hunter2"}},
-        {"database": "postgres://me@corp:hunter2@localhost/d"},
-        {"database": "Server=localhost;Password=hunter2"},
-        {"arguments": ["--token=hunter2"]},
-    ],
-)
-def test_a_secret_within_a_value_is_hidden_too(kwargs):
-    hidden = secrets.conceal(kwargs, "env.kwargs")
-    assert "hunter2" not in str(hidden)
-    assert secrets.reveal(hidden) == kwargs

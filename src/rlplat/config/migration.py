@@ -8,6 +8,7 @@ from typing import Any
 
 from rlplat._moved import MODULES, NAMES, current_path
 from rlplat.config.opponents import OpponentConfig
+from rlplat.config.placeholders import with_interpolations, with_placeholders
 from rlplat.config.run import flatten
 
 PATHS = {
@@ -65,7 +66,7 @@ ADDED: dict[str, dict[str, tuple[Any, str]]] = {
 
 def upgrade(settings: dict[str, Any]) -> dict[str, Any]:
     """A copy of nested settings, as this release would have saved them."""
-    settings = copy.deepcopy(settings)
+    settings = with_interpolations(copy.deepcopy(settings))
     for group in {*ADDED, *PATHS}:
         values = settings.get(group) if group else settings
         if isinstance(values, dict):
@@ -75,7 +76,7 @@ def upgrade(settings: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_flat(settings: dict[str, str]) -> dict[str, str]:
     """The same for dotted keys and values as text, which is how MLflow keeps them."""
-    flat: dict[str, Any] = dict(settings)
+    flat: dict[str, Any] = with_interpolations(dict(settings))
     for group in {*ADDED, *PATHS}:
         _upgrade(group, flat, f"{group}." if group else "")
     return {key: str(value) for key, value in flatten(flat).items()}
@@ -93,7 +94,7 @@ def _upgrade(group: str, values: dict[str, Any], prefix: str) -> None:
 
 def as_format_1(settings: dict[str, Any]) -> dict[str, Any]:
     """Undoes `upgrade`, so that a digest of the settings is the same in every release."""
-    settings = upgrade(settings)
+    settings = with_placeholders(upgrade(settings))
     for group, added in ADDED.items():
         values = settings[group] if group else settings
         for name, (value, _) in added.items():

@@ -26,6 +26,8 @@ from rlplat.config.types import (
 
 MAX_EVAL_EPISODES = 1_000_000
 MAX_LEARNERS = 1024
+FOLLOW_DEVICE = ("num_workers", "threads", "precision", "replay")
+"""The hardware settings whose `auto` depends on the device."""
 
 
 def _device(name: str) -> str:
@@ -48,6 +50,8 @@ class HardwareConfig(Settings):
     learners: Annotated[PositiveCount, Field(le=MAX_LEARNERS)] = 1
     tf32: bool = False
     replay: Literal["auto", "device", "host"] = "auto"
+    was_auto: list[str] | None = None
+    """Those of `FOLLOW_DEVICE` that the user left to `auto`. None in runs before format 3."""
 
     @property
     def workers(self) -> int:
@@ -80,6 +84,8 @@ class TrackingConfig(Settings):
     experiment: str
     name: str | None = None
     tags: Annotated[Named, AfterValidator(check_tags)] = field(default_factory=dict)
+    secret_hashes: Named = field(default_factory=dict)
+    """By variable, for each `${oc.env:NAME}` that the settings hold."""
 
 
 @dataclass(kw_only=True)

@@ -19,7 +19,9 @@ from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App, checked
 from rlplat.runs.compose.jobs import describe_job, job_environment
-from rlplat.runs.compose.overrides import normalise
+from rlplat.runs.compose.overrides import normalise, readable, values_of, with_values
+from rlplat.runs.compose.resolving import conceal_all, folder_name, resolved
+from rlplat.secrets import reveal
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.composer import Composer
 from rlplat.sweeps.hydra_job import facts_of
@@ -44,7 +46,7 @@ def master_of(app: App, folder: RunFolder | None = None) -> DictConfig:
     """The config of the sweep as a whole, with its folder fixed."""
     master = app.compose(app.overrides, RunMode.MULTIRUN)
     with app.plain_errors():
-        folder = folder or RunFolder(str(master.hydra.sweep.dir))
+        folder = folder or RunFolder(folder_name(master.hydra.sweep, "dir", "hydra.sweep.dir"))
     describe_job(master, {"sweep.dir": str(folder.path)})
     return master
 
@@ -58,9 +60,20 @@ def swept_overrides(app: App, master: DictConfig) -> list[Override]:
     """Those of `hydra.sweeper.params`, and then the command line's, which win."""
     parser = OverridesParser.create(app.hydra.config_loader)
     with app.plain_errors():
-        params = [f"{key}={x}" for key, x in (master.hydra.sweeper.get("params") or {}).items()]
-        lines = [*(normalise(line, sweep=True) for line in params), *app.overrides]
+        params = master.hydra.sweeper.get("params") or {}
+        lines = [*(_override_of(params, key) for key in params), *app.overrides]
         return list({_identity(o): o for o in parser.parse_overrides(lines)}.values())
+
+
+def _override_of(params: DictConfig, key: Any) -> str:
+    """One of `hydra.sweeper.params`. A variable there may hold a number, or several values."""
+    whole = readable(f"{key}={params[key]}", sweep=True)
+    hidden = readable(f"{key}={resolved(params, key, f'hydra.sweeper.params.{key}')}", sweep=True)
+    if hidden != whole and not (
+        values_of(hidden) and reveal(values_of(hidden)) == values_of(whole)
+    ):
+        hidden = with_values(whole, conceal_all)
+    return normalise(hidden, sweep=True)
 
 
 def _identity(override: Override) -> str:
@@ -108,9 +121,9 @@ class Planner:
             facts = {"job.num": number, "job.id": str(number), "sweep.dir": master.hydra.sweep.dir}
             describe_job(composed, facts | {"mode": master.hydra.mode})
             with self._app.plain_errors():
-                subfolder = str(composed.hydra.sweep.subdir)
+                subfolder = folder_name(composed.hydra.sweep, "subdir", "hydra.sweep.subdir")
             folder = Path(master.hydra.sweep.dir, subfolder)
-            describe_job(composed, {"runtime.output_dir": str(folder)})
+            describe_job(composed, {"sweep.subdir": subfolder, "runtime.output_dir": str(folder)})
             job_environment(composed)
             hydra = facts_of(composed) | {"sweep.subdir": subfolder}
             return Planned(name, checked(composed), subfolder, hydra)

@@ -15,6 +15,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from rlplat.imports import search_also
 from rlplat.runs.compose.internals import Callbacks, result_of
 from rlplat.runs.compose.jobs import describe_job, hydra_callbacks, run_as_job
+from rlplat.runs.compose.resolving import resolved
+from rlplat.secrets import variables_in
+from rlplat.storage import approvals
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 
@@ -39,6 +42,10 @@ def acts_on_jobs(master: DictConfig) -> bool:
     return bool(hydra.callbacks or hydra.job.env_set or hydra.job.chdir or hydra.output_subdir)
 
 
+def _holds_secrets(master: DictConfig) -> bool:
+    return bool(variables_in(resolved(master.hydra, "callbacks", "hydra.callbacks")))
+
+
 class HydraJob:
     """Made once for a sweep, and sent to each job.
 
@@ -48,7 +55,13 @@ class HydraJob:
 
     def __init__(self, master: DictConfig, callbacks: Callbacks, working_folder: Path) -> None:
         self._master, self._working_folder = pickle.dumps(master), working_folder
+        self._trust = approvals.current()
         self._callbacks: bytes | None = None
+        hydra: Any = OmegaConf.to_container(master.hydra)
+        self.variables = variables_in([hydra["callbacks"], hydra["job"]["env_set"]])
+        """Those that a job on another machine needs, beside those of its own settings."""
+        if _holds_secrets(master) and not master.hydra.launcher._target_.endswith(".BasicLauncher"):
+            return  # A launcher may write this to disk, so each job builds its own callbacks.
         try:
             self._callbacks = cloudpickle.dumps(callbacks)
         except Exception as error:
@@ -63,7 +76,9 @@ class HydraJob:
 
         Of a job's several processes, only the one that `leads` calls callbacks or writes files.
         """
-        search_also(self._working_folder)
+        approvals.inherit(self._trust)
+        if self._trust.everything or approvals.is_own_folder(self._working_folder):
+            search_also(self._working_folder)
         setup_globals()
         composed = pickle.loads(self._master)
         with open_dict(composed):

@@ -110,7 +110,8 @@ class RayPool(Pool):
     def _submit(self, each: Job) -> None:
         # A cluster's workers have the variables of whoever started it.
         variables = {k: x for k, x in os.environ.items() if k.startswith(("MLFLOW_", SECRET))}
-        variables |= secrets.variables_of([each.settings])
+        needed = [*secrets.variables_in(each.settings), *self._hydra.variables]
+        variables |= {name: os.environ[name] for name in needed if name in os.environ}
         variables |= {} if self._asked[each]["num_gpus"] else {VISIBLE: ""}
         task = self._task.options(**self._asked[each])
         self._running[task.remote(each.folder.path, self._hydra, Path.cwd(), variables)] = each

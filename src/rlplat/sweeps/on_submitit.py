@@ -18,9 +18,11 @@ from typing import Any
 
 import submitit
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
+from submitit.core.utils import JobPaths
 
 from rlplat.errors import Refusal
 from rlplat.interrupts import Interrupts
+from rlplat.secrets import scrub
 from rlplat.storage.folder import typed
 from rlplat.sweeps import job, sbatch, slurm
 from rlplat.sweeps.demands import Demands, config_of, gpus_of
@@ -84,8 +86,14 @@ class _SubmititPool(Pool):
             with deaf_children(*TERMINAL_SIGNALS):
                 handles = self._executor(settings).map_array(_Task(), *zip(*arguments, strict=True))
             self._running.update(zip(jobs, handles, strict=True))
+            scripts = {handle.paths.submission_file for handle in handles}
         except Exception as error:
             self._refused |= dict.fromkeys(jobs, job.reported("submitit", error))
+            folder = JobPaths.get_first_id_independent_folder(settings["submitit_folder"])
+            scripts = set(folder.glob(".submission_file_*.sh"))
+        for script in scripts:  # Slurm has taken a copy, and the sweep's folder holds no secret.
+            with contextlib.suppress(FileNotFoundError):
+                script.write_text(scrub(script.read_text()))
 
     def _output_of(self, each: Job) -> Path:
         """The job is forgotten."""

@@ -12,12 +12,15 @@ from typing import Any
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.interrupts import Interrupts
 from rlplat.runs.compose.internals import Callbacks, result_of
 from rlplat.runs.compose.overrides import parse_override, quoted
+from rlplat.runs.compose.resolving import resolved
+from rlplat.secrets import reveal
 from rlplat.sweeps import job, on_ray, sbatch
 from rlplat.sweeps.hydra_job import HydraJob
 from rlplat.sweeps.pool import POLL_SECONDS, Pool
@@ -54,7 +57,11 @@ def check_launcher(master: DictConfig, configs: list[Config]) -> None:
 
 
 def _launcher_of(master: DictConfig) -> tuple[str, dict[str, Any]]:
-    settings: Any = OmegaConf.to_container(master.hydra.launcher, resolve=True)
+    try:
+        settings = reveal(resolved(master.hydra, "launcher", "hydra.launcher"))
+    except OmegaConfBaseException as error:
+        cause = str(error).splitlines()[0]
+        raise Refusal(f"{error.full_key} cannot be resolved: {cause}") from None
     return settings.pop("_target_"), settings
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 
 from rlplat.config.run import flatten
+from rlplat.secrets import scrub
 from rlplat.tracking import store
 from rlplat.tracking.tracker import Tracker
 
@@ -58,6 +59,5 @@ class MlflowLogger(Logger):
         self._tracker.log(steps if step is None else step, seconds, finite)
 
     def log_hyperparams(self, params: Any, *_: Any, **__: Any) -> None:
-        self._tracker.add_params(
-            flatten(dict(params if isinstance(params, Mapping) else vars(params)))
-        )
+        given = flatten(dict(params if isinstance(params, Mapping) else vars(params)))
+        self._tracker.add_params({key: scrub(str(x)) for key, x in given.items()})

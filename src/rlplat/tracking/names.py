@@ -3,8 +3,6 @@
 import hashlib
 import re
 
-from rlplat.secrets import scrub
-
 LONGEST_NAME = 240
 LONGEST_VALUE = 6000
 
@@ -31,5 +29,5 @@ def param_names(keys: list[str]) -> dict[str, str]:
 
 
 def as_value(value: object) -> str:
-    text = scrub(str(value)).encode(errors="backslashreplace").decode()
+    text = str(value).encode(errors="backslashreplace").decode()
     return text.replace("\0", " ")[:LONGEST_VALUE]

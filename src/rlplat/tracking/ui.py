@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from rlplat.errors import Refusal, RunFailed
 from rlplat.tracking import store
-from rlplat.tracking.uri import database_of, scrub
+from rlplat.tracking.uri import database_of, reveal, scrub
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
@@ -26,7 +26,7 @@ STARTUP_SECONDS = 120
 def runs_page(uri: str) -> str:
     """The newest run's experiment. Without the query, the UI opens on a page that shows no runs."""
     with store.reading(uri) as client:
-        experiments = [found.experiment_id for found in client.search_experiments()]
+        experiments = [found.experiment_id for found in store.experiments(client)]
         newest = client.search_runs(experiments, max_results=1)
     experiment = newest[0].info.experiment_id if newest else experiments[0]
     return f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
@@ -34,7 +34,7 @@ def runs_page(uri: str) -> str:
 
 def server_address(uri: str) -> str | None:
     """Where a store that is itself a server shows its UI."""
-    parts = urlsplit(uri)
+    parts = urlsplit(reveal(uri))
     if parts.scheme not in ("http", "https"):
         return None
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"

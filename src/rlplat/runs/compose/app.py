@@ -19,17 +19,20 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlplat.config import Config, parse
-from rlplat.config.run import flatten
+from rlplat.config.credentials import redact
+from rlplat.config.run import FOLLOW_DEVICE, flatten
+from rlplat.config.secret_hashes import hashes_in
 from rlplat.config.validation import unknown_key
 from rlplat.errors import Refusal, suggest
 from rlplat.runs.compose.internals import Hydra, get_args_parser, result_of
 from rlplat.runs.compose.jobs import describe_job, hydra_callbacks, run_as_job
 from rlplat.runs.compose.loader import Loader
-from rlplat.runs.compose.overrides import OPEN_GROUPS, may_hold_secrets, normalise, readable
+from rlplat.runs.compose.overrides import OPEN_GROUPS, normalise, readable
+from rlplat.runs.compose.resolving import conceal, folder_name, resolved
 from rlplat.runs.compose.source import search_path
 from rlplat.runs.compose.trees import Tree, differences
-from rlplat.secrets import conceal
-from rlplat.tracking.uri import redact, resolve
+from rlplat.tracking import databricks
+from rlplat.tracking.uri import resolve
 
 
 class App:
@@ -49,7 +52,10 @@ class App:
         """What `multirun` composed to find the mode, which need not be composed again."""
         version.setbase(None)
         folders = search_path(list(self._folders.values()), self.working_folder)
-        self.hydra = Hydra("rlplat", Loader(folders))
+        loader = Loader(folders)
+        if self.name.removesuffix(".yaml") == "config":
+            loader.refuse_other_config(bool(self.flags.config_name or self.flags.config_path))
+        self.hydra = Hydra("rlplat", loader)
         for_one_run = [readable(line) for line in self.flags.overrides]
         if for_one_run != lines and not self.multirun:
             self.overrides = [normalise(line) for line in self.flags.overrides]
@@ -91,11 +97,12 @@ class App:
         composed = self.compose(self.overrides)
         try:
             with self.plain_errors():
-                folder = Path(str(composed.hydra.run.dir)).absolute()
+                name = folder_name(composed.hydra.run, "dir", "hydra.run.dir")
         except Refusal:
             checked(composed)  # The folder is named after settings, which may be what is wrong.
             raise
-        describe_job(composed, {"runtime.output_dir": str(folder)})
+        folder = Path(name).absolute()
+        describe_job(composed, {"run.dir": name, "runtime.output_dir": str(folder)})
         return composed, folder
 
     def run(self, task: Callable[[Config, Path], Any]) -> Any:
@@ -194,8 +201,11 @@ def checked(composed: DictConfig) -> Config:
         other.merge_with(pending)
         data["if_continuous"] = differences(_resolved(other), data | {"if_continuous": pending})
     # An interpolation may have led a secret to a setting that did not look like one as written.
-    cfg = parse({key: conceal(x, key) if may_hold_secrets(key) else x for key, x in data.items()})
+    cfg = parse(conceal(data))
     cfg.tracking.uri = resolve(cfg.tracking.uri)
+    databricks.check_experiment(cfg.tracking.uri, cfg.tracking.experiment)
+    cfg.tracking.secret_hashes = hashes_in(cfg.to_dict())
+    cfg.hardware.was_auto = [key for key in FOLLOW_DEVICE if getattr(cfg.hardware, key) == "auto"]
     here = Path(OmegaConf.select(composed, "hydra.runtime.cwd", default="."))
     for key in cfg.env.files:
         if name := getattr(cfg.env, key):
@@ -212,13 +222,7 @@ def checked(composed: DictConfig) -> Config:
 
 def _resolved(composed: DictConfig) -> Tree:
     try:
-        parts = {str(key): composed[key] for key in composed if key != "hydra"}
-        return {
-            key: OmegaConf.to_container(part, resolve=True, throw_on_missing=True)
-            if OmegaConf.is_config(part)
-            else part
-            for key, part in parts.items()
-        }
+        return {str(key): resolved(composed, key, str(key)) for key in composed if key != "hydra"}
     except MissingMandatoryValue as error:
         raise Refusal(f"{error.full_key} is not set. Give it a value: {error.full_key}=…") from None
     except OmegaConfBaseException as error:

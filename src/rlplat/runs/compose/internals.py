@@ -1,4 +1,4 @@
-"""All that rlplat takes from Hydra's private modules.
+"""All that rlplat takes from the private parts of Hydra and OmegaConf.
 
 `hydra.main` exits the process on an error and `hydra.compose` cannot compose a sweep, so neither
 can serve. `tests/compose/test_internals.py` holds what is here to what those two do.
@@ -17,7 +17,7 @@ from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_store import ConfigStore
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.config_source import ConfigSource
-from omegaconf import DictConfig
+from omegaconf import DictConfig, Node
 
 __all__ = [
     "Callbacks",
@@ -27,6 +27,7 @@ __all__ = [
     "forget_launcher",
     "get_args_parser",
     "header_of",
+    "key_of",
     "result_of",
     "sources_of",
 ]
@@ -45,6 +46,11 @@ def sources_of(composed: DictConfig) -> Sequence[ConfigSource]:
 def header_of(text: str) -> dict[str, str | None]:
     """A file's `# @package` line."""
     return ConfigSource._get_header_dict(text)
+
+
+def key_of(node: Node) -> str:
+    """The dotted key of the value whose interpolation a resolver is working on."""
+    return node._get_full_key(None)
 
 
 def forget_launcher(name: str) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rlplat.errors import Refusal
 from rlplat.imports import search_also
 from rlplat.runs.compose.internals import Callbacks
-from rlplat.secrets import reveal
+from rlplat.runs.compose.resolving import resolved
 
 
 def describe_job(composed: DictConfig, facts: dict[str, Any]) -> None:
@@ -34,11 +32,6 @@ def hydra_callbacks(composed: DictConfig, working_folder: Path) -> Callbacks:
     if composed.hydra.callbacks:
         search_also(working_folder)
     try:
-        settings: Any = OmegaConf.to_container(composed.hydra.callbacks)
-        if (revealed := reveal(settings, "hydra.callbacks")) is not settings:
-            composed = copy.deepcopy(composed)
-            with read_write(composed.hydra):
-                composed.hydra.callbacks = revealed
         return Callbacks(composed)
     except (HydraException, OmegaConfBaseException) as error:
         cause = str(error.__cause__ or error).splitlines()[0]
@@ -49,8 +42,9 @@ def hydra_callbacks(composed: DictConfig, working_folder: Path) -> Callbacks:
 
 
 def job_environment(composed: DictConfig) -> dict[str, str]:
+    """`hydra.job.env_set`, in which only `${oc.env:…}` is left for Hydra to resolve."""
     try:
-        return dict(composed.hydra.job.env_set)
+        return dict(resolved(composed.hydra.job, "env_set", "hydra.job.env_set"))
     except OmegaConfBaseException as error:
         cause = str(error).splitlines()[0]
         raise Refusal(f"{error.full_key} cannot be resolved: {cause}") from None
@@ -59,18 +53,11 @@ def job_environment(composed: DictConfig) -> dict[str, str]:
 def run_as_job(task: Callable[[], Any], composed: DictConfig, callbacks: Callbacks) -> JobReturn:
     """Runs `task` in `hydra.runtime.output_dir`, between `on_job_start` and `on_job_end`."""
     # Hydra reads these from a copy of its own node, in which `${seed}` would not resolve.
-    environment = job_environment(composed)
-    describe_job(composed, {"job.env_set": environment})
-
-    def with_secrets(_: DictConfig) -> Any:
-        revealed = reveal(environment, "hydra.job.env_set")  # Hydra puts each variable back.
-        os.environ.update({key: str(x) for key, x in revealed.items() if x != environment[key]})
-        return task()
-
+    describe_job(composed, {"job.env_set": job_environment(composed)})
     version.setbase(None)  # In a job's own process too, or Hydra would change the working folder.
     no_loader: Any = None
     return run_job(
-        task_function=with_secrets,
+        task_function=lambda _: task(),
         config=composed,
         job_dir_key="hydra.runtime.output_dir",
         job_subdir_key=None,

@@ -14,19 +14,22 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlplat.config.limits import check_interpolations
+from rlplat.errors import Refusal
 from rlplat.runs.budget import FOLLOWERS, followers_in
 from rlplat.runs.compose.internals import ConfigLoaderImpl, sources_of
-from rlplat.runs.compose.overrides import OPEN_GROUPS, may_hold_secrets, parse_override, quoted
+from rlplat.runs.compose.overrides import OPEN_GROUPS, parse_override, quoted
+from rlplat.runs.compose.resolving import conceal
 from rlplat.runs.compose.source import CONF, NEARBY, SHIPPED, YamlSource
 from rlplat.runs.compose.trees import Tree, differences
 from rlplat.runs.compose.tuning import Tuning
-from rlplat.secrets import conceal
+from rlplat.secrets import interpolation
 from rlplat.tracking.tags import TUNED_FILES
-from rlplat.tracking.uri import hide_password
 
 __all__ = ["CONF", "Loader"]
 
 log = logging.getLogger(__name__)
+
+HYDRAS_OPEN_KEYS = ("launcher", "sweeper", "callbacks", "job_logging", "hydra_logging")
 
 
 def _unique() -> str:
@@ -69,7 +72,7 @@ class Loader(ConfigLoaderImpl):
             used = [str(default.config_path) for default in found.defaults]
             used += self._latest[1].files
             self._own_files = _own_files(cfg, used)
-            self._warn_of_unused(used)
+            self._check_passed_over(used)
         tuning = self._latest[1]
         if cfg is None or tuning.files:
             _store_tuned(conceal(tuning.as_config()))
@@ -105,17 +108,34 @@ class Loader(ConfigLoaderImpl):
                 rest.append(f"{group}=[{','.join(map(quoted, [*chosen, *names]))}]")
         return rest
 
-    def _warn_of_unused(self, paths: Iterable[str]) -> None:
-        folders = [source for source in self.get_sources() if isinstance(source, YamlSource)]
+    def _folders(self) -> list[YamlSource]:
+        return [source for source in self.get_sources() if isinstance(source, YamlSource)]
+
+    def refuse_other_config(self, asked_for: bool) -> None:
+        """A run's `config.yaml`, or one that is `asked_for`, must not give way to rlplat's."""
+        for folder in self._folders():
+            file = folder.file("config")
+            is_meant = asked_for or file.with_name("origin.json").is_file()
+            if is_meant and folder.passes_over("config"):
+                raise Refusal(
+                    f"{file} cannot be used under that name, because rlplat has its own config.\n"
+                    "To train with its settings, copy it to conf/again.yaml and give "
+                    "--config-name again. To continue a run, use rlplat resume."
+                )
+
+    def _check_passed_over(self, paths: Iterable[str]) -> None:
         for path in sorted(set(paths) - self._warned):
-            for folder in folders:
-                if folder.passes_over(path) and (folder.provider, path) != (NEARBY, "config"):
-                    self._warned.add(path)
-                    log.warning(
-                        "%s is not used, because rlplat has its own %s. To use yours, rename it.",
-                        folder.file(path),
-                        path,
-                    )
+            for folder in self._folders():
+                if not folder.passes_over(path) or (folder.provider, path) == (NEARBY, "config"):
+                    continue
+                problem = (
+                    f"{folder.file(path)} is not used, because rlplat has its own {path}. "
+                    "To use yours, rename it."
+                )
+                if not folder.is_another_programs():
+                    raise Refusal(problem)
+                self._warned.add(path)
+                log.warning("%s", problem)
 
 
 def _own_files(cfg: DictConfig, paths: Iterable[str]) -> list[list[str]]:
@@ -135,13 +155,13 @@ def _within_limits(cfg: DictConfig) -> DictConfig:
 
 
 def _without_secrets(cfg: DictConfig) -> DictConfig:
-    uri = OmegaConf.select(cfg, "tracking.uri", throw_on_resolution_failure=False)
-    if isinstance(uri, str):
-        cfg.tracking.uri = hide_password(uri)
-    plain: Any = OmegaConf.to_container(cfg)
-    hydra = plain["hydra"]
-    parts = {key: x for key, x in plain.items() if may_hold_secrets(key)}
-    parts["hydra"] = {"job": {"env_set": hydra["job"]["env_set"]}, "callbacks": hydra["callbacks"]}
+    """The files' typed secrets go into variables, and the values of `env_copy` stay in theirs."""
+    for name in cfg.hydra.job.env_copy:
+        cfg.hydra.job.env_set[name] = interpolation(name)
+    parts: Any = OmegaConf.to_container(cfg)
+    hydra = parts["hydra"]
+    parts["hydra"] = {key: hydra[key] for key in HYDRAS_OPEN_KEYS}
+    parts["hydra"]["job"] = {"env_set": hydra["job"]["env_set"]}
     if hidden := differences(conceal(parts), parts):
         cfg.merge_with(hidden)
     return cfg

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from rlplat.config.credentials import redact
+from rlplat.config.placeholders import PLACEHOLDER
 from rlplat.errors import Refusal
+from rlplat.runs.compose.resolving import conceal
 from rlplat.runs.compose.source import in_any_encoding
-from rlplat.secrets import conceal
-from rlplat.tracking.uri import hide_password, redact
+from rlplat.tracking.uri import hide_password
 
 OPEN_GROUPS = ("callbacks", "logger", "trainer")
 """Config groups that start empty, and take any key."""
@@ -23,7 +26,14 @@ _OPEN_SETTINGS = (
     "agent.network.encoder",
     "eval.opponent",
 )
-_OPEN_KEYS = ("env.wrappers", "env.log_info", "env.schedules", "eval.env", "tracking.tags")
+_OPEN_KEYS = (
+    "env.wrappers",
+    "env.log_info",
+    "env.schedules",
+    "eval.env",
+    "tracking.tags",
+    "tracking.secret_hashes",
+)
 """These are open too, and a config need not list them."""
 _OPEN_NMMO_KEYS = ("env.tasks", "env.reward", "env.settings")
 
@@ -55,30 +65,28 @@ def is_open(key: str) -> bool:
 
 def normalise(override: str, sweep: bool = False) -> str:
     """Quotes what Hydra cannot read bare, such as `données.csv`, and takes secrets out."""
-    return _concealed(readable(override, sweep))
+    line = readable(override, sweep)
+    # An earlier release's sweep knows its jobs by their placeholders, which `Loader` upgrades.
+    return line if PLACEHOLDER.search(line) else with_values(line, conceal)
 
 
-def may_hold_secrets(key: str) -> bool:
-    """The rest of `hydra` is its plugins' to read, and `tracking.uri` hides its own password."""
-    ours = key.startswith(("hydra.job.env_set", "hydra.callbacks"))
-    return ours or key.partition(".")[0] not in ("hydra", "tracking")
-
-
-def _concealed(line: str) -> str:
+def values_of(line: str) -> list[Any]:
+    """The value that an override sets, or those that it lists. Empty for a range, or a group."""
     key, _, text = line.partition("=")
-    name = key.lstrip("+~")
-    is_choice = "/" in name or "@" in name or not ("." in name or "{" in text)
-    if is_choice or not may_hold_secrets(name) or not _parses(line):
-        return line
+    is_choice = "/" in key or "@" in key or not ("." in key or "{" in text)
+    if is_choice or not _parses(line):
+        return []
     override = parse_override(line)
-    if override.is_sweep_override() and not override.is_choice_sweep():
-        return line
-    given = override.value()
-    values = [given]
-    if isinstance(given, ChoiceSweep):
-        values = [parse_override(f"x={x}").value() for x in override.sweep_string_iterator()]
-    hidden = conceal(values, name)
-    return line if hidden == values else f"{key}={','.join(map(_written, hidden))}"
+    if isinstance(override.value(), ChoiceSweep):
+        return [parse_override(f"x={x}").value() for x in override.sweep_string_iterator()]
+    return [] if override.is_sweep_override() else [override.value()]
+
+
+def with_values(line: str, change: Callable[[Any, str], Any]) -> str:
+    """An override, with each of its values changed. `change` is also given the dotted key."""
+    key, values = line.partition("=")[0], values_of(line)
+    changed = [change(value, key.lstrip("+~")) for value in values]
+    return line if changed == values else f"{key}={','.join(map(_written, changed))}"
 
 
 def _written(value: Any) -> str:
@@ -99,7 +107,7 @@ def readable(override: str, sweep: bool = False) -> str:
         value = ",".join(map(quoted, value.split(",") if sweep else [value]))
         if not (equals and _parses(f"{key}={value}")):
             raise Refusal(
-                f"{redact(override)} is not an override. Write KEY=VALUE, such as agent=ppo."
+                f"{redact(override, key)} is not an override. Write KEY=VALUE, such as agent=ppo."
             )
     return _with_prefix(key, value) if equals else key
 

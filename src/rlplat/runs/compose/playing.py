@@ -9,6 +9,7 @@ from rlplat.config.validation import evaluation_env
 from rlplat.errors import Refusal
 from rlplat.runs.compose.app import App, checked
 from rlplat.runs.compose.saved import apply_overrides
+from rlplat.secrets import variables_in
 
 
 def for_playing(cfg: Config, overrides: Sequence[str]) -> Config:
@@ -24,8 +25,11 @@ def for_playing(cfg: Config, overrides: Sequence[str]) -> Config:
     if "env" in keys.values():
         app = App([*of_env, "agent=ppo", "tuned=none"])
         settings["env"], of_env = checked(app.compose(app.overrides)).to_dict()["env"], []
+        settings["tracking"]["secret_hashes"] = {}
     lines = [f"eval.{line.lstrip('+')}" for line in of_env]
     lines += [line for line, key in keys.items() if key.startswith("eval.")]
     played = parse(apply_overrides(settings, lines))
     played.env, played.eval.env = evaluation_env(played), {}
+    for name in variables_in(overrides):  # What the user gives is not held to the run's value.
+        played.tracking.secret_hashes.pop(name, None)
     return played

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import copy
+import logging
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,19 +14,22 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlplat.config.run import flatten
+from rlplat import secrets
+from rlplat.config.run import FOLLOW_DEVICE, flatten
+from rlplat.config.secret_hashes import hashes_in
 from rlplat.config.validation import unknown_key
 from rlplat.errors import Refusal
 from rlplat.runs.compose.app import App
 from rlplat.runs.compose.overrides import (
     OPEN_GROUPS,
     is_open,
-    may_hold_secrets,
     parse_override,
     readable,
 )
+from rlplat.runs.compose.resolving import conceal, resolved
 from rlplat.runs.compose.trees import Tree, merged, nested, without
-from rlplat.secrets import conceal, supply
+
+log = logging.getLogger(__name__)
 
 
 def apply_overrides(
@@ -36,6 +42,7 @@ def apply_overrides(
     """
     changed, known = copy.deepcopy(settings), flatten(settings)
     parsed = [parse_override(readable(line)) for line in overrides]
+    given: Tree = {}
     for override in sorted(parsed, key=_is_choice, reverse=True):  # Choices first, as in Hydra.
         key = override.key_or_group
         if isinstance(settings.get(key), dict) and not is_open(key):
@@ -51,16 +58,41 @@ def apply_overrides(
         if _is_choice(override):
             value = _chosen(override, working_folder)
             changed[key] = changed.get(key, {}) if override.is_add() else {}
-        if key in known and _restates(known[key], _resolved(key, value, changed)):
-            value = known[key]
-        elif may_hold_secrets(key):
-            value = conceal(_resolved(key, conceal(value, key), changed), key)
-        else:
-            value = _resolved(key, value, changed)
+        is_fixed = key in known and key.startswith(("agent.", "env."))
+        if is_fixed and _restates(known[key], secrets.reveal(_resolved(key, value, changed))):
+            continue
+        value = given[key] = conceal(_resolved(key, conceal(value, key), changed), key)
         changed = merged(changed, nested(key, value))
         if changed.get("if_continuous"):
             changed["if_continuous"] = without(changed["if_continuous"], nested(key, value))
+    if given.keys() & {f"hardware.{name}" for name in ("device", *FOLLOW_DEVICE)}:
+        changed["hardware"] = _for_device(changed["hardware"], settings["hardware"], given)
+    if hashes := _hashes(changed, given):
+        changed["tracking"]["secret_hashes"] = hashes
     return changed
+
+
+def _for_device(hardware: Tree, before: Tree, given: Tree) -> Tree:
+    """On another kind of device, what `auto` had come to is chosen again."""
+    was_auto = before.get("was_auto")
+    if was_auto is None:  # Not recorded. The number of workers may change what is learnt.
+        was_auto = [name for name in FOLLOW_DEVICE if name != "num_workers"]
+    kept = [name for name in was_auto if f"hardware.{name}" not in given]
+    moved = str(hardware["device"]).partition(":")[0] != before["device"].partition(":")[0]
+    if again := [name for name in kept if moved and hardware[name] != "auto"]:
+        names = ", ".join(f"hardware.{name}" for name in again)
+        log.info("With hardware.device=%s, these are chosen again: %s.", hardware["device"], names)
+    hardware = hardware | dict.fromkeys(again, "auto")
+    return hardware | {"was_auto": [x for x in FOLLOW_DEVICE if x in kept or hardware[x] == "auto"]}
+
+
+def _hashes(settings: Tree, given: Tree) -> Tree:
+    """The run's `secret_hashes`, with those of new secrets. One set to null is taken afresh."""
+    hashes = settings.get("tracking", {}).get("secret_hashes", {})
+    afresh = [secrets.interpolation(x) for x in hashes if hashes[x] is None and x in os.environ]
+    elsewhere = secrets.variables_in([settings.get("agent"), settings.get("env")])
+    new = {name: x for name, x in hashes_in(given).items() if name not in elsewhere}
+    return dict(hashes) | new | hashes_in(afresh)
 
 
 def _restates(saved: Any, given: Any) -> bool:
@@ -69,7 +101,16 @@ def _restates(saved: Any, given: Any) -> bool:
         return all(_restates(*pair) for pair in zip(saved, given, strict=True))
     if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() == given.keys():
         return all(_restates(x, given[key]) for key, x in saved.items())
-    return bool(saved == given and type(saved) is type(given)) or supply(saved, given)
+    if saved == given and type(saved) is type(given):
+        return True
+    if not isinstance(saved, str) or not isinstance(given, str | int):
+        return False
+    parts = secrets.VARIABLE.split(secrets.NUMBER.sub(r"${oc.env:\1}", saved))
+    found = re.fullmatch("(.+)".join(map(re.escape, parts[::2])), str(given), re.DOTALL)
+    if not (found and found.groups()):
+        return False
+    os.environ.update(zip(parts[1::2], found.groups(), strict=True))
+    return True
 
 
 def _is_choice(override: Override) -> bool:
@@ -85,8 +126,11 @@ def _resolved(key: str, value: Any, settings: Tree) -> Any:
     if "${" not in str(value):
         return value
     try:
-        whole = OmegaConf.create({**merged(settings, nested(key, value)), "_value": [value]})
-        return OmegaConf.to_container(whole["_value"], resolve=True)[0]  # type: ignore[index]
+        holder: Any = OmegaConf.create(merged(settings, nested(key, value)))
+        *groups, name = key.split(".")
+        for group in groups:
+            holder = holder[group]
+        return resolved(holder, name, key)
     except OmegaConfBaseException as error:
         raise Refusal(f"{key} cannot be resolved: {str(error).splitlines()[0]}") from None
 

@@ -16,11 +16,11 @@ from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSou
 from omegaconf import DictConfig, OmegaConf
 from yaml import YAMLError
 
+from rlplat.config.credentials import redact
 from rlplat.config.limits import read_yaml
 from rlplat.errors import Refusal
 from rlplat.runs.compose.internals import create_config_search_path, forget_launcher, header_of
 from rlplat.runs.compose.trees import Tree
-from rlplat.tracking.uri import redact
 
 _PACKAGE = Path(__file__).parents[2]
 _CHECKOUT = _PACKAGE.parents[1]
@@ -89,6 +89,10 @@ class YamlSource(ConfigSource):
             and not self.is_config(config_path)
             and self._differs(config_path)
         )
+
+    def is_another_programs(self) -> bool:
+        """Whether it has a `config.yaml` of its own, and so need not be meant for rlplat."""
+        return self.passes_over("config")
 
     def _shipped(self, config_path: str) -> Path:
         return CONF / self.file(config_path).relative_to(self.path)
