@@ -24,9 +24,10 @@ scores = st.lists(st.integers(-5, 5), min_size=2, max_size=9).map(np.array)
 
 @given(scores, scores)
 def test_the_estimates_match_their_definitions(a, b):
-    pooled = sorted([*a, *b])
+    tasks = [a[: len(b)], b[: len(a)]]
+    pooled = sorted(np.concatenate(tasks))
     cut = len(pooled) // 4
-    iqm = interquartile_mean([a, b], resamples=50)
+    iqm = interquartile_mean(tasks, resamples=50)
     assert iqm.value == pytest.approx(np.mean(pooled[cut : len(pooled) - cut]))
     wins = np.mean([(x > y) + (x == y) / 2 for x in a for y in b])
     assert probability_of_improvement([a], [b]).value == pytest.approx(wins)

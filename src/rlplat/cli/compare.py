@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> None:
         "--out",
         type=Path,
         metavar="DIR",
-        help="for the files; default: a sweep's report/, else comparison/",
+        help="for the files; default: a sweep's report/, else comparison/, numbered if it is taken",
     )
     parser.add_argument(
         "--metric",
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     if bool(options.folders) == bool(options.experiment):
         raise Refusal("Give either folders or --experiment NAME, such as: rlplat compare multirun/")
     one_sweep = len(options.folders) == 1 and (options.folders[0] / "sweep.json").exists()
-    folder = options.out or (options.folders[0] / "report" if one_sweep else Path("comparison"))
+    usual = options.folders[0] / "report" if one_sweep else Path("comparison")
 
     with quiet_libraries():
         from rlplat.results import comparison
@@ -53,8 +53,11 @@ def main(arguments: list[str]) -> None:
             out.print(json.dumps(result.to_dict()))
         else:
             comparison.print_comparison(result)
-        with writing_to(folder, "--out"):
-            page = comparison.write_report(result, folder)[-1]
+        with writing_to(options.out or usual, "--out"):
+            if options.out:
+                page = comparison.write_report(result, options.out)[-1]
+            else:
+                page = comparison.write_beside_earlier(result, usual)
     logging.getLogger("rlplat").info(
         "Wrote %s, with CSV, LaTeX, PNG and PDF files beside it.", page
     )

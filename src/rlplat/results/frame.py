@@ -37,11 +37,11 @@ def load_runs(*folders: Path | str) -> pd.DataFrame:
     for run in runs:
         for note in run.notes if run.settings else ["cannot be read, and is left out"]:
             log.warning("%s %s.", run.place, note)
-    tasks = by_task([run for run in runs if run.settings])
+    tasks, _ = by_task([run for run in runs if run.settings])
     methods = {
         run.place: method if len(tasks) == 1 else f"{method} on {title}"
         for task, title in titles(tasks).items()
-        for method, its_runs in by_method(tasks[task]).items()
+        for method, its_runs in by_method(tasks[task])[0].items()
         for run in its_runs
     }
     rows = []

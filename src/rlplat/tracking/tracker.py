@@ -16,6 +16,7 @@ from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking import journal, names, store
 from rlplat.tracking.delivery import Delivery
+from rlplat.tracking.inputs import input_tags
 from rlplat.tracking.ledger import Ledger
 from rlplat.tracking.tags import chosen_tags, tuning_tag
 from rlplat.tracking.uri import HIDDEN, reveal
@@ -71,7 +72,7 @@ class Tracker:
     ) -> None:
         """`chosen` is the user's name and tags: by default, those of the folder's settings."""
         self.add_params(params)
-        self.tag(tags | tuning_tag(self._folder))
+        self.tag(tags | tuning_tag(self._folder) | input_tags(self._folder))
         self._choose(chosen or chosen_tags(self._folder))
         self._ledger.update(status="running", settled=False)
         self._revive = True

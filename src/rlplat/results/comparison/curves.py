@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlplat.results.comparison.analysis import Group
+from rlplat.results.comparison.groups import Group
 from rlplat.results.comparison.metrics import short
 from rlplat.results.comparison.statistics import Estimate, interquartile_mean, performance_profile
 

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from rlplat.results.comparison.analysis import ALL_TASKS, Comparison, Group
+from rlplat.results.comparison.analysis import Comparison
 from rlplat.results.comparison.curves import (
     SECONDS,
     STEPS,
@@ -17,6 +17,7 @@ from rlplat.results.comparison.curves import (
     learning_curve,
     profiles,
 )
+from rlplat.results.comparison.groups import ALL_TASKS, Group
 from rlplat.results.comparison.metrics import in_words
 
 STYLE: Any = {

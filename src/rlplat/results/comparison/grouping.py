@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from rlplat.results.comparison import identity
 from rlplat.results.comparison.runs import Run
 
 BOOKKEEPING = (
@@ -96,8 +97,16 @@ def _scored_on(run: Run) -> dict[str, str]:
     }
 
 
-def by_task(runs: list[Run]) -> dict[str, list[Run]]:
-    """By the environment in which they are scored."""
+def by_task(runs: list[Run]) -> tuple[dict[str, list[Run]], list[str]]:
+    """By the environment and the opponent with which they are scored.
+
+    The notes say why runs were kept apart whose environments have the same settings.
+    """
+
+    def counts(key: str) -> bool:
+        return not key.startswith(BOOKKEEPING)
+
+    runs = identity.with_one_name_each(runs)
     views = [
         replace(
             run, settings=_scored_on(run), swept=tuple(x.removeprefix("eval.") for x in run.swept)
@@ -105,8 +114,14 @@ def by_task(runs: list[Run]) -> dict[str, list[Run]]:
         for run in runs
     ]
     run_of = dict(zip(map(id, views), runs, strict=True))
-    tasks = _named(views, "env", lambda key: not key.startswith(BOOKKEEPING))
-    return {task: [run_of[id(view)] for view in its_views] for task, its_views in tasks.items()}
+    named = _named(views, "env", counts)
+    alike = {name: [run_of[id(view)] for view in its_views] for name, its_views in named.items()}
+    tasks, notes = {}, []
+    for name, title in titles(alike).items():
+        parts, reasons = identity.split(name, alike[name], identity.of_task(alike[name], counts))
+        tasks |= parts
+        notes += [f"{title}: {reason}" for reason in reasons]
+    return tasks, notes
 
 
 def titles(tasks: dict[str, list[Run]]) -> dict[str, str]:
@@ -125,16 +140,22 @@ def titles(tasks: dict[str, list[Run]]) -> dict[str, str]:
     return {task: x if counts[x] == 1 else f"{x} ({names[task]})" for task, x in found.items()}
 
 
-def by_method(runs: list[Run]) -> dict[str, list[Run]]:
+def by_method(runs: list[Run]) -> tuple[dict[str, list[Run]], list[str]]:
     """Of runs on one task. Their `env.*` may still differ: in how they were trained for it.
 
     Hardware settings make a method only where a sweep varied them: `auto` varies them too.
+    The notes say why runs were kept apart that have the same settings.
     """
     swept = {key for run in runs for key in run.swept}
 
     def counts(key: str) -> bool:
         if key.startswith("hardware."):
             return key in swept or "hardware" in swept
-        return not key.startswith(("eval.env.", *BOOKKEEPING))
+        return not key.startswith(("eval.env.", "eval.opponent", *BOOKKEEPING))
 
-    return _named(runs, "agent", counts)
+    methods, notes = {}, []
+    for name, alike in _named(runs, "agent", counts).items():
+        parts, reasons = identity.split(name, alike, identity.of_method(alike, counts))
+        methods |= parts
+        notes += [f"{name}: {reason}" for reason in reasons]
+    return methods, notes

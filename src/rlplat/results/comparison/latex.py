@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from rlplat.results.comparison.analysis import Comparison, Group
+from rlplat.results.comparison.analysis import Comparison
+from rlplat.results.comparison.groups import Group
 from rlplat.units import format_score
 
 HEAD = r"""% Interquartile means of the runs' final scores, with 95% bootstrap intervals over seeds.

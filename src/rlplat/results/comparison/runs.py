@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,15 +14,22 @@ from rlplat.config.migration import upgrade_flat
 from rlplat.config.run import flatten
 from rlplat.config.scoring import INFO, SUMMARY_KEYS, score_of
 from rlplat.errors import Refusal
+from rlplat.results.comparison.progress import with_progress
+from rlplat.storage import code
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking import curves, journal
+from rlplat.tracking.inputs import input_tag, input_tags
 from rlplat.tracking.tags import JOB, TUNED_FILES, tuning_tag
 from rlplat.tracking.uri import resolve
 
 RETURN = "eval/return"
 CURVES = (RETURN, "train/return")
+NONE = "none"
+"""The digest of a run that is known to have no code of the user's."""
+_COUNTS = ("cut", "dropped")
 _ALWAYS_THERE = ("agent.name", "env.name", "seed", "total_steps")
+_EDITED = "was resumed on edited code"
 _STATUS = {"FINISHED": "finished", "FAILED": "failed", "KILLED": "interrupted"}
 
 
@@ -48,6 +54,13 @@ class Run:
     """For a finished run, the last value of each metric. Under `eval/`, the final evaluation's."""
     logged: tuple[str, ...] = ()
     """The names of all its metrics."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """Of its `code`, `env_code` and `opponents`, and of each setting that holds a secret.
+
+    What is unknown is left out.
+    """
+    branched: bool = False
+    """Whether it went on from a checkpoint of another run."""
 
     @property
     def tuning(self) -> str:
@@ -63,10 +76,24 @@ def _comparable(settings: dict[str, str]) -> dict[str, str]:
 
     Empty if they are not whole.
     """
-    if not (settings.keys() >= set(_ALWAYS_THERE) and settings["seed"].isdecimal()):
+    if not settings.keys() >= set(_ALWAYS_THERE):
+        return {}
+    if not (settings["seed"].isdecimal() and settings["total_steps"].isdecimal()):
         return {}
     upgraded = upgrade_flat(settings)
     return {key.removesuffix("._target_"): x for key, x in upgraded.items() if x != "{}"}
+
+
+def _digests(record: dict[str, Any]) -> dict[str, str]:
+    """`record` is a summary, or MLflow's tags."""
+    digests = {key: str(record[key] or NONE)[:8] for key in ("code", "env_code") if key in record}
+    if record.get("opponents") not in (None, NONE):
+        digests["opponents"] = str(record["opponents"])[:8]
+    return {"code": "edited"} | digests if _was_edited(record) else digests
+
+
+def _was_edited(record: dict[str, Any]) -> bool:
+    return record.get("code_changed") in (True, "true")
 
 
 def _swept(name: str) -> tuple[str, ...]:
@@ -86,7 +113,7 @@ def read_folders(paths: Iterable[Path]) -> list[Run]:
         if not found:
             raise Refusal(f"There are no runs in {path}. Give a sweep's folder, or a run's.")
         folders |= dict.fromkeys(folder.resolve() for folder in found)
-    return [_read_folder(RunFolder(path)) for path in folders]
+    return [_read_folder(RunFolder(path)) for path in with_progress(folders, "Reading runs")]
 
 
 def run_folders(path: Path) -> Iterator[Path]:
@@ -119,10 +146,14 @@ def _read_folder(folder: RunFolder) -> Run:
         rows.setdefault(point.name, []).append((point.step, point.seconds, point.value))
     lines = {name: _curve(its_rows) for name, its_rows in rows.items()}
     finals = _finals(lines, result, steps) if status == "finished" else {}
-    job = str(read_json(folder.origin).get("name", ""))
+    origin = read_json(folder.origin)
+    job = str(origin.get("name", ""))
+    record = code.facts(origin) | summary
+    if _was_edited(record):
+        notes.append(_EDITED)
     return Run(
         place=str(folder),
-        settings=settings | _input_files(folder, settings) | _member(job),
+        settings=settings | _input_files(settings, input_tags(folder)) | _member(job),
         status="pruned" if folder.pruned.exists() and status != "finished" else status,
         steps=steps or max((point.step for point in points), default=0),
         score=finals.get(RETURN),
@@ -132,6 +163,8 @@ def _read_folder(folder: RunFolder) -> Run:
         notes=notes,
         finals=finals,
         logged=tuple(name for name in rows if rows[name]),
+        digests=_digests(record),
+        branched="resumed_from" in origin,
     )
 
 
@@ -146,17 +179,15 @@ def _finals(lines: dict[str, np.ndarray], result: dict[str, Any], steps: Any) ->
     for metric in (*SUMMARY_KEYS, *(INFO + key for key in info)):
         if (score := score_of(result, metric)) is not None and curves.is_number(score):
             finals[f"eval/{metric}"] = score
+    finals |= {f"eval/{x}": result[x] for x in _COUNTS if curves.is_number(result.get(x))}
     return finals
 
 
-def _input_files(folder: RunFolder, settings: dict[str, str]) -> dict[str, str]:
+def _input_files(settings: dict[str, str], tags: dict[str, str]) -> dict[str, str]:
     """Each run names its own copy of a file, so those are told apart by their contents."""
-    kept = {file.name: file for file in folder.inputs.glob("*") if file.is_file()}
-    return {
-        key: f"{file.name}#{hashlib.sha256(file.read_bytes()).hexdigest()[:6]}"
-        for key, x in settings.items()
-        if key.startswith("env.") and "/" in x and (file := kept.get(x.rpartition("/")[2]))
-    }
+    paths = {key: x for key, x in settings.items() if key.startswith("env.") and "/" in x}
+    files = {key: x.rpartition("/")[2] for key, x in paths.items()}
+    return {key: f"{x}#{tags[input_tag(x)]}" for key, x in files.items() if input_tag(x) in tags}
 
 
 def _settings_of(folder: RunFolder, notes: list[str]) -> dict[str, str]:
@@ -203,7 +234,9 @@ def read_experiment(name: str, uri: str | None = None, metric: str | None = None
         chosen = {_params(run).get("eval.metric", "return") for run in found}
         names = {metric} if metric else chosen
         wanted = {p + x.removeprefix("eval/") for x in names for p in ("", "eval/", "train/")}
-        return [_read_tracked(client, run, wanted) for run in reversed(found)]
+        wanted |= {x for run in found for x in run.data.metrics if x.startswith("schedule/env/")}
+        oldest_first = with_progress(found[::-1], "Reading runs")
+        return [_read_tracked(client, run, wanted) for run in oldest_first]
 
 
 def _params(run: Any) -> dict[str, str]:
@@ -226,18 +259,22 @@ def _read_tracked(client: Any, run: Any, wanted: set[str]) -> Run:
     }
     steps, evaluations = max(clock, default=0), lines[RETURN]
     evaluated = len(evaluations) and evaluations[-1, 0] == steps
-    result = {"return_mean": float(evaluations[-1, 2])} if evaluated else {}
+    result: dict[str, Any] = {"return_mean": float(evaluations[-1, 2])} if evaluated else {}
+    result |= {count: run.data.metrics.get(f"eval/{count}") for count in _COUNTS}
     finals = _finals(lines, result, steps) if status == "finished" else {}
     settings = _comparable(_params(run))
     return Run(
         place=run.info.run_id,
-        settings=settings and settings | _member(tags.get(JOB, "")),
+        settings=settings and settings | _input_files(settings, tags) | _member(tags.get(JOB, "")),
         status=status,
         steps=steps,
         score=finals.get(RETURN),
         swept=_swept(tags.get(JOB, run.info.run_name)) if "mlflow.parentRunId" in tags else (),
         curves=lines,
         tuned_files=tags.get(TUNED_FILES),
+        notes=[_EDITED] if _was_edited(tags) else [],
         finals=finals,
         logged=tuple(run.data.metrics),
+        digests=_digests(tags),
+        branched="resumed_from" in tags,
     )

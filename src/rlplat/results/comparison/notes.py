@@ -1,0 +1,132 @@
+"""All that a reader should know before trusting one task's table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rlplat import secrets
+from rlplat.results.comparison.grouping import BOOKKEEPING
+from rlplat.results.comparison.groups import Group
+from rlplat.results.comparison.metrics import short
+from rlplat.results.comparison.runs import NONE, RETURN, Run
+
+ENOUGH_SEEDS = 5
+MOST_NAMED = 6
+"""Methods in one note. More are only counted."""
+
+
+def notes_on(groups: list[Group]) -> list[str]:
+    """`groups` are the methods of one task."""
+    scored = [run for group in groups for run in group.scored]
+    notes = [note for group in groups for note in _left_out(group)]
+    notes += [*_seeds(groups), *_budgets(scored), *_evaluations(scored)]
+    for group in groups:
+        notes += [*_short_episodes(group), *_hardware(group), *_unknowns(group)]
+    notes += [*_unseen_secrets(scored), _tuning(groups)]
+    return [f"{groups[0].title}: {note}" for note in notes]
+
+
+def _listed(methods: Sequence[str]) -> str:
+    return ", ".join(methods) if len(methods) <= MOST_NAMED else f"{len(methods)} methods"
+
+
+def _left_out(group: Group) -> Iterator[str]:
+    for run in group.runs:
+        if run.score is None and run.status != "pruned":
+            what = f"is {run.status} at step {run.steps:,}"
+            if run.status == "repeated":
+                what = "repeats another run, or went on from its checkpoint"
+            elif run.status == "finished":
+                lack = "was not evaluated"
+                if group.metric != RETURN:
+                    lack = f"has no {short(group.metric)}"
+                what = f"{lack} at step {run.steps:,}"
+            seed = run.settings.get("seed")
+            yield f"{group.method}, seed {seed}, {what}, and is left out ({run.place})."
+
+
+def _seeds(groups: list[Group]) -> Iterator[str]:
+    for group in groups:
+        seeds = Counter(run.settings.get("seed") for run in group.scored)
+        if repeated := [str(seed) for seed, count in seeds.items() if count > 1]:
+            yield (
+                f"{group.method} has seed {', '.join(repeated)} more than once, with different "
+                "results. Each counts as a run."
+            )
+    if few := [group.method for group in groups if 0 < len(group.scored) < ENOUGH_SEEDS]:
+        yield f"Too few seeds for a sound interval (under {ENOUGH_SEEDS}): {_listed(few)}."
+
+
+def _budgets(runs: list[Run]) -> Iterator[str]:
+    """A run ends with the cycle that passes `total_steps`, and that is no larger budget."""
+    budgets = {min(run.steps, int(run.settings["total_steps"])) for run in runs}
+    if len(budgets) > 1:
+        yield f"Budgets are unequal: runs had from {min(budgets):,} to {max(budgets):,} steps."
+
+
+def _evaluations(runs: list[Run]) -> Iterator[str]:
+    for key in ("eval.episodes", "eval.max_steps", "eval.greedy"):
+        if len(values := {str(run.settings.get(key)) for run in runs}) > 1:
+            yield f"Evaluations are unequal: {key} is {_either(values)}."
+
+
+def _either(values: set[str]) -> str:
+    return " or ".join(sorted(values, key=lambda value: (len(value), value)))
+
+
+def _short_episodes(group: Group) -> Iterator[str]:
+    endings = {
+        "eval/cut": "were cut by a step limit",
+        "eval/dropped": "met a NaN, and are scored up to it as failures",
+    }
+    for metric, what in endings.items():
+        counted = [run for run in group.scored if metric in run.finals]
+        if short_ones := round(sum(run.finals[metric] for run in counted)):
+            episodes = sum(int(run.settings["eval.episodes"]) for run in counted)
+            yield f"{group.method}: {short_ones:,} of {episodes:,} evaluation episodes {what}."
+
+
+def _hardware(group: Group) -> Iterator[str]:
+    for key in ("device", "precision", "threads", "num_workers"):
+        if len(values := {str(run.settings.get(f"hardware.{key}")) for run in group.scored}) > 1:
+            yield f"{group.method} mixes hardware.{key}: {', '.join(sorted(values))}."
+
+
+def _unknowns(group: Group) -> Iterator[str]:
+    for key, what in (("code", "code"), ("opponents", "opponents' weights")):
+        digests = [run.digests.get(key) for run in group.scored]
+        if None in digests and set(digests) - {None, NONE}:
+            yield (
+                f"{group.method}: {digests.count(None)} of {len(digests)} runs have no record of "
+                f"their {what}, so that is taken to be as in the others."
+            )
+
+
+def _unseen_secrets(runs: list[Run]) -> Iterator[str]:
+    """Earlier releases kept no hash of a secret."""
+    unseen = {
+        key
+        for run in runs
+        for key, text in run.settings.items()
+        if f":{secrets.TYPED}" in text
+        and key not in run.digests
+        and not key.startswith(BOOKKEEPING)
+    }
+    if unseen and len(runs) > 1:
+        yield f"Not saved, so runs may differ in it unseen: {', '.join(sorted(unseen))}."
+
+
+def _tuning(groups: list[Group]) -> str:
+    """A tuned method has an advantage over one that ran with its general settings."""
+    wording = {
+        "tuned": "Tuned for this task",
+        "untuned": "Ran untuned",
+        "mixed": "Tuned in some runs only",
+        "unknown": "Whether tuned is unknown",
+    }
+    parts = []
+    for tuning, words in wording.items():
+        if methods := [group.method for group in groups if group.tuning == tuning]:
+            parts.append(f"{words}: {_listed(methods)}.")
+    return " ".join(parts)
