@@ -1,12 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CHECK_PYTHON := import sys; v = sys.version_info[:2]; (3, 11) <= v < (3, 14) or sys.exit( \
+  "error: rlplat needs Python 3.11 to 3.13, and $(PYTHON) is %d.%d.\n" % v + \
+  "       Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12")
 
 .PHONY: setup browser train test test-compiled test-cluster lint
 
 setup: .venv/.installed
+ifeq ($(origin PYTHON),command line)
+	@[ "$$($(BIN)/python -V)" = "$$($(PYTHON) -V)" ] || \
+	  { echo "error: .venv has $$($(BIN)/python -V). Move it away to use $(PYTHON)." >&2; exit 1; }
+endif
 
 .venv/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	@# An environment keeps the Python that made it, so one that cannot work is made again.
+	@$(BIN)/python -c 'import pip; $(CHECK_PYTHON)' 2> /dev/null || \
+	  { $(PYTHON) -c '$(CHECK_PYTHON)' && $(PYTHON) -m venv --clear .venv; }
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@# pip would compile on one core. Some packages ship files that do not compile, and need not.
 	@$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true
