@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from support.agents import brief, configure, learn, started
 
 from rlplat.data.batches import Groups
@@ -7,6 +8,7 @@ from rlplat.envs.names import find_game
 from rlplat.envs.source import probe
 from rlplat.modules.off_policy import OffPolicyModule
 from rlplat.runs.preflight.trial import sketch_algorithm
+from rlplat.workers.evaluation import evaluate
 
 SMALL = ["agent.network.convolutions=small", "agent.network.hidden=[16]"]
 
@@ -26,6 +28,15 @@ def test_scores_are_raw_and_of_whole_games_while_learning_sees_clipped_lives():
     assert rows["reward"].max() == 1
     assert game.total_reward >= 5 * rows["reward"].sum()
     assert game.length == module.tally.steps
+
+
+def test_a_player_that_never_fires_still_plays_a_whole_game_of_breakout():
+    settings = ["env.game=breakout", "eval.episodes=1", "eval.max_steps=400"]
+    with started(configure("ppo", "atari", *brief("ppo"), *SMALL, *settings)) as module:
+        with torch.no_grad():
+            for weight in module.loss.parameters():
+                weight.zero_()  # Its greedy action is then the first, which does nothing.
+        assert evaluate(module.cfg, module.source, module.loss, last=True)["length_mean"] < 200
 
 
 def test_stacks_rebuilt_from_frames_stored_once_are_those_that_the_game_gave():

@@ -150,7 +150,6 @@ def test_columns_that_cannot_be_honoured_are_refused(settings, message):
 @pytest.mark.parametrize(
     ("header", "line", "setting"),
     [
-        ("Source,Target,Type", "{a},{b},Directed", "env.directed"),
         ("from,to,km", "{a},{b},{w}", "env.columns"),
         ("from,to,cost,length", "{a},{b},{w},{n}", "env.columns"),
         ("von,nach", "{a},{b}", "env.columns"),
@@ -160,6 +159,25 @@ def test_a_doubt_is_a_warning_that_names_the_setting(header, line, setting, mess
     read(table(header, line))
     warnings = [x.getMessage() for x in messages.records if x.levelno == logging.WARNING]
     assert setting in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "edges"),
+    [
+        ("Source,Target,Type\na,b,Directed\nb,c,Undirected", [], "ab bc cb"),
+        ("from,to,oneway\na,b,1\nb,c,0", [], "ab bc cb"),
+        ("% asym unweighted\na b\nb c", [], "ab bc"),
+        ("# Directed graph: roads.txt\na\tb\nb\tc", [], "ab bc"),
+        ("# Undirected graph: roads.txt\na\tb\nb\tc", [], "ab ba bc cb"),
+        ("Source,Target,Type\na,b,Directed\nb,c,Directed", ["env.directed=false"], "ab ba bc cb"),
+        ("from,to\na,b\nb,c", ["env.directed=true"], "ab bc"),
+    ],
+)
+def test_edges_go_the_ways_that_the_file_or_the_setting_says(text, overrides, edges):
+    Path("roads.csv").write_text(text)
+    graph = load_graph(configure("dqn", "routing", "env.graph=roads.csv", *overrides).env)
+    names = dict(graph.nodes(data="name"))
+    assert sorted(names[a] + names[b] for a, b in graph.edges) == edges.split()
 
 
 def test_another_weight_shows_the_decimal_mark():

@@ -54,6 +54,10 @@ class AtariCopies(VectorEnv):
             frameskip=FRAME_SKIP,
             reward_clipping=False,
         )
+        actions = self._ale.ale.get_action_set()
+        fires = cfg.fire_after_life and ale_py.Action.FIRE in actions
+        self._fire = actions.index(ale_py.Action.FIRE) if fires else None
+        self._life_lost = np.zeros(self._ale.num_envs, bool)
         spaces = (self._ale.single_observation_space, self._ale.single_action_space)
         spec = describe_spaces({SOLO: spaces}, masked=False, channels="first")
         frames = dataclasses.replace(spec.obs["obs"], stacked=True)
@@ -61,7 +65,10 @@ class AtariCopies(VectorEnv):
 
     def send(self) -> None:
         if self._lives is not None:
-            self._ale.send(self.frame["action/action"][:, 0].copy())
+            actions = self.frame["action/action"][:, 0].copy()
+            if self._fire is not None:  # ALE presses it only at the start of a game.
+                actions[self._life_lost] = self._fire
+            self._ale.send(actions)
 
     def receive(self) -> Sequence[int]:
         frame = self.frame
@@ -75,11 +82,11 @@ class AtariCopies(VectorEnv):
             self._lives = info["lives"]
         else:
             obs, reward, ended, cut, info = self._ale.recv()
-        life_lost = (info["lives"] < self._lives) & ~starting & self._per_life
+        self._life_lost = (info["lives"] < self._lives) & ~starting
         self._lives = info["lives"].copy()
         frame["obs/obs"][:, 0] = obs
         frame["reward"][:, 0] = reward
-        frame["terminated"][:, 0] = ended | life_lost
+        frame["terminated"][:, 0] = ended | (self._life_lost & self._per_life)
         frame["truncated"][:, 0] = cut & ~ended
         frame["over"][:] = ended | cut
         frame["first"][:, 0] = starting

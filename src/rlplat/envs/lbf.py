@@ -1,7 +1,8 @@
-"""Level-based foraging: a Gymnasium environment with tuple spaces, and two quirks."""
+"""Level-based foraging: a Gymnasium environment with tuple spaces, and three quirks."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import gymnasium
 import lbforaging  # noqa: F401  (registers its environments)
 import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.envs.registration import WrapperSpec
 
 from rlplat.config import LibraryConfig
 from rlplat.envs.drawing import draw_grid
@@ -18,6 +20,19 @@ from rlplat.envs.gym import TupleGame
 from rlplat.errors import Refusal, suggest
 
 FLOOR, FOOD, PLAYER = (245, 243, 235), (205, 60, 50), (45, 100, 190)
+
+
+class TimeLimitTruncates(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    """lbforaging reports its time limit as a termination. Only the last food's going is one."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, over, truncated, info = self.env.step(action)
+        food_left = bool(self.get_wrapper_attr("field").any())
+        return obs, reward, over and not food_left, truncated or (over and food_left), info
 
 
 class LbfGame(TupleGame):
@@ -29,6 +44,8 @@ class LbfGame(TupleGame):
         return functools.partial(cls, cfg, gymnasium.spec(cfg.id))
 
     def __init__(self, cfg: LibraryConfig, registration: Registration, purpose: Purpose) -> None:
+        ending = WrapperSpec(TimeLimitTruncates.__name__, f"{__name__}:TimeLimitTruncates", {})
+        registration = dataclasses.replace(registration, additional_wrappers=(ending,))
         # Its own renderer needs a display, so a video is drawn here instead.
         super().__init__(cfg, registration, "train")
         self._world: Any = self.env.unwrapped

@@ -18,7 +18,11 @@ TIME_LIMITS = {
     "FindAndDefeatZerglings": 180,
     "MoveToBeacon": 120,
 }
-"""Seconds. Each map keeps its own time, and reports running out of it as any other ending."""
+"""Seconds. Each map keeps its own time, and reports running out of it as any other ending.
+
+These are the timers in the maps' own scripts. pysc2's docs give 300 for CollectMineralsAndGas,
+whose script starts 420.
+"""
 
 
 @dataclass(kw_only=True)

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from pathlib import Path
 from statistics import mode
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import networkx as nx
 
@@ -22,7 +22,9 @@ TARGET = r"(target|dst|to|end|dest|destination|term|node ?2)(\b|_)"
 WEIGHT = r"(weight|cost|length|distance|dist|time(?!.stamp))(\b|_)"
 BOOKKEEPING = r"$|#$|unnamed|(.*[ _])?(f?id|key|no|nr|index|row|\w*stamp|date|year)\.?$"
 NUMBER = r"[+-]?(?=.?\d)(\d*|[1-9]\d{0,2}([%s]\d{3})+)([%s]\d*)?(e[+-]?\d+)?"
-ONE_WAY = r'(?im)^% asym|^<end of metadata>|[,;\t]"?directed"?([,;\t]|$)'
+ONE_WAY = r'(?im)^ *"?(% asym|# directed graph|<end of metadata>)'
+"""What KONECT's, SNAP's and TNTP's files say of all their edges."""
+ONE_WAY_COLUMN, YES = r"(one[ _-]?way|(is[ _])?directed)$", ("1", "true", "yes")
 COMMENT = r'(?m)^ *"?([#%]+( |[,;\t]*$)|sep=).*'
 CHOOSE = "Choose the columns with env.columns=[SOURCE,TARGET,WEIGHT], by heading or by number."
 Edge = tuple[str, str, float]
@@ -33,11 +35,16 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_edges(path: Path, columns: list[str] | None = None, directed: bool = False) -> list[Edge]:
-    """Names are in lower case, and a file with no weights gives every edge 1."""
+def read_edges(
+    path: Path, columns: list[str] | None = None, directed: bool | Literal["auto"] = True
+) -> list[Edge]:
+    """Names are in lower case, and a file with no weights gives every edge 1.
+
+    An edge that is not `directed` is listed both ways. With `auto`, the file says which are.
+    """
     text, wanted = read_text(path), [_plain(name) for name in columns or ()]
-    if not directed and re.search(ONE_WAY, text):
-        log.warning("%s has one-way edges. They go both ways, unless env.directed=true.", path.name)
+    if directed == "auto" and re.search(ONE_WAY, text):
+        directed = True
     headings, rows = _find_header(path, _split(path, text), wanted)
     width = len(headings) or mode(len(row.cells) for row in rows)
     table = [[row.cells[i] if i < len(row.cells) else "" for row in rows] for i in range(width)]
@@ -62,8 +69,18 @@ def read_edges(path: Path, columns: list[str] | None = None, directed: bool = Fa
         if not 0 < min(values, default=0) < math.inf:
             found = f"the weight {weight}" if weight else "no weight, and other lines do"
             raise Refusal(f"{where} has {found}. Give it a number above 0.\n{CHOOSE}")
-        edges += [(ends[0], ends[1], min(values))] * (ends[0] != ends[1])
+        if ends[0] != ends[1]:
+            edges.append((ends[0], ends[1], min(values)))
+            if not (_says_one_way(row, headings, chosen) if directed == "auto" else directed):
+                edges.append((ends[1], ends[0], min(values)))
     return edges
+
+
+def _says_one_way(row: Row, headings: list[str], chosen: list[int]) -> bool:
+    """By Gephi's type `Directed`, or by a column such as `oneway`."""
+    flags = _matching(ONE_WAY_COLUMN, headings)
+    others = ((i, cell) for i, cell in enumerate(row.cells) if i not in chosen[:2])
+    return any(cell == "directed" or (i in flags and cell in YES) for i, cell in others)
 
 
 def _plain(cell: object) -> str:
@@ -123,7 +140,7 @@ def _choose(path: Path, headings: list[str], table: list[list[str]]) -> list[int
         ends = filled[numbered:][:2]
         if set(ends) & set(named):
             raise Refusal(f"{path} names no source column and target column. {CHOOSE}")
-    others = [i for i in filled if i not in ends + kept]
+    others = [i for i in filled if i not in ends + kept + _matching(ONE_WAY_COLUMN, headings)]
     numeric = [i for i in others if by_place or any(re.match(r"\W*\d", x) for x in table[i])]
     named = [i for i in _matching("weight$", headings) or named if i in others]
     weight = (named or numeric)[:1]

@@ -36,11 +36,11 @@ def load_graph(cfg: RoutingConfig) -> nx.DiGraph:
     edges: list[Any] = _RING + _CHORDS
     if cfg.graph:
         edges = read_edges(Path(cfg.graph), cfg.columns, cfg.directed)
+    elif cfg.directed is not True:
+        edges += [(target, source, weight) for source, target, weight in edges]
     graph = nx.DiGraph()
     for source, target, weight in sorted(edges, key=lambda edge: -edge[2]):  # the lightest wins
         graph.add_edge(source, target, weight=weight)
-        if not cfg.directed:
-            graph.add_edge(target, source, weight=weight)
     if (pieces := nx.number_weakly_connected_components(graph)) > 1:
         smallest = min(nx.weakly_connected_components(graph), key=len)
         log.warning(
