@@ -1,9 +1,11 @@
 """The preflight, for a GPU and for several learners."""
 
 import re
+import warnings
 from pathlib import Path
 
 import pytest
+import torch
 from support.agents import configure
 from support.stand_in import stand_in
 
@@ -79,7 +81,7 @@ def test_a_batch_too_large_for_the_gpu_is_refused_with_a_size_that_fits():
         ("auto", 4, {}, 0),
         ("cuda", 2, TORCHRUN, 1),
         ("cuda", 2, SRUN, 1),
-        ("cuda", 1, SRUN, 0),
+        ("cuda", 1, SRUN, "--gpus-per-node=2 in place of --gpus-per-task"),
         ("auto", 3, {}, "finds 3.\nTry hardware.learners=3"),
         ("cuda", 1, TORCHRUN, "The 2 learners on this host need a GPU each"),
         ("cuda:1", 4, {}, "is one GPU, and 4 learners"),
@@ -98,9 +100,17 @@ def test_each_learner_has_a_gpu_of_its_own(device, gpus, variables, expected, mo
 
 
 def test_a_host_plans_for_its_own_learners(monkeypatch):
-    one = configure("dqn", "Cue", "agent.num_envs=1", "agent.batch_size=8", "agent.buffer_size=1e6")
+    one = configure(
+        "dqn",
+        "Cue",
+        "total_steps=1e8",
+        "agent.num_envs=1",
+        "agent.batch_size=8",
+        "agent.buffer_size=1e6",
+    )
     totals = ["agent.num_envs=4", "agent.batch_size=32", "agent.buffer_size=4e6"]
     four, planner = configure("dqn", "Cue", "hardware.learners=4", *totals), planner_of(one)
+    four.total_steps = one.total_steps
     one.eval.episodes = four.eval.episodes = 0
     alone = planner.amounts(one)["RAM"]
     assert planner.amounts(four)["RAM"] == 4 * alone + 3 * LEARNER
@@ -131,3 +141,18 @@ def test_an_advised_size_can_be_shared_by_the_learners(monkeypatch):
     fitting = configure("dqn", "Cue", *settings, re.search(r"Try (\S+=\w+)", str(raised.value))[1])
     check_shares(fitting)
     assert planner.fits(fitting) and fitting.agent.batch_size > 100_000
+
+
+def test_a_driver_that_is_too_old_is_named_with_the_wheel_that_fits(monkeypatch, messages):
+    def too_old():
+        text = "CUDA initialization: The NVIDIA driver is too old (found version 12040). Update it."
+        warnings.warn(text, stacklevel=1)
+        return False
+
+    monkeypatch.setattr(torch.cuda, "is_available", too_old)
+    advice = r"supports only CUDA 12\.4(.|\n)*torch==[\d.]+\+cu126"
+    cfg = configure("ppo", "Cue", "hardware.device=auto")
+    resolve_device(cfg)
+    assert cfg.hardware.device == "cpu" and re.search(advice, messages.text)
+    with pytest.raises(Refusal, match=advice):
+        resolve_device(configure("ppo", "Cue", "hardware.device=cuda"))

@@ -10,6 +10,7 @@ import torch
 from rlplat.config import Config
 from rlplat.config.run import HardwareConfig
 from rlplat.config.shares import share_of
+from rlplat.devices.driver import find_gpus
 from rlplat.distributed.placement import local_learners, placement
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
@@ -19,16 +20,23 @@ log = logging.getLogger(__name__)
 
 
 def resolve_device(cfg: Config) -> None:
-    hardware, found = cfg.hardware, torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if hardware.device == "auto":
-        hardware.device = "cuda" if found and not cfg.agent.cpu_only else "cpu"
-    if hardware.device == "cpu":
+    hardware = cfg.hardware
+    if hardware.device == "cpu" or (hardware.device == "auto" and cfg.agent.cpu_only):
+        hardware.device = "cpu"
         return
+    found, problem = find_gpus()
+    if hardware.device == "auto":
+        hardware.device = "cuda" if found else "cpu"
+        if problem:
+            log.warning("%s\nThis run takes the CPU.", problem)
+        if not found:
+            return
     if (torch.device(hardware.device).index or 0) >= found:
-        raise Refusal(
+        missing = (
             f"hardware.device={hardware.device} needs a CUDA GPU, and PyTorch {torch.__version__} "
-            f"finds {found or 'none'}.\nTry hardware.device=cpu."
+            f"finds {found or 'none'}."
         )
+        raise Refusal(f"{problem or missing}\nTry hardware.device=cpu.")
     if cfg.agent.cpu_only:
         raise Refusal(
             f"{cfg.agent.name}'s workers update weights in shared memory, so it runs on the CPU.\n"
@@ -38,7 +46,7 @@ def resolve_device(cfg: Config) -> None:
 
 
 def _own_gpu(hardware: HardwareConfig, found: int) -> int:
-    """Learner i of a host takes GPU i, unless Slurm shows each task its own alone."""
+    """Learner i of a host takes GPU i. NCCL fails if each sees its own alone."""
     index, learners = torch.device(hardware.device).index, hardware.learners
     if learners == 1:
         return index or 0
@@ -48,8 +56,11 @@ def _own_gpu(hardware: HardwareConfig, found: int) -> int:
             "\nTry hardware.device=cuda, and choose the GPUs with CUDA_VISIBLE_DEVICES."
         )
     place, here = placement(learners), local_learners(learners)
-    if place and place.launcher == "srun" and found == 1:
-        return 0
+    if place and place.launcher == "srun" and found == 1 < here:
+        raise Refusal(
+            f"Each of the {here} learners on this host sees one GPU alone, and NCCL then fails.\n"
+            f"Start them with --gpus-per-node={here} in place of --gpus-per-task."
+        )
     if found < here:
         fewer = f"{found} on each host" if place else f"hardware.learners={found}"
         raise Refusal(
