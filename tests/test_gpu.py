@@ -9,7 +9,7 @@ import pytest
 import torch
 from support.agents import AGENTS, CONTINUOUS_ONLY, brief, configure, learn, score, started
 from support.commands import same_weights, saved, short_run
-from support.compiled import assert_agree, some_batches, train
+from support.compiled import assert_agree, assert_replaced_tensors_are_kept, some_batches, train
 from support.waits import CASES, CUDA, configured, learn_with_few_waits
 
 import rlplat
@@ -70,6 +70,16 @@ def test_a_cuda_graph_and_eager_updates_agree(agent):
     cfg = configure(agent, task, *brief(agent), CUDA, "agent.reward_scale=0.05")
     loss, batches = some_batches(cfg)
     assert_agree(train(cfg, loss, batches, True), train(cfg, loss, batches, False))
+
+
+def test_a_cuda_graph_holds_the_constants_of_categories_and_arguments():
+    cfg = configure("ppo", "beacon", *brief("ppo"), CUDA, "agent.unroll_length=4")
+    loss, batches = some_batches(cfg)
+    assert_agree(train(cfg, loss, batches[:3], True), train(cfg, loss, batches[:3], False))
+
+
+def test_a_cuda_graph_leaves_a_tensor_that_was_replaced_as_it_was():
+    assert_replaced_tensors_are_kept()
 
 
 @contextlib.contextmanager

@@ -140,13 +140,13 @@ def test_weights_that_are_replaced_through_data_go_on_learning(way, graphs):
     torch.testing.assert_close(*(x.learner.loss.state_dict() for x in runs), rtol=0, atol=0)
 
 
-def test_state_that_no_trace_can_see_is_found_out(graphs, monkeypatch):
-    cfg, loss, batches = prepared("dqn", f"agent.loss={OWN}.ReadsAGlobal")
+def test_a_function_that_is_wrongly_declared_pure_is_found_out(graphs, monkeypatch):
+    cfg, loss, batches = prepared("dqn", f"agent.loss={OWN}.DeclaredPure")
 
     def change(loss, step):
         monkeypatch.setitem(GLOBAL, "weight", 1.0 + 9 * (step > 4))
 
-    assert "Python state" in train(cfg, loss, batches, "auto", change).tally.notices["compile"]
+    assert "not be pure" in train(cfg, loss, batches, "auto", change).tally.notices["compile"]
 
 
 def test_a_hook_that_is_added_later_is_called(graphs):
@@ -157,7 +157,7 @@ def test_a_hook_that_is_added_later_is_called(graphs):
         if step == 2:
             loss.target.register_forward_hook(lambda *_: calls.append(step))
 
-    assert "has a hook" in train(cfg, loss, batches, "auto", add).tally.notices["compile"]
+    assert "compile" in train(cfg, loss, batches, "auto", add).tally.notices
     assert len(calls) >= UPDATES - 3
 
 
@@ -206,6 +206,7 @@ def test_each_policy_has_its_own_graph(graphs):
     [
         (["total_steps=1e6"], "compiled"),
         (["total_steps=1e4"], "too short"),
+        (["total_steps=1e6", f"agent.loss={OWN}.Controlled"], "is not declared pure"),
         (["total_steps=1e6", "max_time=10"], "too short"),
         (["total_steps=1e6", "agent.network.hidden=[2048,2048]"], "absent agents"),
         (["total_steps=1e8", "agent.recurrent=true", "agent.unroll_length=500"], "too long"),

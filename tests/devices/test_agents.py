@@ -6,6 +6,7 @@ import pytest
 import torch
 from support.agents import AGENTS, CONTINUOUS_ONLY, brief, configure, learn, score, started
 from support.commands import saved, short_run
+from support.compiled import assert_replaced_tensors_are_kept, some_batches, train
 from support.stand_in import stand_in
 from support.waits import CASES, CUDA, STEPS, configured, learn_with_few_waits, waits_in_each
 
@@ -108,3 +109,17 @@ def test_a_run_that_began_on_the_gpu_goes_on_without_it(mlflow, messages):
     summary = rlplat.resume("run", ["total_steps=46", "hardware.device=cpu"])
     assert (summary["resumed_from_step"], summary["updates"]) == (30, 3)
     assert "changes nothing" not in messages.text
+
+
+@pytest.mark.parametrize("task", ["beacon", "crowd"])
+def test_a_captured_update_agrees_with_an_eager_one(task):
+    cfg = configure("ppo", task, *brief("ppo"), CUDA, "agent.unroll_length=4")
+    with stand_in():
+        loss, batches = some_batches(cfg)
+        runs = [train(cfg, loss, batches[:3], way) for way in (True, False)]
+        torch.testing.assert_close(*(x.learner.weights.cpu() for x in runs), rtol=0, atol=1e-4)
+
+
+def test_a_captured_update_leaves_a_tensor_that_was_replaced_as_it_was():
+    with stand_in():
+        assert_replaced_tensors_are_kept()

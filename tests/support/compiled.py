@@ -13,11 +13,12 @@ from torch import nn
 from rlplat.algorithms.dqn import QLearning
 from rlplat.algorithms.learner import Learner
 from rlplat.algorithms.ppo import Ppo
+from rlplat.compiling import pure
 from rlplat.config.schedules import Schedules
 from rlplat.maths.shapes import masked_mean
 from rlplat.networks.encoders import FieldsEncoder
 from rlplat.tally import Tally
-from support.agents import rollout, started
+from support.agents import brief, configure, rollout, started
 
 UPDATES = 12
 GLOBAL = {"weight": 1.0}
@@ -138,16 +139,12 @@ class ReadsACounter(QLearning):
         super().__init__(spec, cfg)
         self.updates = 0
 
+    @pure
     def forward(self, batch):
         return _scaled(super().forward(batch), 1 + self.updates)
 
     def after_update(self, updates):
         self.updates = updates
-
-
-class ReadsAGlobal(QLearning):
-    def forward(self, batch):
-        return _scaled(super().forward(batch), GLOBAL["weight"])
 
 
 class BatchNormed(FieldsEncoder):
@@ -177,3 +174,36 @@ class WithDistributions(Ppo):
         policy = torch.distributions.Categorical(logits=self.network(batch).scores["action"])
         result = super().forward(batch)
         return result._replace(total=result.total - masked_mean(policy.entropy(), batch.valid))
+
+
+class DeclaredPure(QLearning):
+    @pure
+    def forward(self, batch):
+        return _scaled(super().forward(batch), GLOBAL["weight"])
+
+
+class OnlyPrepares(Ppo):
+    def prepare(self, rollout):
+        return super().prepare(dataclasses.replace(rollout, reward=2 * rollout.reward))
+
+
+def assert_replaced_tensors_are_kept():
+    """On a GPU, where `Stateful` replaces `scale`, and this replaces a buffer that it writes."""
+    settings = ["hardware.device=cuda", "agent.loss=support.compiled.Stateful"]
+    cfg = configure("ppo", "Cue", *brief("ppo"), *settings)
+    loss, batches = some_batches(cfg)
+    histories = []
+
+    def keep(loss, step):
+        histories[-1] += [loss.scale, loss.baseline]
+        loss.baseline = loss.baseline + 1
+
+    for way in (True, False):
+        histories.append([])
+        learner = train(cfg, loss, [], way).learner
+        histories[-1].append(learner.loss.scale)
+        for step, batch in enumerate(batches[:5]):
+            learner.update(batch, step)
+            learner.loss.after_update(step + 1)
+            keep(learner.loss, step)
+    torch.testing.assert_close(*(torch.stack(x).cpu() for x in histories), rtol=1e-3, atol=1e-5)

@@ -3,7 +3,8 @@
 To Python its tensors are on `cuda:0`. To PyTorch's C++ they are on `meta`, and each storage there
 carries a hidden one on the CPU, in which the arithmetic is done. As CUDA does, it refuses to mix
 devices, has a generator of its own, and delivers a non-blocking copy only at the next wait. It
-records every wait. It says nothing of cuDNN, CUDA graphs, NCCL, bf16 or speed.
+records every wait. Its CUDA graphs repeat the operations that they captured, on the same memory,
+and refuse a wait or a copy from the host. It says nothing of cuDNN, NCCL, bf16 or speed.
 """
 
 import contextlib
@@ -21,6 +22,7 @@ from torch.utils._python_dispatch import (
     _disable_current_modes,
     _pop_mode_temporarily,
 )
+from torch.utils._pytree import tree_leaves
 
 from rlplat.algorithms import traced
 from rlplat.compiling.graph import trace
@@ -74,8 +76,23 @@ class StandIn(TorchDispatchMode):
         self.bytes_sent = 0
         self.generator = torch.Generator()
         self.pinned, self._in_flight = weakref.WeakSet(), []
+        self._capturing = None
+
+    @contextlib.contextmanager
+    def capture(self, graph, **_):
+        """The operations run, since their results are needed, and what they changed is put back."""
+        self._capturing, state = graph, self.generator.get_state()
+        try:
+            yield
+        finally:
+            self._capturing = None
+            self.generator.set_state(state)
+            for tensor, values in reversed(graph.overwritten):
+                tensor.copy_(values)
 
     def wait(self):
+        if self._capturing:
+            raise RuntimeError("operation not permitted when stream is capturing")
         ours = [x for x in traceback.walk_stack(None) if "/rlplat/" in x[0].f_code.co_filename]
         self.waits.append(" < ".join(f"{x.f_code.co_qualname}:{line}" for x, line in ours[:3]))
         with _disable_current_modes(), torch.inference_mode():
@@ -85,7 +102,14 @@ class StandIn(TorchDispatchMode):
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         with torch._C.DisableTorchFunction():
-            return self._run(func, args, kwargs or {})
+            graph, kwargs = self._capturing, kwargs or {}
+            if graph and func._schema.is_mutable:
+                old = self._run(aten.clone.default, args[:1], {})
+                graph.overwritten.append((args[0], old))
+            result = self._run(func, args, kwargs)
+            if graph and not func.is_view:
+                graph.operations.append((func, args, kwargs, result))
+            return result
 
     def _run(self, func, args, kwargs):
         carriers, given, on_cpu = {}, {}, []
@@ -173,6 +197,7 @@ class StandIn(TorchDispatchMode):
 
     def cuda(self):
         """What `torch.cuda` has instead of its own."""
+        stream = types.SimpleNamespace(synchronize=self.wait, wait_stream=lambda _: None)
         return {
             "is_available": lambda: True,
             "device_count": lambda: self.gpus,
@@ -183,7 +208,11 @@ class StandIn(TorchDispatchMode):
             "get_device_capability": lambda *_: (7, 0),
             "is_bf16_supported": lambda **_: False,
             "mem_get_info": lambda *_: (self.free, self.free),
-            "current_stream": lambda *_: types.SimpleNamespace(synchronize=self.wait),
+            "current_stream": lambda *_: stream,
+            "Stream": lambda: stream,
+            "stream": lambda _: _NOTHING,
+            "CUDAGraph": _CapturedGraph,
+            "graph": self.capture,
             "manual_seed": self.generator.manual_seed,
             "get_rng_state": lambda *_: self.generator.get_state(),
             "set_rng_state": lambda state, *_: self.generator.set_state(state),
@@ -212,13 +241,9 @@ class _AsCuda(TorchFunctionMode):
             return trace(function)
 
     def _traced(self, func, args, kwargs):
-        """The values that a trace does have: those of flags and of constants."""
+        """A trace can read a flag that exists already, as it can on CUDA."""
         if func is Tensor.__bool__ and _on_gpu(args[0]):
             return bool(_laid_over(_storage_of(args[0]).hidden, args[0]))
-        if func is torch.as_tensor and kwargs.get("device") == META:
-            with _disable_current_modes():
-                values = func(*args, **kwargs | {"device": None})
-                return _laid_over(_carrier(_storage_of(values)), values)
         return func(*args, **kwargs)
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
@@ -255,10 +280,16 @@ class _AsCuda(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _replayed(graph, device):
-    """In place of a CUDA graph, which can use no tensor that is on the CPU either."""
-    assert all(x.device == device for x in graph.inputs)
-    return torch.no_grad()(lambda inputs: graph.module(*inputs))
+class _CapturedGraph:
+    def __init__(self):
+        self.operations, self.overwritten = [], []
+
+    def replay(self):
+        for func, args, kwargs, result in self.operations:
+            fresh = func(*args, **kwargs)
+            for place, values in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
+                if isinstance(place, Tensor) and place.is_cuda and place is not values:
+                    place.copy_(values)
 
 
 @contextlib.contextmanager
@@ -270,7 +301,7 @@ def stand_in(gpus=1, free=8 * 2**30):
         mock.patch.object(torch.UntypedStorage, "__getitem__", _sliced),
         # So that a parameter stays the same object when it moves, as it does for CUDA.
         mock.patch.object(torch, "_has_compatible_shallow_copy_type", lambda *_: True),
-        mock.patch.multiple(traced, trace=names.trace, CudaGraph=_replayed),
+        mock.patch.multiple(traced, trace=names.trace),
         names,
         gpu,
     ):

@@ -6,9 +6,11 @@ the same bits with any cache, and after a resume.
 
 from __future__ import annotations
 
+import collections
 import math
 import time
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,12 +18,16 @@ import torch
 from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm, logs_held
+from rlplat.algorithms.flat import FlatAdam
 from rlplat.algorithms.gradients import Report, differentiate
 from rlplat.algorithms.groups import Group
 from rlplat.algorithms.padding import PaddedBatch, Shape, padded_shape, tensors_of
 from rlplat.algorithms.traced import TracedUpdate, trace_update
+from rlplat.algorithms.weight_watch import WeightWatch
 from rlplat.compiling import NotCompilable
-from rlplat.compiling.attributes import attributes_kept, generators_kept, with_helpers
+from rlplat.compiling.attributes import attributes_kept, generators_kept
+from rlplat.compiling.python_state import PythonState
+from rlplat.compiling.users_code import refuse, users_code
 from rlplat.devices.generators import random_state, set_random_state
 from rlplat.maths.shapes import static_shapes
 from rlplat.spec import Trajectory
@@ -32,14 +38,16 @@ CHECK_PERIOD = 509
 """Updates. The gap doubles from 1 up to this, a prime that keeps step with no other period."""
 TOLERANCE = {False: 1e-3, True: 3e-2}
 """Of a loss, by whether bf16 is on. A gradient has ten times it, as rounding can cross a kink."""
+_NOTHING = nullcontext()
 
 
 @dataclass
 class _Variant:
     update: TracedUpdate
-    uses: int = 0
-    doubted: bool = False
-    """Its last check failed. One may, where rounding breaks a tie the other way."""
+    uses: collections.Counter[bool] = field(default_factory=collections.Counter)
+    """By whether the batch needed padding, since a loss may be wrong only then."""
+    doubted: set[bool] = field(default_factory=set)
+    """Likewise, where its last check failed. One may, if rounding breaks a tie the other way."""
     written: list[Tensor] = field(default_factory=list)
     """The buffers that the loss changes."""
     draws: bool = False
@@ -50,10 +58,17 @@ class CompiledUpdates:
         self,
         loss: Algorithm,
         groups: dict[str, Group],
+        watch: WeightWatch,
         state: Callable[[], dict[str, Tensor]],
-        steps: bool = True,
+        steps: bool,
+        any_code: bool,
     ) -> None:
-        """Unless it `steps`, a graph ends with the gradients."""
+        """Unless it `steps`, a graph ends with the gradients.
+
+        With `any_code`, a user's functions are compiled though they are not declared pure, if all
+        that they can read can be followed.
+        """
+        self._watch, self._any_code = watch, any_code
         self._loss, self._groups, self._state, self._steps = loss, groups, state, steps
         self._by_padded: dict[Any, list[_Variant]] = {}
         self._by_layout: dict[Any, list[_Variant]] = {}
@@ -67,12 +82,16 @@ class CompiledUpdates:
         variant = self._variant_for(batch)
         for name in variant.update.trained:
             self._groups[name].follow_schedule(step)
-        uses, variant.uses = variant.uses, variant.uses + 1
+            if isinstance(adam := self._groups[name].own, FlatAdam):
+                adam.moments()  # It takes back state that other code has replaced.
+        pads = variant.update.padded.shape != batch.valid.shape[:2]
+        uses = variant.uses[pads]
+        variant.uses[pads] += 1
         undo: Callable[[], None] | None
         rising = uses < CHECK_PERIOD and not uses & (uses - 1)
-        if rising or variant.doubted or not uses % CHECK_PERIOD:
+        if rising or pads in variant.doubted or not uses % CHECK_PERIOD:
             undo = _undoing(batch, [*self._loss.buffers(), *self._state().values()])
-            report, gradients = self._checked(variant, batch, undo)
+            report, gradients = self._checked(variant, batch, pads, undo)
         else:
             undo = _undoing(batch, variant.written) if variant.written or variant.draws else None
             report, gradients = variant.update.run(batch)
@@ -109,27 +128,49 @@ class CompiledUpdates:
     def _new_variant(self, batch: Trajectory, padded: PaddedBatch) -> _Variant:
         began = time.perf_counter()
         try:
-            self._eagerly(batch)  # An error in the loss is then raised as it is.
-            update = trace_update(self._loss, self._groups, padded, self._steps)
+            update = self.trace(batch, padded)
             update.build()
         finally:
             self.seconds += time.perf_counter() - began
         return _Variant(update)
 
-    def _eagerly(self, batch: Trajectory) -> tuple[Report, list[Tensor], bool]:
+    def inspect(self, batch: Trajectory) -> PythonState:
+        """An eager pass, which shows whose code runs, and raises an error in the loss as it is."""
+        state = PythonState()
+        with static_shapes():
+            self._eagerly(batch, users_code(state.entering if self._any_code else refuse))
+        return state
+
+    def trace(self, batch: Trajectory, padded: PaddedBatch | None = None) -> TracedUpdate:
+        state = self.inspect(batch)
+        padded = padded or PaddedBatch(batch, Shape(*batch.valid.shape[:2]))
+        update = trace_update(self._loss, self._groups, padded, state, self._steps)
+        if state:
+            self._eagerly(batch)
+            if not update.assumptions_hold():
+                changed = update.assumptions.broken
+                raise NotCompilable(f"the loss changes {changed}, which a graph would do only once")
+        label = "its layers, or which of its weights are frozen"
+        update.assumptions.expect(vars(self._watch), "signature", label)
+        return update
+
+    def _eagerly(
+        self, batch: Trajectory, within: AbstractContextManager[None] = _NOTHING
+    ) -> tuple[Report, list[Tensor], bool]:
         """It changes only gradients. Also gives the buffers that it writes, and if it draws."""
         buffers = list(self._loss.buffers())
         before, generator = [x.clone() for x in buffers], random_state(batch.valid.device)
         undo = _undoing(batch, buffers)
-        with logs_held(), generators_kept(), attributes_kept(with_helpers(self._loss)):
-            report = differentiate(self._loss, self._groups, batch)
-        written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
-        drew = not torch.equal(generator, random_state(batch.valid.device))
-        undo()
-        return report, written, drew
+        try:
+            with logs_held(), generators_kept(), attributes_kept([*self._loss.modules()]), within:
+                report = differentiate(self._loss, self._groups, batch)
+            written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
+            return report, written, not torch.equal(generator, random_state(batch.valid.device))
+        finally:
+            undo()
 
     def _checked(
-        self, variant: _Variant, batch: Trajectory, undo: Callable[[], None]
+        self, variant: _Variant, batch: Trajectory, pads: bool, undo: Callable[[], None]
     ) -> tuple[Report, dict[str, Tensor]]:
         expected, variant.written, variant.draws = self._eagerly(batch)
         if variant.draws:  # Padding changes which random number goes where.
@@ -140,14 +181,14 @@ class CompiledUpdates:
         if not (expected.finite and report.finite):
             return report._replace(norms={"": math.nan}), gradients
         if not (difference := self._difference(expected, report, gradients)):
-            variant.doubted = False
-        elif variant.doubted or variant.uses == 1:
+            variant.doubted.discard(pads)
+        elif pads in variant.doubted or variant.uses[pads] == 1:
             undo()
             raise NotCompilable(
-                f"{difference}: the loss may count rows that are not valid, or read Python state"
+                f"{difference}: the loss may count rows that are not valid, or not be pure"
             )
         else:
-            variant.doubted = True
+            variant.doubted.add(pads)
         return report, gradients
 
     def _difference(self, eager: Report, report: Report, gradients: dict[str, Tensor]) -> str:

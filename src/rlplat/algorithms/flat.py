@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,17 +14,11 @@ Number = Callable[[Callable[[], float]], Tensor]
 """From a function that reads a setting, to a scalar that has its value at each run of a graph."""
 
 
-def gradient_pieces(loss: Tensor, weights: Sequence[Tensor], keep_graph: bool) -> list[Tensor]:
-    """Each weight's gradient, flat and in its memory order. Empty if the loss misses them all."""
-    if loss.numel() != 1:
-        raise ValueError(f"a loss should be one number, and has shape {list(loss.shape)}")
-    found = torch.autograd.grad(loss, weights, retain_graph=keep_graph, allow_unused=True)
-    if all(x is None for x in found):
-        return []
-    return [
-        like.new_zeros(like.numel()) if x is None else _in_order_of(like, x).reshape(-1)
-        for x, like in zip(found, weights, strict=True)
-    ]
+def flat_piece(weight: Tensor, gradient: Tensor | None) -> Tensor:
+    """A weight's gradient, flat and in its memory order."""
+    if gradient is None:
+        return weight.new_zeros(weight.numel())
+    return _in_order_of(weight, gradient).reshape(-1)
 
 
 def _in_order_of(weight: Tensor, gradient: Tensor) -> Tensor:
@@ -48,15 +42,29 @@ class FlatAdam(torch.optim.Adam):
         super().__init__([weights], lr=lr, eps=eps)
         self.weights, self._gradient, self._parts = weights, gradient, parts
         weights.grad = gradient
-        self.state[weights] = {
+        self._state = {
             "step": weights.new_zeros(()),
             "exp_avg": torch.zeros_like(weights),
             "exp_avg_sq": torch.zeros_like(weights),
         }
+        self.state[weights] = dict(self._state)
+        self.missed: dict[int, int] = {}
+        """By a parameter's number, the steps for which it was frozen."""
 
     def moments(self) -> dict[str, Tensor]:
-        state = self.state[self.weights]
+        """Always the same tensors. State that other code has cleared or replaced goes into them."""
+        shown, state = self.state[self.weights], self._state
+        for name, own in state.items():
+            if (given := shown.get(name)) is not own:
+                shown[name] = own.zero_() if given is None else own.copy_(given)
+                if name == "step":
+                    self.missed.clear()
         return {"mean": state["exp_avg"], "variance": state["exp_avg_sq"], "step": state["step"]}
+
+    @property
+    def uniform(self) -> bool:
+        """Whether every weight takes every step."""
+        return not self.missed and all(parameter.requires_grad for parameter, _ in self._parts)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter, _ in self._parts:
@@ -73,14 +81,31 @@ class FlatAdam(torch.optim.Adam):
         return loss
 
     def fused_step(self) -> None:
-        (group,), state = self.param_groups, self.state[self.weights]
+        mean, variance, step = self.moments().values()
+        wholes = [self.weights, self._gradient, mean, variance]
+        if self.uniform:
+            self._adam(*([whole] for whole in wholes), [step])
+            return
+        # As in PyTorch's own, a frozen weight keeps its value, its moments and its count of steps.
+        sizes, live = [parameter.numel() for parameter, _ in self._parts], []
+        for number, pieces in enumerate(zip(*(x.split(sizes) for x in wholes), strict=True)):
+            if self._parts[number][0].requires_grad:
+                live.append((*pieces, step - self.missed.get(number, 0)))
+            else:
+                self.missed[number] = self.missed.get(number, 0) + 1
+        if live:
+            self._adam(*map(list, zip(*live, strict=True)))
+        step += 1
+
+    def _adam(self, *tensors: list[Tensor]) -> None:
+        (group,), (weights, gradients, means, variances, steps) = self.param_groups, tensors
         adam(
-            [self.weights],
-            [self._gradient],
-            [state["exp_avg"]],
-            [state["exp_avg_sq"]],
+            weights,
+            gradients,
+            means,
+            variances,
             [],
-            [state["step"]],
+            steps,
             fused=True,
             amsgrad=False,
             beta1=group["betas"][0],

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm, Result, results_of, summed
-from rlplat.algorithms.flat import gradient_pieces
 from rlplat.algorithms.groups import Group
 from rlplat.errors import RunFailed
 from rlplat.spec import Trajectory
@@ -60,7 +59,7 @@ def backward(
         group = groups[name]
         if hooks:
             hooks("on_before_backward", result.total)
-        pieces = gradient_pieces(result.total, group.parameters, keep_graph=bool(left))
+        pieces = group.gradient_pieces(result.total, keep_graph=bool(left))
         group.reached = bool(pieces)
         torch.cat(pieces, out=group.gradient) if pieces else group.gradient.zero_()
         if hooks and final:

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rlplat.algorithms.base import Algorithm, WeightGroup
-from rlplat.algorithms.flat import FlatAdam
+from rlplat.algorithms.flat import FlatAdam, flat_piece
 from rlplat.config import AgentConfig
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, RunFailed
 from rlplat.imports import constructor
 
 
@@ -86,6 +86,29 @@ class Group:
         moves = cfg.lr_decay_steps or self._setting in cfg.schedules or declared.optimizer
         self._rate = None if moves else self._lr_at(0)
         """The last that was written."""
+        self.notice({})
+
+    def notice(self, strays: dict[str, Tensor]) -> None:
+        """After weights were frozen, thawed or replaced. No group holds the trainable `strays`."""
+        self._live, self._strays = [x for x in self.parameters if x.requires_grad], strays
+
+    def gradient_pieces(self, loss: Tensor, keep_graph: bool) -> list[Tensor]:
+        """Each weight's gradient, flat. Empty if the loss misses them all, or all are frozen."""
+        if loss.numel() != 1:
+            raise ValueError(f"a loss should be one number, and has shape {list(loss.shape)}")
+        wanted = [*self._live, *self._strays.values()]
+        if len(self._live) < len(self.parameters) and not (wanted and loss.requires_grad):
+            return []
+        gradients = torch.autograd.grad(loss, wanted, retain_graph=keep_graph, allow_unused=True)
+        found = {id(x): g for x, g in zip(wanted, gradients, strict=True) if g is not None}
+        for name, weight in self._strays.items():
+            if id(weight) in found:
+                raise RunFailed(
+                    f"The loss depends on {name}, which became trainable after the optimisers "
+                    "were made, so none would train it.\nBuild it trainable, and freeze it from a "
+                    "callback until it is due. To reset a layer, change its weights in place."
+                )
+        return [flat_piece(x, found.get(id(x))) for x in self.parameters] if found else []
 
     def _build(self, given: Any, flat: Tensor | None) -> Optimizer:
         cfg = self._cfg
@@ -136,8 +159,8 @@ class Group:
 
     @contextlib.contextmanager
     def exposed(self) -> Iterator[None]:
-        """Meanwhile each weight's `grad` is its gradient, and changes to it count."""
-        pairs = list(zip(self.parameters, self.gradients, strict=True))
+        """Meanwhile each trainable weight's `grad` is its gradient, and changes to it count."""
+        pairs = [x for x in zip(self.parameters, self.gradients, strict=True) if x[0].requires_grad]
         for parameter, gradient in pairs:
             parameter.grad = gradient
         try:

@@ -20,6 +20,7 @@ from rlplat.algorithms.divergence import DivergenceCheck
 from rlplat.algorithms.flat import FlatAdam
 from rlplat.algorithms.gradients import Hooks, Report, differentiate
 from rlplat.algorithms.groups import Group, held_by, members_of, views_of
+from rlplat.algorithms.weight_watch import WeightWatch
 from rlplat.compiling import NotCompilable
 from rlplat.config import Config
 from rlplat.devices.generators import random_state
@@ -64,6 +65,7 @@ class Learner:
             label = self._label(name)
             if label != MAIN and len(group.own.param_groups) == 1:  # for `LearningRateMonitor`
                 group.own.param_groups[0].setdefault("name", label)
+        self.watch = WeightWatch(loss, self.groups)
         self._others: dict[str, Optimizer | LRScheduler] = {
             f"held/{path}.{name}": value
             for path, module in loss.named_modules()
@@ -89,9 +91,13 @@ class Learner:
 
     def compile(self, required: bool) -> None:
         """Make updates by compiled graphs. Unless `required`, they are eager where that fails."""
+        self._compiled, self._must_compile = self.graphs(any_code=required), required
+
+    def graphs(self, any_code: bool) -> CompiledUpdates:
         steps = self._averaging is None
-        self._compiled = CompiledUpdates(self.loss, self.groups, lambda: self.state, steps)
-        self._must_compile = required
+        return CompiledUpdates(
+            self.loss, self.groups, self.watch, lambda: self.state, steps, any_code
+        )
 
     @property
     def compile_seconds(self) -> float:
@@ -100,6 +106,7 @@ class Learner:
     def update(self, batch: Trajectory, step: int) -> Result | None:
         """Learn from a batch, unless a loss or a gradient is not finite: then nothing changes."""
         self._batches.see(batch, step)
+        self.watch.refresh()
         if list(map(Tensor.data_ptr, self._parameters)) != self._addresses:
             self._point_at(self.weights, keep_values=True)  # after someone's `weight.data = …`
         rng, averaging = None, self._averaging
@@ -250,10 +257,12 @@ class Learner:
     def _moments(self) -> dict[str, Tensor]:
         return {
             key if name == MAIN else f"{name}/{key}": values
-            for name, group in self.groups.items()
-            if isinstance(group.own, FlatAdam)
-            for key, values in group.own.moments().items()
+            for name, adam in self._flat_adams().items()
+            for key, values in adam.moments().items()
         }
+
+    def _flat_adams(self) -> dict[str, FlatAdam]:
+        return {name: x.own for name, x in self.groups.items() if isinstance(x.own, FlatAdam)}
 
     def stateful(self) -> dict[str, Optimizer | LRScheduler]:
         """Every optimiser and scheduler that has a `state_dict` of PyTorch's."""
@@ -263,7 +272,9 @@ class Learner:
     def state_dict(self) -> dict[str, Any]:
         rates = {f"lr/{name}": g.own.param_groups[0]["lr"] for name, g in self.groups.items()}
         others = {key: x.state_dict() for key, x in self.stateful().items()}
-        return self._moments() | rates | others | self.own_state()
+        adams = self._flat_adams().items()
+        missed = {f"missed/{name}": dict(x.missed) for name, x in adams if x.missed}
+        return self._moments() | missed | rates | others | self.own_state()
 
     def own_state(self) -> dict[str, Any]:
         """The part of `state_dict` in which the learners of one run may differ."""
@@ -272,6 +283,9 @@ class Learner:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for key, values in self._moments().items():
             values.copy_(saved[key])
+        for name, adam in self._flat_adams().items():
+            adam.missed.clear()
+            adam.missed.update(saved.get(f"missed/{name}", {}))
         if self._compiled and "compiled" in saved:
             self._compiled.longest, obstacle = saved["compiled"]
             if obstacle and not self._must_compile:

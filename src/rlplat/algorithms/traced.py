@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Container
 from typing import Any
@@ -11,22 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from rlplat.algorithms.base import Algorithm, Result, logs_held, summed
-from rlplat.algorithms.flat import FlatAdam, gradient_pieces
+from rlplat.algorithms.flat import FlatAdam
 from rlplat.algorithms.gradients import Report, losses_for
 from rlplat.algorithms.groups import Group
 from rlplat.algorithms.padding import PaddedBatch
 from rlplat.compiling import NotCompilable
-from rlplat.compiling.attributes import (
-    Assumptions,
-    attributes_kept,
-    generators_kept,
-    hooks_of,
-    reading,
-    with_helpers,
-)
+from rlplat.compiling.assumptions import Assumptions
+from rlplat.compiling.attributes import attributes_kept, generators_kept, hooks_of, reading
 from rlplat.compiling.cache import Runner, machine_code
 from rlplat.compiling.cuda_graph import CudaGraph
 from rlplat.compiling.graph import trace
+from rlplat.compiling.python_state import PythonState
 from rlplat.devices.transfers import fetched, on_host
 from rlplat.spec import Trajectory
 
@@ -34,7 +28,11 @@ MOST_NUMBERS = 128
 
 
 def trace_update(
-    loss: Algorithm, groups: dict[str, Group], padded: PaddedBatch, steps: bool = True
+    loss: Algorithm,
+    groups: dict[str, Group],
+    padded: PaddedBatch,
+    state: PythonState,
+    steps: bool,
 ) -> TracedUpdate:
     """Real numbers are inputs, so that schedules and sweeps need no other graph.
 
@@ -47,9 +45,13 @@ def trace_update(
         raise NotCompilable("trainer.detect_anomaly watches each eager operation")
     if any(hooks_of(loss)):
         raise NotCompilable("a layer has a hook, which a graph would never call")
-    with contextlib.suppress(NotCompilable):
-        return TracedUpdate(loss, groups, padded, None, steps)
-    return TracedUpdate(loss, groups, padded, loss.cfg.schedules, steps)
+    try:
+        update = TracedUpdate(loss, groups, padded, None, steps)
+    except NotCompilable:
+        update = TracedUpdate(loss, groups, padded, loss.cfg.schedules, steps)
+    if state:
+        state.follow(update.assumptions, [*loss.modules(), loss.cfg])
+    return update
 
 
 class TracedUpdate:
@@ -64,7 +66,8 @@ class TracedUpdate:
         """`variables` names the real numbers that are inputs. None stands for all."""
         self._loss, self._groups, self.padded, self._variables = loss, groups, padded, variables
         self._steps = steps and all(
-            x.optimizers == [x.own] and isinstance(x.own, FlatAdam) for x in groups.values()
+            x.optimizers == [x.own] and isinstance(x.own, FlatAdam) and x.own.uniform
+            for x in groups.values()
         )
         self._host = torch.zeros(MOST_NUMBERS, dtype=torch.float64)
         if not padded.batch.valid.is_cpu:
@@ -76,12 +79,14 @@ class TracedUpdate:
         self._hooks = hooks_of(loss)
         self._trace([*modules, loss.cfg])
         self._tensors = [*self._graph.inputs, *(x for x, _ in self._graph.conditions)]
-        states = [state for x in groups.values() for state in x.own.state.values()] * self._steps
-        self.assumptions.bind(modules, states, self._tensors)
+        self.assumptions.bind(modules, self._tensors)
+        for group in groups.values():
+            if self._steps and isinstance(group.own, FlatAdam):
+                self.assumptions.expect_contents(group.own.missed, "which weights were frozen")
 
     def _trace(self, owners: list[Any]) -> None:
         with (
-            attributes_kept([*with_helpers(self._loss), self._loss.cfg]) as changed,
+            attributes_kept(owners) as changed,
             generators_kept() as drawn,
             reading(owners, self._attribute),
         ):
@@ -98,7 +103,7 @@ class TracedUpdate:
                 reader = functools.partial(getattr, owner, name)
                 self._read[id(owner), name] = self._number(reader).float()
             return self._read[id(owner), name]
-        self.assumptions.note(owner, name, value)
+        self.assumptions.note(owner, name)
         return value
 
     def _number(self, read: Callable[[], float]) -> Tensor:
@@ -111,7 +116,7 @@ class TracedUpdate:
         gradients = {}
         for name, result in results.items():
             group = self._groups[name]
-            pieces = gradient_pieces(result.total, group.parameters, keep_graph=True)
+            pieces = group.gradient_pieces(result.total, keep_graph=True)
             gradients[name] = torch.cat(pieces) if pieces else torch.zeros_like(group.gradient)
         with torch.no_grad():
             whole, totals = summed(results), [result.total for result in results.values()]
@@ -144,9 +149,12 @@ class TracedUpdate:
         self.padded.keep_only(self._graph.inputs)
         del self._graph, self._read
 
+    def assumptions_hold(self) -> bool:
+        return not any(self._hooks) and self.assumptions.hold(self._tensors)
+
     def applies(self) -> bool:
         """Whether all is still as the trace found it."""
-        if any(self._hooks) or not self.assumptions.hold(self._tensors):
+        if not self.assumptions_hold():
             return False
         return [bool(on_host(x)) for x in self._tensors[self._count :]] == self._branches
 

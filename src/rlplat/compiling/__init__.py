@@ -1,5 +1,23 @@
 """Turns a function of tensors into one graph, and that into machine code or a CUDA graph."""
 
+import inspect
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+DECLARED_PURE: set[CodeType] = set()
+
 
 class NotCompilable(Exception):
     """Its message is the cause, as a clause."""
+
+
+def pure(function: Function) -> Function:
+    """Declares that a function, with all that it calls, may be traced once and never run again.
+
+    Its result depends only on its arguments, on tensors, and on the attributes of the algorithm,
+    its layers and its settings. It changes nothing but tensors.
+    """
+    DECLARED_PURE.add(inspect.unwrap(function).__code__)
+    return function

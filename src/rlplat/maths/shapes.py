@@ -28,9 +28,9 @@ def static_shapes() -> Iterator[None]:
 
 
 def constant(array: np.ndarray, like: Tensor) -> Tensor:
-    """On `like`'s device, with no wait for a GPU. A trace keeps it there, as an input."""
+    """On `like`'s device, with no wait for a GPU. A CUDA graph keeps it there."""
     if is_static():
-        return torch.as_tensor(array, device=like.device)
+        return torch.from_numpy(array).to(like.device)
     return to_device(array, like.device)
 
 

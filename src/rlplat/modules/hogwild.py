@@ -56,8 +56,9 @@ class HogwildModule(AsynchronousModule):
         steps, updates = (
             -(-n // pool.size) for n in (self.next_pause() - step, self.update_quota())
         )
+        trainable = [weight.requires_grad for weight in self.loss.parameters()]
         for worker in range(pool.size):
-            pool.send(worker, "work", step, steps, updates, 2 * STEP_SECONDS)
+            pool.send(worker, "work", step, steps, updates, 2 * STEP_SECONDS, trainable)
         for worker, tally in enumerate(pool.gather()):
             if tally is not LOST:
                 self.tally.add(tally, worker)

@@ -95,8 +95,15 @@ class HogwildWorker(RolloutWorker):
         length = self.cfg.agent.unroll_length + 1
         self._rows = allocate(row_layout(self.loss.network, length, self.copies))
 
-    def work(self, step: int, steps: int, updates: int, seconds: float) -> Tally:
-        """Play and learn until one of the quotas is spent. `step` is the run's, for schedules."""
+    def work(
+        self, step: int, steps: int, updates: int, seconds: float, trainable: list[bool]
+    ) -> Tally:
+        """Play and learn until one of the quotas is spent. `step` is the run's, for schedules.
+
+        `trainable` has the flag of each weight in the main process, where callbacks freeze them.
+        """
+        for weight, flag in zip(self.loss.parameters(), trainable, strict=True):
+            weight.requires_grad_(flag)
         learner, tally = self._learner, self.tally
         self.catch_up(step)
         deadline = time.monotonic() + seconds

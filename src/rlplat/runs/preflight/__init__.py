@@ -81,7 +81,7 @@ def check(
     warn_of_idle_settings(cfg, source.spec)
     require(cfg)
     environment.check_sharing(cfg, source, resuming)
-    planner.row_bytes = try_update(cfg, source.spec, resuming)
+    planner.row_bytes, undeclared = try_update(cfg, source.spec, resuming)
     require(cfg)
     planner.resolve_replay(cfg)
     if planner.loss.uses_state and not source.spec.state_size:
@@ -95,7 +95,7 @@ def check(
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"
     precision = "bf16" if hardware.precision == "bf16" else "float32"
     precision += " with TF32" * (hardware.tf32 and hardware.device != "cpu")
-    eager = why_eager(cfg, planner.loss, module.needs(cfg, planner.loss))
+    eager = why_eager(cfg, planner.loss, module.needs(cfg, planner.loss)) or undeclared
     rows = [
         *planner.rows(cfg),
         *[Row("learners", f"{hardware.learners}, each with:", "")] * (hardware.learners > 1),

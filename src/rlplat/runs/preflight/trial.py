@@ -5,15 +5,15 @@ from __future__ import annotations
 import copy
 import logging
 import platform
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
 from rlplat.algorithms.learner import Learner, cannot_compile
-from rlplat.algorithms.padding import PaddedBatch, Shape, tensors_of
+from rlplat.algorithms.padding import tensors_of
 from rlplat.algorithms.policies import members_in, seats_of
-from rlplat.algorithms.traced import trace_update
 from rlplat.compiling import NotCompilable
 from rlplat.compiling.cache import cxx, toolchain
 from rlplat.config import Config
@@ -81,8 +81,15 @@ def sketch_algorithm(cfg: Config, spec: EnvSpec) -> Algorithm:
         return _build(cfg, spec)
 
 
-def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> int:
-    """Whole updates. Returns the bytes that each observation in a batch costs."""
+class Trial(NamedTuple):
+    row_bytes: int
+    """What each observation in a batch costs."""
+    why_eager: str | None
+    """The user's code that `hardware.compile=auto` will not compile."""
+
+
+def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> Trial:
+    """Whole updates."""
     cfg = copy.deepcopy(cfg)
     cfg.health.nan_reports = 0  # A batch of zeros may well give a NaN.
     loss = _build(cfg, spec)
@@ -91,36 +98,44 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> int:
     module = load_class(cfg.agent.module, AgentModule, "agent.module")
     try:
         loss.to(cfg.hardware.device).use_bf16(cfg.hardware.precision == "bf16")
-        return max(_try_one(cfg, module, member.algorithm) for member in members_in(loss))
+        trials = [_try_one(cfg, module, member.algorithm) for member in members_in(loss)]
+        return Trial(max(x.row_bytes for x in trials), trials[0].why_eager)
     except Refusal:
         raise
     except Exception as error:
         raise _refusal(cfg, f"A trial update on {cfg.hardware.device}", error) from error
 
 
-def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> int:
+def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> Trial:
     learner = Learner(loss, cfg, Tally())
     with forked(torch.device(cfg.hardware.device)), reads_of(cfg.agent) as read:
         (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
         loss.after_update(1)
         _try_acting(loss)
     _check_effects(cfg, module, learner, read)
-    if cfg.hardware.compile is True:
-        _try_tracing(cfg, module, learner)
+    why_eager = _try_compiling(cfg, module, learner)
     if issubclass(module, HogwildModule):
         shared_tensors(learner)
-    return 2 * (much - little) // (many - few)  # as much again, for gradients and temporaries
+    # As much again, for gradients and temporaries.
+    return Trial(2 * (much - little) // (many - few), why_eager)
 
 
-def _try_tracing(cfg: Config, module: type[AgentModule], learner: Learner) -> None:
+def _try_compiling(cfg: Config, module: type[AgentModule], learner: Learner) -> str | None:
+    if not (wanted := cfg.hardware.compile):
+        return None
     batch, _ = _batches(cfg, module, learner.loss, 2)
     try:
+        if wanted == "auto":
+            learner.graphs(any_code=False).inspect(batch)
+            return None
         if cfg.hardware.device == "cpu":
             toolchain(cxx())
-        padded = PaddedBatch(batch, Shape(*batch.valid.shape[:2]))
-        trace_update(learner.loss, learner.groups, padded)
+        learner.graphs(any_code=True).trace(batch)
     except NotCompilable as cause:
+        if wanted == "auto":
+            return str(cause)
         raise Refusal(cannot_compile(cause)) from cause
+    return None
 
 
 def _try_acting(loss: Algorithm) -> None:
