@@ -134,7 +134,7 @@ def test_a_run_that_was_clearly_better_before_names_its_best_checkpoint(capsys):
     assert not clearly_better(noisy | {"return_mean": 150}, noisy | {"return_mean": 100})
 
 
-def test_a_run_played_from_elsewhere_says_where_its_code_was(monkeypatch, tmp_path):
+def test_a_run_played_from_elsewhere_finds_its_code_or_says_where_it_was(monkeypatch, tmp_path):
     Path("project").mkdir()
     Path("project/far_away.py").write_text(
         "from rlplat.algorithms.ppo import Ppo\n\nclass Mine(Ppo):\n    pass\n"
@@ -146,6 +146,9 @@ def test_a_run_played_from_elsewhere_says_where_its_code_was(monkeypatch, tmp_pa
     run_id = summary()["mlflow_run_id"]
     shutil.rmtree("run")
     monkeypatch.chdir(tmp_path)
+    Command("eval", run_id).wait()
+    Path("project/far_away.py").unlink()
+    shutil.rmtree(next(tmp_path.rglob(f"{run_id}/artifacts/code")))
     assert f"trained from {tmp_path / 'project'}" in Command("eval", run_id).wait(2)
 
 

@@ -148,6 +148,17 @@ def test_a_sent_runs_own_code_is_listed_and_runs_only_with_the_flag(marker, mess
         rlplat.load_policy("run")
 
 
+def test_two_senders_modules_of_one_name_are_not_taken_for_each_other(marker, messages):
+    for pay in (1, 2):
+        with as_sender(f"sender{pay}"):
+            write_wrapper(marker, pay)
+            rlplat.train(brief_run(WRAPPED))
+    with own_process():
+        assert main(["eval", "sender1/run", "--trust-code"]) == 0
+        assert main(["eval", "sender2/run", "--trust-code"]) == 2
+    assert "another module of that name" in messages.text
+
+
 def test_an_own_run_needs_no_flag_and_a_changed_copy_of_it_does(marker, monkeypatch):
     write_wrapper(marker)
     train(WRAPPED)

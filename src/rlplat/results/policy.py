@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +22,7 @@ from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
 from rlplat.seeding import Stream, generator
 from rlplat.spec import Agent, Arrays, EnvSpec, Trajectory, allocate
-from rlplat.storage import checkpoints, code, trust
+from rlplat.storage import checkpoints, trust
 from rlplat.storage.approvals import trusting
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder, typed
@@ -31,8 +30,6 @@ from rlplat.storage.weights import ALGORITHM, load_weights
 from rlplat.tracking.locate import locate
 from rlplat.tracking.servers import is_strange_server
 from rlplat.tracking.uri import resolve
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -52,18 +49,21 @@ class Saved:
     """It was kept for its score, as `best.ckpt` and a `ModelCheckpoint`'s are."""
 
 
-def open_saved(run: Path | str, uri: str | None = None) -> Saved:
-    """`run` is a run folder, a checkpoint file, or the id of a run in the MLflow store `uri`."""
+def open_saved(
+    run: Path | str, uri: str | None = None, groups: tuple[str, ...] = ("agent", "env")
+) -> Saved:
+    """A stored run, with its networks built.
+
+    Args:
+        run: A run folder, a checkpoint file or an MLflow run id.
+        uri: The MLflow store of a run id.
+        groups: The groups of its settings whose code the caller will run.
+    """
     contents, folder = locate(run, uri)
+    trust.check_code_in_use(contents, run, groups)
     saved = _rebuild(contents, folder)
     saved.step = int(contents.get("counts", {}).get("steps", 0))
     saved.opponents, saved.selected = contents.get("opponents"), "progress" not in contents
-    if edited := code.edited_since(trust.origin_of(contents, folder)):
-        log.warning(
-            "The code in use differs from that with which %s was trained: %s.\n"
-            "The run's own version is in its code/.",
-            *(run, ", ".join(edited)),
-        )
     if is_strange_server(saved.cfg.tracking.uri):
         saved.cfg.tracking.uri = None
     if not Path(run).expanduser().exists():
@@ -166,7 +166,7 @@ def load_policy(
         trust_code: Whether someone else's run may run the code that it names or holds.
     """
     with trusting(trust_code):
-        return Policy(open_saved(run, uri), greedy)
+        return Policy(open_saved(run, uri, groups=("agent",)), greedy)
 
 
 @dataclass

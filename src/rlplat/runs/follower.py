@@ -112,8 +112,8 @@ def _build(job: Job, peers: Peers, interrupts: Watchdog) -> Fit:
     approvals.inherit(job.trust)
     for name, value in job.from_script.items():
         vars(sys.modules["__main__"]).setdefault(name, value)
-    if cfg.hardware.device != "cpu":  # Slurm may show each task its own GPU alone.
-        torch.cuda.set_device(peers.local_rank * (torch.cuda.device_count() > 1))
+    if cfg.hardware.device != "cpu":
+        torch.cuda.set_device(peers.local_rank)
     cfg.trainer.pop("profiler", None)
     module = build_module(cfg, job.source, peers)
     module.load_state_dict(job.weights)

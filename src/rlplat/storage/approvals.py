@@ -13,7 +13,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rlplat.folders import state_folder
@@ -27,6 +27,7 @@ class Trust:
 
     everything: bool = False
     digests: set[str] = field(default_factory=set)
+    warnings: set[str] = field(default_factory=set)
 
 
 _current = contextvars.ContextVar[Trust | None]("trust", default=None)
@@ -40,7 +41,7 @@ def current() -> Trust:
 def trusting(trust_code: bool) -> Iterator[None]:
     """The span of one command. With `trust_code`, any run that it opens may run its code."""
     outer = current()
-    token = _current.set(Trust(outer.everything or trust_code, outer.digests))
+    token = _current.set(replace(outer, everything=outer.everything or trust_code))
     try:
         yield
     finally:
@@ -67,13 +68,17 @@ def approve(*facts: object) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (folder / digest).touch()
     except OSError as error:
-        if _digest(("warned",)) not in current().digests:
-            current().digests.add(_digest(("warned",)))
-            log.warning(
-                "Cannot write to %s: %s.\nSo a run with code of your own will need --trust-code. "
-                "To avoid that, set XDG_STATE_HOME to a folder that you can write.",
-                *(folder, error.strerror),
-            )
+        warn_once(
+            f"Cannot write to {folder}: {error.strerror}.\nSo a run with code of your own will "
+            "need --trust-code. To avoid that, set XDG_STATE_HOME to a folder that you can write."
+        )
+
+
+def warn_once(message: str) -> None:
+    """A command opens a run several times, as it checks and then builds."""
+    if message not in current().warnings:
+        current().warnings.add(message)
+        log.warning("%s", message)
 
 
 def is_own_folder(folder: Path | str) -> bool:

@@ -36,6 +36,8 @@ KINDS = {
 """By setting, the classes that its `_target_` may extend."""
 _VARIABLE = re.compile(r"\$\{oc\.decode:\$\{oc\.env:\w+\}\}|\$\{oc\.env:\w+\}|\*\*\*\w+:\w+\*\*\*")
 """How a secret is stored."""
+_GYMNASIUM = ("rlplat.envs.gym.GymGame", "rlplat.envs.gym_vector.GymVectorGame")
+"""The adapters for which a bare `env.id` is never a module."""
 _SENDING = ("logger.", "tracking.uri")
 """Settings that can send a variable's value to a server."""
 
@@ -170,7 +172,7 @@ def _environment(env: Tree) -> Iterator[Call]:
     if not isinstance(name := env.get("id"), str):
         return
     module = name.rpartition(":")[0]
-    takes_modules = not str(env.get("adapter")).startswith("rlplat.envs.gym")
+    takes_modules = env.get("adapter") not in _GYMNASIUM
     if name.endswith(".py") or (takes_modules and _is_module_name(name)):
         module = module or name
     if module.endswith(".py"):

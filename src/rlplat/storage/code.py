@@ -10,16 +10,16 @@ import hashlib
 import itertools
 import json
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypedDict
 
 from rlplat.errors import Refusal
 from rlplat.folders import cache_folder
-from rlplat.imports import search_also
+from rlplat.imports import find_package, search_also
 from rlplat.storage import approvals
 from rlplat.storage.atomic import replacing
 from rlplat.storage.folder import RunFolder, typed
-from rlplat.storage.scripts import SCRIPT
 from rlplat.storage.sources import Sources, digest_of, modules_behind
 
 log = logging.getLogger(__name__)
@@ -93,12 +93,18 @@ def facts(origin: dict[str, Any]) -> dict[str, Any]:
     } | changed
 
 
-def edited_since(origin: dict[str, Any]) -> list[str]:
-    """The run's files that differ from those that would be imported now."""
+def edited_since(origin: dict[str, Any], paths: Iterable[str]) -> list[str]:
+    """The run's files behind these dotted paths that differ from those in use now."""
     then = next((x["files"] for x in reversed(_versions(origin))), {})
-    paths = [name.removesuffix(".py").replace("/", ".") for name in then if name != SCRIPT]
     now = _digests(modules_behind(paths))
     return [name for name in then if now.get(name, then[name]) != then[name]]
+
+
+def is_from_a_copy(package: str) -> bool:
+    """Whether the module of this name is imported from a stored run's `code/`."""
+    spec = find_package(package)
+    places = (spec.submodule_search_locations or [str(spec.origin)]) if spec else []
+    return any(Path(place).is_relative_to(cache_folder()) for place in places)
 
 
 class Copy:

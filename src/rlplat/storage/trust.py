@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.errors import Refusal
-from rlplat.imports import TRAINED_IN, is_importable, search_also
+from rlplat.imports import TRAINED_IN, is_importable, is_installed, search_also
 from rlplat.storage import approvals, code
 from rlplat.storage.atomic import read_json
 from rlplat.storage.calls import Call, calls_in, group_of, remember, with_opponents
@@ -58,6 +58,35 @@ def admit(stored: Stored, folder: RunFolder) -> None:
         if not (trusted or copy.is_approved()):
             raise _untrusted(folder, [*missing, *copy.names()])
         copy.make_importable()
+
+
+def check_code_in_use(stored: Stored, name: object, groups: tuple[str, ...]) -> None:
+    """Says if an admitted run is played by other code than it was trained with.
+
+    A process has one module of each name. So an edit of the user's own gets a warning, and
+    another run's module of the same name is refused.
+
+    Args:
+        stored: The run's checkpoint.
+        name: What the user calls the run.
+        groups: The groups of its settings that are built, such as `agent`.
+    """
+    origin = group_of(stored, "origin")
+    calls = calls_in({"config": {group: stored["config"][group] for group in groups}})
+    if not (edited := code.edited_since(origin, [call.path for call in calls])):
+        return
+    started_in, files = origin.get("working_folder", ""), ", ".join(edited)
+    is_own = approvals.is_own_folder(started_in) or started_in == str(Path.cwd())
+    packages = {file.removesuffix(".py").split("/")[0] for file in edited}
+    if any(code.is_from_a_copy(x) or not (is_own or is_installed(x)) for x in packages):
+        raise Refusal(
+            f"{name} was trained with its own {files}, and another module of that name is in use."
+            "\nOne process cannot have both. Open this run alone, from a folder with no such file."
+        )
+    approvals.warn_once(
+        f"Your code differs from that with which {name} was trained: {files}.\n"
+        "It plays with yours as it is now. The run's own version is in its code/."
+    )
 
 
 def origin_of(stored: Stored, folder: RunFolder) -> dict[str, Any]:

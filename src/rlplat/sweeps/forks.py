@@ -21,13 +21,21 @@ from typing import Any
 from rlplat.storage import approvals
 from rlplat.storage.atomic import read_json, write_json
 
+SAFE_PATH = "PYTHONSAFEPATH"
+"""Keeps the working folder, which may be one that was sent, off the server's import path."""
 _context = multiprocessing.get_context("forkserver")
 
 
 def warm_up() -> None:
     """Sets the server importing, and returns at once."""
     _context.set_forkserver_preload(["rlplat.sweeps.preload"])
-    forkserver.ensure_running()
+    before = os.environ.get(SAFE_PATH)
+    os.environ[SAFE_PATH] = "1"
+    try:
+        forkserver.ensure_running()
+    finally:
+        del os.environ[SAFE_PATH]
+        os.environ.update({} if before is None else {SAFE_PATH: before})
 
 
 def start(
@@ -78,6 +86,7 @@ def _child(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ.pop(SAFE_PATH, None)
     os.environ.update(environment)
     approvals.inherit(trust)
     with output.open("ab") as file:
