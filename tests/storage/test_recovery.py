@@ -12,7 +12,6 @@ from support.commands import Command, saved, short_run, summary
 
 import rlplat
 from rlplat.errors import Refusal
-from rlplat.runs.closing import clearly_better
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
@@ -118,20 +117,6 @@ def test_a_save_reads_few_checkpoints_however_many_are_kept(monkeypatch):
         assert len(opened) <= 4
     assert len(folder.numbered()) == 30
     assert sorted(int(path.name) for path in folder.replay.iterdir()) == list(range(8, 40))
-
-
-def test_a_run_that_was_clearly_better_before_names_its_best_checkpoint(capsys):
-    rlplat.train(short_run("ppo", "cartpole"))
-    path = Path("run/checkpoints/best.ckpt")
-    best = checkpoints.read(path)
-    checkpoints.write(best | {"eval": best["eval"] | {"return_mean": 5000.0}}, path)
-    capsys.readouterr()
-    rlplat.resume("run", ["total_steps=300"])
-    said = capsys.readouterr().out
-    assert "rlplat eval run/checkpoints/best.ckpt" in said
-    assert "Train it longer" not in said
-    noisy = {"episodes": 4, "return_std": 50.0}
-    assert not clearly_better(noisy | {"return_mean": 150}, noisy | {"return_mean": 100})
 
 
 def test_a_run_played_from_elsewhere_finds_its_code_or_says_where_it_was(monkeypatch, tmp_path):

@@ -159,6 +159,18 @@ def test_two_senders_modules_of_one_name_are_not_taken_for_each_other(marker, me
     assert "another module of that name" in messages.text
 
 
+def test_a_run_trained_against_a_trusted_opponent_is_ones_own(marker):
+    game = ["ppo", "duel", "total_steps=64"]
+    with as_sender():
+        Path("rival.py").write_text("from rlplat.algorithms.ppo import Ppo\nclass Own(Ppo): ...\n")
+        rlplat.train(short_run(*game, "agent.loss=rival.Own"))
+    against = short_run(*game, "opponent=frozen", "opponent.run=sender/run")
+    assert command("train", *against) == 2
+    assert command("train", *against, "--trust-code") == 0
+    shutil.rmtree("sender")
+    assert command("resume", "run", "total_steps=128") == 0
+
+
 def test_an_own_run_needs_no_flag_and_a_changed_copy_of_it_does(marker, monkeypatch):
     write_wrapper(marker)
     train(WRAPPED)

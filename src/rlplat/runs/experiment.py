@@ -14,7 +14,7 @@ from rlplat.console import err
 from rlplat.distributed.peers import Peers
 from rlplat.runs import preflight
 from rlplat.runs.budget import announce_stretch
-from rlplat.runs.closing import clearly_better, print_closing
+from rlplat.runs.closing import print_closing
 from rlplat.runs.fit import Evaluation, Fit, build_module, own_torch_settings
 from rlplat.runs.follower import send_job
 from rlplat.runs.learners import started_here
@@ -110,19 +110,13 @@ def _conclude(fit: Fit, result: Evaluation | None, problem: str | None) -> dict[
         "train_seconds": round(module.train_seconds, 3),
         "mlflow_run_id": run.tracker.run_id,
         **code.facts(run.origin),
+        "opponents": module.opposition.digest,
         "eval": result or {"episodes": 0},
     } | ({"error": scrub(problem)} if problem else {})
     if result is not None and not module.out_of_budget:
         summary["stopped_short_of"] = run.cfg.total_steps
-    best = fit.saver.best
-    by_return = run.cfg.eval.metric == "return"
-    if (
-        result
-        and by_return
-        and best.get("step") != counts["steps"]
-        and clearly_better(best, result)
-    ):
-        summary["best"] = best
+    if result and fit.saver.best:
+        summary["best"] = fit.saver.best
     with run.interrupts.shield():
         if run.interrupts.received or (problem and module.ranks.size > 1):
             return run.tracker.conclude(summary, patience=HURRIED_SECONDS)
