@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import own_algorithms
 from support.agents import brief, configure, learn, rollout, score, started
+from support.commands import short_run
 
 import rlplat
 from rlplat.errors import Refusal
@@ -71,6 +72,20 @@ def test_uses_state_gives_whole_teams(agent, name, settings, seen):
     with started(cfg) as module:
         learn(module, 60)
     assert module.tally.updates
+    assert set(seen) == {4}
+
+
+@pytest.mark.parametrize(
+    ("agent", "sampling"), [("dqn", "agent.prioritised=true"), ("iql", "agent.replay=episodes")]
+)
+def test_a_run_that_replayed_single_agents_resumes_with_teams(
+    agent, sampling, seen, mlflow, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(own_algorithms.TeamQ, "uses_state", False)
+        rlplat.train(short_run(agent, "mortals", OWN + "TeamQ", sampling, "total_steps=100"))
+    seen.clear()
+    assert rlplat.resume("run", ["total_steps=150"])["status"] == "finished"
     assert set(seen) == {4}
 
 

@@ -76,7 +76,10 @@ def test_a_continuous_action_is_learnt_in_the_environments_units(agent):
 def first_value(module):
     loss, batch = module.loss, rollout(module, 2)
     if module.cfg.agent.name in POLICY_GRADIENT:
-        return loss.evaluate(batch)[2][1].mean().item()
+        value = loss.evaluate(batch)[2][1].mean()
+        if (scale := getattr(loss, "value_targets", None)) is not None:
+            value = value / scale.precision + scale.mean
+        return value.item()
     output = loss.network(batch)
     if module.cfg.agent.name == "qrdqn":
         return loss(batch).metrics["q_mean"].item()

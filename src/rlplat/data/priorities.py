@@ -109,6 +109,12 @@ class Prioritised(Sampler):
     def state_dict(self) -> dict[str, Any]:
         return {"priorities": self._tree.leaves, "highest": self._highest}
 
+    def regrouped(self, saved: dict[str, Any], overlap: np.ndarray) -> dict[str, Any]:
+        leaves, groups = np.asarray(saved["priorities"]), len(overlap)
+        by_group = leaves[: len(leaves) // groups * groups].reshape(-1, groups)
+        highest = [by_group[:, then].max(1) for then in overlap.T]
+        return saved | {"priorities": np.stack(highest, 1).ravel()}
+
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._plant(saved["priorities"].numpy())
+        self._plant(np.asarray(saved["priorities"]))
         self._highest = saved["highest"]

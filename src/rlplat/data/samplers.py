@@ -43,6 +43,10 @@ class Sampler(ABC):
     def load_state_dict(self, saved: dict[str, Any]) -> None:  # noqa: B027
         pass
 
+    def regrouped(self, saved: dict[str, Any], overlap: np.ndarray) -> dict[str, Any]:
+        """A state saved under other groups. `overlap[then, now]`: these two share an agent."""
+        return saved
+
 
 class Sequences(Sampler):
     """`steps` rows from any step at which a group acted, after `burn_in` rows before it."""
@@ -178,6 +182,14 @@ class Episodes(Sampler):
 
     def state_dict(self) -> dict[str, Any]:
         return {"began": self._began, "episodes": np.array(self._episodes, np.int64)}
+
+    def regrouped(self, saved: dict[str, Any], overlap: np.ndarray) -> dict[str, Any]:
+        episodes = dict.fromkeys(
+            (*where, now)
+            for *where, then in saved["episodes"].tolist()
+            for now in overlap[then].nonzero()[0].tolist()
+        )
+        return saved | {"episodes": np.array(list(episodes))}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._began[:] = saved["began"].numpy()

@@ -49,7 +49,8 @@ def planned_rows(cfg: Config) -> int:
 
 def _groups_of(agent: Any, algorithm: Algorithm) -> Sequence[Sequence[int]]:
     """The slots that one sample may hold."""
-    return algorithm.spec.teams if algorithm.uses_state else agent.groups_of(algorithm.spec)
+    by_settings: Sequence[Sequence[int]] = agent.groups_of(algorithm.spec)
+    return algorithm.spec.teams if algorithm.uses_state else by_settings
 
 
 def _sampler(
@@ -207,6 +208,7 @@ class OffPolicyModule(SynchronousModule):
         return super().save_progress(replay_folder) | {
             "paid": self._paid,
             "learns_from": self._learns_from,
+            "uses_state": self.loss.uses_state,
             "sampler": self.sampler.state_dict(),
             "more_samplers": [sampler.state_dict() for sampler in self._more_samplers],
             "replay": plan.state,
@@ -219,7 +221,12 @@ class OffPolicyModule(SynchronousModule):
         self._learns_from = saved.get("learns_from", self.agent.learning_starts)
         lost = self.replay.load(replay_folder, saved["replay"])
         states = [saved["sampler"], *saved.get("more_samplers", ())]
-        for sampler, state in zip(self._samplers, states, strict=True):
+        for member, sampler, state in zip(self._members, self._samplers, states, strict=True):
+            spec, groups = member.algorithm.spec, _groups_of(self.agent, member.algorithm)
+            before = spec.teams if saved.get("uses_state") else self.agent.groups_of(spec)
+            if len(before) != len(groups):
+                overlap = np.array([[bool({*x} & {*y}) for y in groups] for x in before])
+                state = sampler.regrouped(state, overlap)
             sampler.load_state_dict(state)
         if self.ranks.any(bool(len(lost))):
             for sampler in self._samplers:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.dqn import QConfig
 from rlplat.algorithms.policies import Member, members_in
 from rlplat.algorithms.targets import is_target
-from rlplat.config import Config
+from rlplat.config import AgentConfig, Config
 from rlplat.errors import Refusal
 from rlplat.spec import EnvSpec, leaves_of
 from rlplat.storage.checkpoints import Checkpoint
@@ -37,7 +38,19 @@ def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> None
         fresh |= _take(cfg, member.algorithm, *_counterpart(cfg, member, saved, folder))
     if announce:
         others = f" It has no {', '.join(sorted(fresh))} that fits: that starts afresh."
-        log.info("Starting from the weights of %s.%s", cfg.init_from, others * bool(fresh))
+        log.info("Starting from the weights of %s.%s", cfg.init_from, others if fresh else "")
+        _announce_exploration(cfg.agent)
+
+
+def _announce_exploration(agent: AgentConfig) -> None:
+    """A Q agent has no random warm-up to skip: it explores as its settings say."""
+    if not isinstance(agent, QConfig) or "epsilon" in agent.schedules:
+        return
+    if agent.epsilon_at(0) > agent.epsilon_end:
+        log.info(
+            "It explores from ε = %g. To keep to the loaded policy, set agent.epsilon_start=%g.",
+            *(agent.epsilon_start, agent.epsilon_end),
+        )
 
 
 def _counterpart(
