@@ -40,7 +40,7 @@ class Signal(gymnasium.Env):
             grid = self.np_random.integers(11, size=(5, 5, 3), dtype=np.uint8)
             grid[2, 2, 0] = 1 + cue
             grid[:, :, 1:] //= 8
-            return grid, {}
+            return grid + 20, {}  # too large to be told from pixels
         if self.kind == "uneven":
             return np.array([1 + int(3 * noise) % 3, cue, self.left - 2]), {}
         if self.kind == "countless":

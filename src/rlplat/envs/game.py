@@ -69,6 +69,8 @@ class Adapter(ABC):
 
     memory: int = 0
     """Roughly the bytes that one environment takes, where that matters to the memory plan."""
+    has_unread_state = False
+    """Its environment has a `state()` that the adapter cannot give."""
 
     @classmethod
     def maker(cls, cfg: Any) -> Callable[..., Any]:

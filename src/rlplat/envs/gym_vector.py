@@ -19,7 +19,7 @@ from rlplat.config import LibraryConfig
 from rlplat.envs.batched import Batch, BatchedGame
 from rlplat.envs.game import Misreport, Purpose
 from rlplat.envs.gym import SOLO, STEP, find_registration
-from rlplat.envs.layers import each_has, layers_of, mask_method
+from rlplat.envs.layers import each_has, environments_in, layers_of, mask_method
 from rlplat.envs.registrations import Registered
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask
 from rlplat.envs.vector_info import plain_info, rows_at, stacked_masks
@@ -95,6 +95,8 @@ class GymVectorGame(BatchedGame):
         return self.env.single_observation_space, self.env.single_action_space
 
     def describe(self) -> EnvSpec:
+        states = (getattr(env, "state", None) for env in environments_in(self.env))
+        self.has_unread_state = any(map(callable, states))
         first = self.reset(np.ones(self.size, bool), np.zeros(self.size, int))
         spec = describe_spaces(
             {SOLO: self._spaces()},

@@ -67,7 +67,16 @@ class Pinned:
             pinned, built = Path(work, "requirements.txt"), Path(work, "built")
             lines = (" --hash=sha256:".join([pin, *sums]) for pin, sums in self.hashes.items())
             pinned.write_text("\n".join(lines))
-            pip = [sys.executable, "-m", "pip", "install", "--retries", "1", *PIP_FLAGS.split()]
+            pip = [
+                sys.executable,
+                "-P",
+                "-m",
+                "pip",
+                "install",
+                "--retries",
+                "1",
+                *PIP_FLAGS.split(),
+            ]
             done = subprocess.run(
                 [*pip, "--target", built, "--requirement", pinned],
                 stdin=subprocess.DEVNULL,

@@ -62,6 +62,8 @@ class EnvSource:
     """The libraries from whose global generators it was seen to draw."""
     state_unasked: bool = False
     """It may have a state that `spec` does not describe."""
+    has_unread_state: bool = False
+    """It has a `state()` that its adapter cannot give."""
     batched: bool = False
     """It makes a `BatchedGame`."""
     trained_on: Any = None
@@ -265,7 +267,8 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                 spec = dataclasses.replace(spec, state_size=0)
             source = EnvSource(cfg, spec, make, not isinstance(game, Game), game.memory)
             source.stock, source.batched = is_stock(game), batched
-            source.frame_limit, seen = is_atari(game), []
+            source.frame_limit, source.has_unread_state = is_atari(game), game.has_unread_state
+            seen = []
             if batched:
                 envs = BatchedEnv(game, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
                 seen = list(first_batches(envs))

@@ -24,7 +24,6 @@ def frame_layout(spec: EnvSpec, copies: int) -> Layout:
         "late_reward": ((copies, len(spec.agents)), "float32"),  # for agents that did not act
         "clock": ((copies,), "int64"),  # the run's step, for `env.schedules`
         "began": ((copies,), "int64"),  # what that was at the episode's start
-        "keep_last": ((copies,), "bool"),  # a recording wants a terminated agent's last view too
         "held": ((copies,), "bool"),  # it is in play, and sits out the next step
         "seated": ((copies, len(spec.agents)), "bool"),  # turn-based: has had a turn, and not left
         "bot": ((copies, len(spec.agents)), "int8"),  # which of the source's plays it, from 1

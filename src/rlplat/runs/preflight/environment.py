@@ -22,6 +22,7 @@ from rlplat.runs.preflight.opponents import has_opponent
 from rlplat.runs.preflight.trial import sketch_algorithm
 from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
+from rlplat.storage.checkpoints import Checkpoint
 from rlplat.teams import named_teams
 from rlplat.tracking.locate import locate
 from rlplat.workers.evaluation_envs import envs_a_process
@@ -37,14 +38,28 @@ def check_environment(cfg: Config, source: EnvSource, resuming: bool) -> None:
         if not resuming:
             raise Refusal(flaw)
         log.warning("%s That takes a new run: this one goes on as it was trained.", flaw)
+    if source.has_unread_state and not resuming and sketch_algorithm(cfg, source.spec).uses_state:
+        raise Refusal(
+            f"agent={cfg.agent.name} uses the environment's state(), which env=vector cannot read."
+            "\nUse env=gym."
+        )
     if cfg.init_from is not None and not resuming:
         with contextlib.suppress(Refusal):  # The warm start meets it too, and names the setting.
-            saved, _ = locate(cfg.init_from, cfg.tracking.uri)
-            source.spec = source.spec.observing_as(EnvSpec.from_dict(saved["spec"]))
+            source.spec = _as_trained(source.spec, locate(cfg.init_from, cfg.tracking.uri)[0])
     if cfg.agent.normalise_obs:
         obs = dict(source.spec.obs)
         obs |= {key: dataclasses.replace(obs[key], dtype="float64") for key in source.large_obs}
         source.spec = dataclasses.replace(source.spec, obs=obs)
+
+
+def _as_trained(spec: EnvSpec, saved: Checkpoint) -> EnvSpec:
+    """With inputs that mean what they did to the weights of `init_from`."""
+    then = EnvSpec.from_dict(saved["spec"])
+    spec = spec.observing_as(then)
+    if not any(".state_layer." in name or ".mixer." in name for name in saved["state_dict"]):
+        return spec
+    scale = then.state_scale if then.state_size else spec.state_scale
+    return dataclasses.replace(spec, ids_in_state=then.ids_in_state, state_scale=scale)
 
 
 def settle_state(cfg: Config, source: EnvSource) -> Algorithm:

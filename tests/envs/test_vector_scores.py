@@ -1,0 +1,51 @@
+"""Atari's batched emulators report whole games, unclipped, whatever the learner is shown."""
+
+import os
+
+import numpy as np
+import pytest
+from support.agents import configure
+from support.givers import evaluation
+
+from rlplat.data.actor import Actor
+from rlplat.data.collector import Collector
+from rlplat.envs.source import probe
+from rlplat.networks.network import Network
+from rlplat.seeding import generator
+from rlplat.tally import Tally
+
+SMALL = {"img_height": 8, "img_width": 8, "num_threads": 1, "episodic_life": True}
+
+
+@pytest.mark.parametrize(
+    ("env", "name", "kwargs"),
+    [
+        ("vector", "ALE/SpaceInvaders-v5", SMALL),
+        ("envpool", "SpaceInvaders-v5", SMALL | {"reward_clip": True}),
+    ],
+)
+def test_the_learner_sees_clipped_lives_and_the_score_is_of_a_whole_raw_game(env, name, kwargs):
+    cfg, tally, rewards, deaths = configure("ppo", env, f"env.id={name}", **kwargs), Tally(), [], 0
+    source = probe(cfg.env)
+    actor = Actor(Network(source.spec, cfg.agent, False), generator(0), 1.0, 1)
+    collector = Collector(cfg, source.open_here("train", 0, 1), actor, tally)
+    while not tally.finished:
+        row = collector.step()
+        rewards.append(row["reward"].item())
+        deaths += row["terminated"].item()
+    collector.envs.close()
+    assert set(rewards) == {0, 1}
+    assert deaths == 3
+    assert tally.finished[0].total_reward >= 5 * np.sum(rewards)  # No hit is worth less.
+
+
+def test_an_evaluation_in_ales_vector_environment_is_unclipped():
+    overrides = ["env.id=ALE/SpaceInvaders-v5", "eval.episodes=1", "eval.greedy=false"]
+    result = evaluation(configure("ppo", "vector", *overrides, **SMALL))
+    assert result["return_mean"] >= 30  # A life has a few hits, each of 5 points or more.
+    assert result["return_mean"] % 5 == 0
+
+
+def test_envpool_opens_where_a_process_has_no_cpu_affinity(monkeypatch):
+    monkeypatch.delattr(os, "sched_getaffinity")  # as on macOS
+    assert evaluation(configure("ppo", "envpool", "env.id=CartPole-v1"))["episodes"] > 0
