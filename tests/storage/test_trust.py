@@ -99,6 +99,7 @@ def test_every_way_to_open_a_run_lists_its_calls_and_makes_none(marker, messages
         ("env.wrappers", [{"_target_": "numpy.save", "_args_": ["marker"]}]),
         ("env.schedules", {"gravity": touching("marker")}),
         ("env.wrappers", [{"_target_": "gymnasium.Wrapper", "x": "${oc.create:{_target_:a.b}}"}]),
+        ("env.kwargs", {"url": "logs/${oc.env:PATH}"}),
         ("spec.codec", "paying.Paid"),
     ],
 )

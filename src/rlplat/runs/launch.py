@@ -14,6 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 
 from rlplat import secrets
 from rlplat.config import Config
+from rlplat.config.secret_hashes import require_as_trained
 from rlplat.console import copy_messages, quiet_libraries, show_messages
 from rlplat.distributed.placement import launched, placement
 from rlplat.envs.factories import Factory, id_of, is_factory, lending, preset_for
@@ -206,7 +207,7 @@ def _resume(
         summary = read_json(folder.summary)
         if not has_work_left(cfg, summary, folder):
             return _deliver(cfg, folder, summary)
-        secrets.reveal(cfg.to_dict())  # which names a variable that is missing
+        require_as_trained(cfg)
         return _run(cfg, folder, peers)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlplat import secrets
 from rlplat.config.run import merged
 from rlplat.errors import Refusal
 from rlplat.imports import find_object, is_installed
@@ -34,8 +36,6 @@ KINDS = {
     ),
 }
 """By setting, the classes that its `_target_` may extend."""
-_VARIABLE = re.compile(r"\$\{oc\.decode:\$\{oc\.env:\w+\}\}|\$\{oc\.env:\w+\}|\*\*\*\w+:\w+\*\*\*")
-"""How a secret is stored."""
 _GYMNASIUM = ("rlplat.envs.gym.GymGame", "rlplat.envs.gym_vector.GymVectorGame")
 """The adapters for which a bare `env.id` is never a module."""
 _SENDING = ("logger.", "tracking.uri")
@@ -53,6 +53,8 @@ class Call:
     """Whether it is called whatever it is, as a `_target_` is."""
     arguments: Any = None
     """Those that stand in another setting."""
+    variables: tuple[str, ...] = ()
+    """The environment variables that it reads, if it does no more than that."""
 
     @property
     def package(self) -> str:
@@ -74,6 +76,8 @@ class Call:
 
     def is_harmless(self) -> bool:
         """Whether it takes a class of the expected kind from an installed package."""
+        if self.variables:  # One that is not set gives nothing away, nor one that is for this run.
+            return all(x not in os.environ or x.startswith(secrets.TYPED) for x in self.variables)
         if "__main__" in self.path.split(".") or not is_installed(self.package):
             return False
         if not self.builds:
@@ -150,17 +154,17 @@ def _calls(setting: str, value: Any) -> Iterator[Call]:
 
 def _calls_in_text(setting: str, text: str) -> Iterator[Call]:
     is_path = "/" in text or text.endswith(".ckpt")
-    has_variable = bool(_VARIABLE.search(text))
-    may_name_code = setting == "env.id" or BOTS.fullmatch(setting)
     if CLASS_PATHS.fullmatch(setting):
         yield _class_path(setting, text)
     elif BOTS.fullmatch(setting) and "." in text and not is_path:
         yield Call(setting, text, text, builds=True)
-    # An interpolation can make a `_target_` out of text.
-    elif "${" in _VARIABLE.sub("", text) or (
-        has_variable and (may_name_code or setting.startswith(_SENDING))
-    ):
-        yield Call(setting, text)
+    elif "${" in secrets.VARIABLE.sub("", secrets.NUMBER.sub("", text)):
+        yield Call(setting, text)  # An interpolation can make a `_target_` out of text.
+    elif variables := secrets.VARIABLE.findall(text):
+        if setting == "env.id" or BOTS.fullmatch(setting) or setting.startswith(_SENDING):
+            yield Call(setting, text)
+        elif not setting.startswith("tracking."):  # A name or a tag is never filled in.
+            yield Call(setting, text, variables=tuple(variables))
 
 
 def _class_path(setting: str, path: Any) -> Call:

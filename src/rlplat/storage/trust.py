@@ -45,6 +45,10 @@ def admit(stored: Stored, folder: RunFolder) -> None:
     folders = list(dict.fromkeys([started_in, *theirs]))
     calls = [call for part in parts for call in calls_in(part)]
     foreign = [call for call in calls if not _is_allowed(call, folders)]
+    if "code" not in origin and (
+        started_in == str(Path.cwd()) or approvals.is_own_folder(started_in)
+    ):
+        foreign = [call for call in foreign if not call.variables]  # as its release read them
     copy = code.Copy(folder, origin)
     if foreign and not trusted:
         raise _untrusted(folder, [*foreign, *copy.names()])

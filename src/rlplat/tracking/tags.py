@@ -12,6 +12,7 @@ from typing import Any
 
 from rlplat.config import Config
 from rlplat.config.migration import as_format_1
+from rlplat.config.secret_hashes import with_hashes
 from rlplat.config.tags import as_text
 from rlplat.errors import Refusal
 from rlplat.storage import code
@@ -96,12 +97,13 @@ def _git(folder: Path, *arguments: str) -> str:
 
 def group_of(cfg: Config, code_digest: str | None = None) -> str:
     """The same for runs that differ only in their seed, or in where and how they are recorded."""
-    settings = as_format_1(cfg.to_dict())
+    hashes = cfg.tracking.secret_hashes
+    settings = as_format_1(with_hashes(cfg.to_dict(), hashes))
     if cfg.env.common("log_info"):
         del settings["env"]["log_info"]
     learning = [settings[key] for key in ("agent", "env", "total_steps", "max_time")]
     learning += [settings[key] for key in ("init_from", "callbacks") if key in settings]
-    learning += [cfg.eval.env] if cfg.eval.env else []
+    learning += [with_hashes(cfg.eval.env, hashes)] if cfg.eval.env else []
     learning += [code_digest] if code_digest else []
     digest = hashlib.sha256(json.dumps(learning, sort_keys=True).encode()).hexdigest()[:6]
     return f"{cfg.agent.name}-{cfg.env.name}-{digest}"
