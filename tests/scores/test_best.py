@@ -29,12 +29,14 @@ def test_evaluating_again_by_another_metric_keeps_the_earlier_best(mlflow):
         assert any(same_weights(first, saved) for saved in kept)
 
 
-def test_the_earlier_best_is_scored_again_before_it_gives_way():
+def test_the_earlier_best_is_scored_again_before_it_gives_way(capsys):
     train("Lever", *COLLAPSE, "eval.every=32")
     first = best()
     limit = "eval.env.wrappers=[{_target_:gymnasium.wrappers.TimeLimit,max_episode_steps:3}]"
     summary = rlplat.resume("run", [limit])
     assert same_weights(first, best()) and summary["best"]["step"] == first["counts"]["steps"]
+    said = capsys.readouterr().out
+    assert "rlplat eval run/checkpoints/best.ckpt" in said and "Train it longer" not in said
     rlplat.resume("run", ["eval.episodes=0", "eval.metric=length"])
     assert same_weights(first, best())
 
