@@ -76,5 +76,6 @@ def test_self_play_of_constant_sum_is_scored_against_a_fixed_opponent(stakes, ca
     assert printed(capsys, "eval", "run", "eval.opponent=none")["return_std"] == 0
 
 
-def test_self_play_in_which_all_can_gain_is_scored_as_it_is():
-    assert "win_rate" not in train("guess", stakes="own")["eval"]
+@pytest.mark.parametrize("stakes", ["own", "wages"])
+def test_self_play_in_which_nobody_gains_at_anothers_cost_is_scored_as_it_is(stakes):
+    assert "win_rate" not in train("guess", stakes=stakes)["eval"]

@@ -26,7 +26,7 @@ def no_display(mlflow):
 
 def test_the_score_does_not_depend_on_the_video(capsys):
     Canvas.renders = 0
-    own = train("Canvas", draws="growing")["eval"]
+    own = train("Canvas")["eval"]
     assert printed(capsys, "eval", "run", "--video", "play.gif") == own
     assert iio.imread("play.gif", index=None).max() == 255
 
@@ -37,8 +37,9 @@ def film(file, **kwargs):
         record_video(Saved(module.cfg, module.spec, module.loss), probe(module.cfg.env), Path(file))
 
 
-def test_grey_pictures_of_fractions_are_filmed():
-    film("play.gif", draws="fractions")
+@pytest.mark.parametrize("draws", ["fractions", "growing"])
+def test_pictures_of_other_types_and_of_changing_sizes_are_filmed(draws):
+    film("play.gif", draws=draws)
     assert iio.imread("play.gif", index=None).max() == 255
 
 

@@ -1,7 +1,7 @@
 """Two players call a coin that both can see, for three rounds.
 
 `stakes` says who is paid: each its `own` point, the better caller at the other's cost
-(`zero_sum`), or the better caller over the game alone (`prize`).
+(`zero_sum`), the better caller over the game alone (`prize`), or both their fixed `wages`.
 """
 
 import numpy as np
@@ -39,6 +39,7 @@ class Guess(ParallelEnv):
         over, share = self.age == 3, (1 + np.sign(self.lead)) / 2
         paid = {
             "own": (left, right),
+            "wages": (over, 2 * over),
             "zero_sum": (left - right, right - left),
             "prize": (share * over, (1 - share) * over),
         }[self.stakes]

@@ -54,6 +54,7 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     import torch
 
     from rlplat.config.scoring import score_of
+    from rlplat.config.secret_hashes import require_as_trained
     from rlplat.data.contestants import Trained
     from rlplat.envs.source import probe
     from rlplat.modules.opponents import Opponents, note_seats
@@ -71,6 +72,7 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
         from rlplat.runs.compose.playing import for_playing
 
         saved.cfg = for_playing(saved.cfg, options.overrides)
+    require_as_trained(saved.cfg, "env")
     cfg, source = saved.cfg, probe(saved.cfg.env, ask_state=False)
     source.require_spaces_of(saved.spec)
     named = any(line.lstrip("+").startswith("eval.opponent") for line in options.overrides)

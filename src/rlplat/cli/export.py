@@ -38,7 +38,7 @@ def _export(options: argparse.Namespace) -> None:
     from rlplat.results.export import chosen
     from rlplat.results.policy import open_saved
 
-    saved = open_saved(options.run, options.uri)
+    saved = open_saved(options.run, options.uri, groups=("agent",))
     seats = chosen(saved, options.policy)
     labels = [re.sub(r"[^\w-]", "_", seat.name or "") for seat in seats]
     if len(set(labels)) < len(labels):

@@ -5,10 +5,8 @@ from __future__ import annotations
 import copy
 import dataclasses
 import hashlib
-import json
 import logging
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +20,10 @@ from rlplat.data.lineup import untaken_sides
 from rlplat.envs.bots import BotName
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal, suggest
-from rlplat.secrets import stored
+from rlplat.modules.wrapper_check import require_wrappers, trained_behind
 from rlplat.spec import EnvSpec
 from rlplat.storage.checkpoints import Checkpoint
+from rlplat.storage.trust import check_code_in_use
 from rlplat.storage.weights import ALGORITHM, load_weights
 from rlplat.teams import sides_of
 from rlplat.tracking.locate import locate
@@ -57,34 +56,6 @@ def _weights_digest(state: dict[str, Any]) -> bytes:
             digest.update(f"{name}{list(weights.shape)}".encode())
             digest.update(weights.contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.digest()
-
-
-def wrappers_of(env: EnvConfig) -> list[dict[str, Any]]:
-    return list(env.common("wrappers") or ())
-
-
-def require_wrappers(run: str, cfg: Config, game: EnvConfig) -> None:
-    """Refuses a run that would see and act through other wrappers than it knows.
-
-    It knows those that it was trained behind, and those of its own evaluation.
-    """
-    trained, played = wrappers_of(cfg.env), wrappers_of(game)
-    if played not in (trained, wrappers_of(evaluation_env(cfg))):
-        raise Refusal(
-            f"{run} cannot play here. It was trained with env.wrappers={_typed(trained)}, and "
-            f"this game has {_typed(played)}.\nChoose runs that have the same wrappers. If these "
-            "change neither observations nor actions, first evaluate it behind the game's:\n"
-            f"rlplat resume RUN {shlex.quote(f'eval.env.wrappers={_typed(played)}')}"
-        )
-
-
-def _typed(value: Any) -> str:
-    """As it is written in an override."""
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_typed(x)}" for key, x in stored(value).items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_typed, value)) + "]"
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def with_opposed(spec: EnvSpec, teams: list[str] | None) -> EnvSpec:
@@ -145,7 +116,7 @@ class Opponents:
     def _rival(self, run: str, player: Trained, learners: EnvConfig, game: EnvConfig) -> Trained:
         """One that a checkpoint kept has been accepted, and so is one trained as the learner."""
         cfg = self.settings[run]
-        if run not in self._earlier and wrappers_of(cfg.env) != wrappers_of(learners):
+        if run not in self._earlier and not trained_behind(cfg, learners):
             require_wrappers(run, cfg, game)
         return player
 
@@ -164,6 +135,7 @@ class Opponents:
     def _trained(self, run: str) -> Trained:
         try:
             saved = self.kept.get(run) or self._earlier.get(run) or locate(run, self._uri)[0]
+            check_code_in_use(saved, run, ("agent",))
             self.kept[run] = {key: saved[key] for key in KEPT if key in saved}
             return self._rebuilt(run, saved)
         except Refusal as refusal:

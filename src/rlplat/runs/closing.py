@@ -7,7 +7,6 @@ import shlex
 from typing import Any
 
 from rlplat.config import Config
-from rlplat.config.scoring import clearly_better as clearly_better
 from rlplat.console import out
 from rlplat.envs.factories import is_factory
 from rlplat.storage.folder import RunFolder, typed

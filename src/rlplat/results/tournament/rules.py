@@ -10,11 +10,13 @@ from pathlib import Path
 
 from rlplat.config import Config, EnvConfig
 from rlplat.config.run import MAX_EVAL_EPISODES, flatten
+from rlplat.config.secret_hashes import require_as_trained
 from rlplat.data.contestants import Contestant, Trained
 from rlplat.envs.first_steps import PROBE_STEPS, first_steps
 from rlplat.envs.source import EnvSource, probe
 from rlplat.errors import Refusal
-from rlplat.modules.opponents import Opponents, is_run, require_wrappers, wrappers_of
+from rlplat.modules.opponents import Opponents, is_run
+from rlplat.modules.wrapper_check import require_wrappers, trained_behind
 from rlplat.results.policy import open_saved
 from rlplat.results.tournament.entries import Entry, entries
 from rlplat.seeding import global_generators
@@ -76,6 +78,7 @@ def rules_for(
         )
     cfg.seed, cfg.hardware.num_workers = seed, 0
     cfg.tracking.uri = resolve(uri or _if_still_there(saved.uri))
+    require_as_trained(cfg, "env")
     source = probe(cfg.env, ask_state=False)
     if len(sides_of(source.spec)) < 2:
         raise Refusal(
@@ -85,7 +88,7 @@ def rules_for(
     opponents = Opponents(source, uri)
     players = [opponents.named(entry.name) for entry in listed]
     runs = opponents.settings
-    if any(wrappers_of(x.env) != wrappers_of(trained_in) for x in runs.values()):
+    if not all(trained_behind(settings, trained_in) for settings in runs.values()):
         for name, settings in runs.items():
             require_wrappers(name, settings, cfg.env)
     for entry in listed:

@@ -46,7 +46,7 @@ def choose_opponent(cfg: Config, source: EnvSource) -> None:
 
 def _is_constant_sum(cfg: Config, source: EnvSource) -> bool:
     """Whether random games all have one sum, over agents or over sides, and some have a winner."""
-    sides, sums, decided = list(sides_of(source.spec).values()), [], 0
+    sides, sums, results, decided = list(sides_of(source.spec).values()), [], set(), 0
     with global_generators(0), contextlib.closing(_random_games(cfg, source)) as games:
         for returns in games:
             if returns is None:
@@ -59,7 +59,11 @@ def _is_constant_sum(cfg: Config, source: EnvSource) -> bool:
                 return False
             at_zero = bool((constant & (np.abs(sums[0]) <= tolerance)).any())
             decided += np.ptp(by_side) > tolerance
-            if decided >= (ENOUGH_AT_ZERO if at_zero else ENOUGH_AT_A_CONSTANT):
+            results.add(tuple(by_side))
+            if at_zero and decided >= ENOUGH_AT_ZERO:
+                return True
+            # Partners whose fixed wages differ have one sum too, and always the same result.
+            if decided >= ENOUGH_AT_A_CONSTANT and len(results) > 1:
                 return True
     return bool(decided and at_zero)
 
