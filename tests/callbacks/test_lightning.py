@@ -56,7 +56,7 @@ def test_a_stop_from_any_hook_is_saved_and_evaluated(hook):
 
 
 def test_model_checkpoint_keeps_the_best_and_each_one_loads():
-    best = callback("ModelCheckpoint", monitor="eval/return", mode="max", save_top_k=2, save_last=1)
+    best = callback("ModelCheckpoint", monitor="eval/return", save_top_k=2, save_last=1)
     regular = callback("ModelCheckpoint", "regular", every_n_train_steps=130, save_top_k=-1)
     rlplat.train(short_run("dqn", "cartpole", best, regular, "eval.every=100", "total_steps=400"))
     scores = logged("eval/return")

@@ -284,6 +284,7 @@ class _CapturedGraph:
     def __init__(self):
         self.operations, self.overwritten = [], []
 
+    @torch.no_grad()
     def replay(self):
         for func, args, kwargs, result in self.operations:
             fresh = func(*args, **kwargs)

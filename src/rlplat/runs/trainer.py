@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -30,7 +29,7 @@ from rlplat.runs.strategy import LearnersStrategy, Started
 from rlplat.storage.folder import RunFolder
 from rlplat.workers.evaluation import EVAL_METRICS
 
-log = logging.getLogger(__name__)
+SCORES = ("return", "success_rate", "win_rate")
 
 PASSED_ON = (
     "benchmark",
@@ -123,7 +122,10 @@ def build_callbacks(cfg: Config, folder: RunFolder) -> list[Callback]:
     callbacks: dict[str, Callback] = {}
     for setting, settings in _entries(cfg, "callbacks"):
         place = folder.model_checkpoints / setting.removeprefix("callbacks.").replace(os.sep, "_")
-        callback = callbacks[setting] = _built(settings, setting, Callback, dirpath=str(place))
+        defaults = {"dirpath": str(place)}
+        if str(settings.get("monitor")).endswith(SCORES):
+            defaults["mode"] = "max"  # Lightning's default is for a loss, and would keep the worst.
+        callback = callbacks[setting] = _built(settings, setting, Callback, **defaults)
         _check_callback(callback, setting, cfg, folder)
     owners: dict[str, str] = {}
     for setting, callback in callbacks.items():
@@ -150,9 +152,6 @@ def _check_callback(callback: Callback, setting: str, cfg: Config, folder: RunFo
             raise Refusal(f"{setting}.dirpath holds the run's own checkpoints. Choose another.")
     if isinstance(callback, EarlyStopping) and not cfg.eval.every:
         raise Refusal(f"{setting} decides at each evaluation. Set eval.every above 0.")
-    watches = isinstance(callback, EarlyStopping | ModelCheckpoint) and callback.mode == "min"
-    if watches and str(vars(callback)["monitor"]).endswith("return"):
-        log.warning("%s has mode=min, so it takes a lower return for a better one.", setting)
 
 
 @contextlib.contextmanager
