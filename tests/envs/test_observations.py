@@ -166,6 +166,8 @@ def test_statistics_that_are_fixed_or_change_nothing_are_allowed(by):
     assert evaluation(settings("normalised", by=by))["return_mean"] == 3
 
 
-def test_a_stored_run_with_such_a_wrapper_resumes_and_is_told(messages):
-    preflight.check(settings("normalised", by="NormalizeObservation"), Path.cwd(), resuming=True)
-    assert "NormalizeObservation keeps running statistics" in messages.text
+def test_a_stored_run_with_such_a_wrapper_still_opens_and_is_told(messages):
+    cfg = settings("normalised", by="NormalizeObservation")
+    source = preflight.check(cfg, Path.cwd(), resuming=True).source
+    source.require_spaces_of(source.spec)
+    assert messages.text.count("NormalizeObservation keeps running statistics") == 1

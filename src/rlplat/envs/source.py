@@ -78,6 +78,7 @@ class EnvSource:
     """The parts of the observation that have to stay float64 until they are normalised."""
     flaw: str | None = None
     """Why no new run may use it. A stored run that did still opens."""
+    _told_of_flaw: bool = False
     _evaluated_on: EnvSource | None = None
 
     @classmethod
@@ -143,7 +144,7 @@ class EnvSource:
     def find_state(self) -> None:
         """Describe the state that `probe` was told not to ask for."""
         if self.state_unasked:
-            with _on_trial(self.cfg), contextlib.closing(self._maker("train")()) as game:
+            with on_trial(self.cfg), contextlib.closing(self._maker("train")()) as game:
                 game.reset(0)
                 self.spec, self.state_unasked = game.describe_state(self.spec), False
 
@@ -151,7 +152,7 @@ class EnvSource:
         """How two in one process harm each other, if they are seen to."""
         if self.stock or self.vectorised:
             return None
-        with _on_trial(self.cfg):
+        with on_trial(self.cfg):
             make = functools.partial(isolated, self._maker("train"), self.draws, 0)
             return interference(make, self.spec)
 
@@ -161,7 +162,7 @@ class EnvSource:
                 f"env={self.cfg.name} is batched, so no bot can play in it.\n"
                 "Choose random or a run as the opponent."
             )
-        with _on_trial(self.cfg), contextlib.closing(self._maker("train")()) as game:
+        with on_trial(self.cfg), contextlib.closing(self._maker("train")()) as game:
             Bots(game, [name], codec_for(self.spec))
 
     def assess(self, probabilities: Probabilities) -> dict[str, float]:
@@ -171,6 +172,9 @@ class EnvSource:
             return game.assess(probabilities)
 
     def require_same_as(self, then: EnvSpec) -> None:
+        if self.flaw and not self._told_of_flaw:
+            self._told_of_flaw = True
+            log.warning("%s That takes a new run: this one is played as it stands.", self.flaw)
         self.spec = self.spec.continuing(then)
         if self.spec.native.get("masked") and not then.native.get("masked"):
             self._stay_unmasked(then)
@@ -188,7 +192,7 @@ class EnvSource:
 
     def _keep_innermost_state(self, then: EnvSpec) -> None:
         make = functools.partial(with_innermost_state, self.make)
-        with contextlib.suppress(Refusal), _on_trial(self.cfg):
+        with contextlib.suppress(Refusal), on_trial(self.cfg):
             with contextlib.closing(make("train")) as game:
                 game.reset(0)
                 size = game.state().size
@@ -199,7 +203,7 @@ class EnvSource:
         """A run that has learnt without masks that rlplat did not find goes on without them."""
         make = functools.partial(without_masks, self.make)
         batch = (PROBE_SIZE, 0) if self.batched else ()
-        with _on_trial(self.cfg), contextlib.closing(make("train", *batch)) as game:
+        with on_trial(self.cfg), contextlib.closing(make("train", *batch)) as game:
             heads = game.describe().heads
         if heads == then.heads:
             native = self.spec.native | {"masked": False}
@@ -248,7 +252,7 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
     Without `ask_state` its `state()` is not called.
     """
     adapter = load_class(cfg.adapter, Adapter, "env.adapter")  # type: ignore[type-abstract]
-    with _on_trial(cfg):
+    with on_trial(cfg):
         revealed, curriculum = reveal(cfg, "env"), Curriculum(cfg)
         make = adapter.maker(revealed)
         if wrappers := revealed.common("wrappers"):
@@ -293,7 +297,7 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
 
 
 @contextlib.contextmanager
-def _on_trial(cfg: EnvConfig) -> Iterator[None]:
+def on_trial(cfg: EnvConfig) -> Iterator[None]:
     """Whatever goes wrong is a refusal, and no global generator is the worse for it."""
     try:
         with global_generators(0):

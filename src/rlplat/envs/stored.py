@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from rlplat.envs.layers import layers_of
 
 
-def without_masks(make: Callable[..., Any], *arguments: Any) -> Any:
+def without_masks(make: Any, *arguments: Any) -> Any:
     game = make(*arguments)
     game.ignore_masks()
     return game
 
 
-def with_innermost_state(make: Callable[..., Any], *arguments: Any) -> Any:
+def with_innermost_state(make: Any, *arguments: Any) -> Any:
     """A wrapper's own `state()` was once passed over."""
     game = make(*arguments)
     game.state_holder = layers_of(game)[-1]

@@ -88,7 +88,7 @@ class OpenSpielGame(Game):
             reward = {a: x - y for a, x, y in zip(self._agents, self._paid, before, strict=True)}
         if not over:
             return self._turn(reward)
-        seen = {a: self._sight.see(position, player) for player, a in enumerate(self._agents)}
+        seen: ByAgent = {a: self._sight.see(position, i) for i, a in enumerate(self._agents)}
         return Outcome((), seen, {}, reward)
 
     def _play_chance(self) -> None:

@@ -34,10 +34,8 @@ STATE_NAMES = {"state", "state_size", "state_width", "joint_state", "team_state"
 
 def check_environment(cfg: Config, source: EnvSource, resuming: bool) -> None:
     """Refuses what no new run can learn soundly from, and settles how observations are stored."""
-    if flaw := source.flaw or source.for_evaluation(evaluation_env(cfg)).flaw:
-        if not resuming:
-            raise Refusal(flaw)
-        log.warning("%s That takes a new run: this one goes on as it was trained.", flaw)
+    if not resuming and (flaw := source.flaw or source.for_evaluation(evaluation_env(cfg)).flaw):
+        raise Refusal(flaw)
     if source.has_unread_state and not resuming and sketch_algorithm(cfg, source.spec).uses_state:
         raise Refusal(
             f"agent={cfg.agent.name} uses the environment's state(), which env=vector cannot read."
