@@ -139,6 +139,35 @@ def test_an_opponent_is_known_by_its_weights_and_not_by_its_path(write, key, mor
     assert "differ in the weights" in notes(comparison)
 
 
+def test_runs_whose_frozen_opponent_was_replaced_are_kept_apart(mlflow):
+    for seed in range(2):
+        shutil.rmtree("rival", ignore_errors=True)
+        elsewhere = [f"seed={seed + 5}", "tracking.experiment=rivals", "total_steps=20"]
+        rlplat.train(short_run("ppo", "duel", *elsewhere, folder="rival"))
+        settings = ["opponent=frozen", "opponent.run=rival", f"seed={seed}", "total_steps=20"]
+        rlplat.train(short_run("ppo", "duel", *settings, folder=f"runs/{seed}"))
+    assert seeds(from_both_sources()) == [[[0]], [[1]]]
+
+
+def test_runs_whose_secret_had_another_value_are_kept_apart(mlflow, monkeypatch):
+    for seed, value in enumerate(["one-word", "one-word", "another-word"]):
+        monkeypatch.setenv("LAB_TOKEN", value)
+        monkeypatch.setenv("NOTE_TOKEN", f"note-{seed}")
+        settings = ["+env.kwargs.sutton_barto_reward=${oc.env:LAB_TOKEN}", "total_steps=20"]
+        settings += ["+tracking.tags.note=${oc.env:NOTE_TOKEN}", f"seed={seed}"]
+        rlplat.train(short_run("ppo", "cartpole", *settings, folder=f"runs/{seed}"))
+    comparison = from_both_sources()
+    assert seeds(comparison) == [[[0, 1]], [[2]]]
+    assert "differ in the value of env.kwargs.sutton_barto_reward" in notes(comparison)
+    assert "unseen" not in notes(comparison)
+    assert "-word" not in json.dumps(comparison.to_dict())
+
+
+def test_episodes_that_were_cut_are_noted_from_mlflow_too(mlflow):
+    rlplat.train(short_run("ppo", "cartpole", "eval.max_steps=3", folder="runs/0"))
+    assert "ppo: 2 of 2 evaluation episodes were cut" in notes(from_both_sources())
+
+
 def test_scores_against_different_opponents_are_not_ranked_together(write):
     for _ in range(3):
         write()

@@ -12,6 +12,7 @@ import pytest
 from support.proxy import faulty_proxy
 from support.server import mlflow_server
 
+from rlplat.cli.main import main
 from rlplat.errors import Refusal
 from rlplat.results.comparison import read_experiment
 from rlplat.storage.folder import RunFolder
@@ -135,6 +136,11 @@ def test_the_servers_reason_for_making_no_experiment_is_shown(proxy, messages):
     write_metrics("a", [1])
     assert deliver(proxy).owes_something()
     assert "Only an admin may add experiments" in messages.text
+
+
+def test_databricks_is_refused_an_experiment_that_is_no_path(messages):
+    assert main(["doctor", "agent=ppo", "env=cartpole", "tracking.uri=databricks"]) == 2
+    assert "tracking.experiment=/Users/YOUR_LOGIN/rlplat" in messages.text
 
 
 def test_an_experiment_is_found_among_more_than_a_page_of_them(mlflow):

@@ -19,7 +19,7 @@ from rlplat.tracking.delivery import Delivery
 from rlplat.tracking.inputs import input_tags
 from rlplat.tracking.ledger import Ledger
 from rlplat.tracking.tags import chosen_tags, tuning_tag
-from rlplat.tracking.uri import HIDDEN, reveal
+from rlplat.tracking.uri import what_is_missing
 
 log = logging.getLogger(__name__)
 
@@ -199,9 +199,7 @@ class Tracker:
 
     def _complain(self, error: Exception) -> None:
         if not self.failing:
-            cause = store.cause_of(error, self.uri)
-            if HIDDEN in reveal(self.uri):
-                cause = "its password is never saved, so set MLFLOW_TRACKING_PASSWORD"
+            cause = what_is_missing(self.uri) or store.cause_of(error, self.uri)
             log.warning(
                 "Cannot write to MLflow at %s: %s\n"
                 "The run goes on, and its metrics are kept on disk.",

@@ -109,9 +109,7 @@ def _unseen_secrets(runs: list[Run]) -> Iterator[str]:
         key
         for run in runs
         for key, text in run.settings.items()
-        if f":{secrets.TYPED}" in text
-        and key not in run.digests
-        and not key.startswith(BOOKKEEPING)
+        if secrets.variables_in(text) and key not in run.digests and not key.startswith(BOOKKEEPING)
     }
     if unseen and len(runs) > 1:
         yield f"Not saved, so runs may differ in it unseen: {', '.join(sorted(unseen))}."

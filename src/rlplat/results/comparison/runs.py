@@ -13,8 +13,10 @@ import numpy as np
 from rlplat.config.migration import upgrade_flat
 from rlplat.config.run import flatten
 from rlplat.config.scoring import INFO, SUMMARY_KEYS, score_of
+from rlplat.config.secret_hashes import with_hashes
 from rlplat.errors import Refusal
 from rlplat.results.comparison.progress import with_progress
+from rlplat.secrets import variables_in
 from rlplat.storage import code
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
@@ -29,6 +31,7 @@ NONE = "none"
 """The digest of a run that is known to have no code of the user's."""
 _COUNTS = ("cut", "dropped")
 _ALWAYS_THERE = ("agent.name", "env.name", "seed", "total_steps")
+_HASHES = "tracking.secret_hashes."
 _EDITED = "was resumed on edited code"
 _STATUS = {"FINISHED": "finished", "FAILED": "failed", "KILLED": "interrupted"}
 
@@ -90,6 +93,14 @@ def _digests(record: dict[str, Any]) -> dict[str, str]:
     if record.get("opponents") not in (None, NONE):
         digests["opponents"] = str(record["opponents"])[:8]
     return {"code": "edited"} | digests if _was_edited(record) else digests
+
+
+def _secret_digests(settings: dict[str, str]) -> dict[str, str]:
+    """Each setting that holds secrets, with their hashes in their place, if all are known."""
+    known = {key: x for key, x in settings.items() if key.startswith(_HASHES) and x != "None"}
+    hashes = {key.removeprefix(_HASHES): x for key, x in known.items()}
+    hashed = with_hashes(settings, hashes) if hashes else {}
+    return {key: x for key, x in hashed.items() if x != settings[key] and not variables_in(x)}
 
 
 def _was_edited(record: dict[str, Any]) -> bool:
@@ -163,7 +174,7 @@ def _read_folder(folder: RunFolder) -> Run:
         notes=notes,
         finals=finals,
         logged=tuple(name for name in rows if rows[name]),
-        digests=_digests(record),
+        digests=_digests(record) | _secret_digests(settings),
         branched="resumed_from" in origin,
     )
 
@@ -275,6 +286,6 @@ def _read_tracked(client: Any, run: Any, wanted: set[str]) -> Run:
         notes=[_EDITED] if _was_edited(tags) else [],
         finals=finals,
         logged=tuple(run.data.metrics),
-        digests=_digests(tags),
+        digests=_digests(tags) | _secret_digests(settings),
         branched="resumed_from" in tags,
     )
