@@ -144,7 +144,7 @@ def set_tags(client: MlflowClient, run_id: str, tags: dict[str, str]) -> None:
 
 
 def is_rate_limit(error: Exception) -> bool:
-    """Over plain HTTP, MLflow's client keeps the status only in its message."""
+    """For an artifact, MLflow's client keeps the status only in its message."""
     throttled = isinstance(error, MlflowException) and error.get_http_status_code() == 429
     return throttled or "too many 429 error responses" in str(error)
 
