@@ -116,7 +116,8 @@ def by_task(runs: list[Run]) -> tuple[dict[str, list[Run]], list[str]]:
     run_of = dict(zip(map(id, views), runs, strict=True))
     named = _named(views, "env", counts)
     alike = {name: [run_of[id(view)] for view in its_views] for name, its_views in named.items()}
-    tasks, notes = {}, []
+    tasks: dict[str, list[Run]] = {}
+    notes = []
     for name, title in titles(alike).items():
         parts, reasons = identity.split(name, alike[name], identity.of_task(alike[name], counts))
         tasks |= parts
@@ -153,7 +154,8 @@ def by_method(runs: list[Run]) -> tuple[dict[str, list[Run]], list[str]]:
             return key in swept or "hardware" in swept
         return not key.startswith(("eval.env.", "eval.opponent", *BOOKKEEPING))
 
-    methods, notes = {}, []
+    methods: dict[str, list[Run]] = {}
+    notes = []
     for name, alike in _named(runs, "agent", counts).items():
         parts, reasons = identity.split(name, alike, identity.of_method(alike, counts))
         methods |= parts

@@ -166,8 +166,8 @@ def _stages(runs: list[Run], name: str) -> Iterator[tuple[int, str]]:
         if stage is None or not math.isclose(end, stage, rel_tol=SAME_STAGE):
             stage = end
         stages[end] = f"{stage:.3g}"
-    for index, end in ends.items():
-        yield index, "default" if end is None else stages[end]
+    for index, reached in ends.items():
+        yield index, "default" if reached is None else stages[reached]
 
 
 def _stage(run: Run, name: str) -> float | None:

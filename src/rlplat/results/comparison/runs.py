@@ -89,7 +89,8 @@ def _comparable(settings: dict[str, str]) -> dict[str, str]:
 
 def _digests(record: dict[str, Any]) -> dict[str, str]:
     """`record` is a summary, or MLflow's tags."""
-    digests = {key: str(record[key] or NONE)[:8] for key in ("code", "env_code") if key in record}
+    known: set[str] = record.keys() & {"code", "env_code"}
+    digests = {key: str(record[key] or NONE)[:8] for key in sorted(known)}
     if record.get("opponents") not in (None, NONE):
         digests["opponents"] = str(record["opponents"])[:8]
     return {"code": "edited"} | digests if _was_edited(record) else digests
