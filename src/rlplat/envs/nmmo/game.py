@@ -75,7 +75,9 @@ class NmmoGame(Game):
         else:
             with ledger.listening():
                 obs, rewards, *_ = world.step(actions)
-            obs = world.overview() if self._overview else obs
+            # What the simulator gives the dead is a placeholder, and no view of the world.
+            living = {agent: x for agent, x in obs.items() if agent in world.realm.players}
+            obs = world.overview() if self._overview else living
         if self.cfg.game == "survival":  # Its last survivor has won, and plays on.
             acting, decided = sorted(world.agents), False
         else:  # The simulator's list of agents misses those whom a game has killed or revived.
