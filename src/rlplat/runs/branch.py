@@ -10,6 +10,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from rlplat.errors import Refusal
 from rlplat.runs.compose.overrides import parse_override, readable
@@ -62,7 +63,9 @@ def _fill(folder: RunFolder, saved: Checkpoint, parent: RunFolder, file: Path) -
     step, settings, theirs = saved["counts"]["steps"], saved["config"], origin_of(saved, parent)
     known = atomic.read_json(parent.tracking) or saved.get("tracking", {})
     link = {"run_id": known.get("run_id"), "checkpoint": str(file), "step": step}
-    origin = {key: theirs[key] for key in ("working_folder", "hydra", "code") if key in theirs}
+    origin: dict[str, Any] = {
+        key: theirs[key] for key in ("working_folder", "hydra", "code") if key in theirs
+    }
     tags = {"resumed_from": link["run_id"] or str(file), "resumed_from_step": str(step)}
     origin |= {"resumed_from": link, "tags": tags}
     saved = {key: x for key, x in saved.items() if key != "tracking"} | {"origin": origin}
