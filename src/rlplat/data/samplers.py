@@ -74,8 +74,8 @@ class Sequences(Sampler):
             return None
         valid, found = replay.arrays["valid"], None
         for attempt in range(MAX_DRAWS):
-            drawn = self.rng.random(size * (2 + 4 * attempt)) * (rows * per_row)
-            drawn = drawn.astype(np.int64) + first * per_row
+            offsets = self.rng.random(size * (2 + 4 * attempt)) * (rows * per_row)
+            drawn = offsets.astype(np.int64) + first * per_row
             if valid.shape[2] == 1:
                 drawn = drawn.compress(valid.take(drawn % valid.size))
             else:
