@@ -42,6 +42,7 @@ def test_training_from_python_repeats_and_the_seed_decides_the_weights(mlflow):
     assert results[0].keys() == {
         *("status", "steps", "agent_steps", "updates", "parameters", "resumed_from_step"),
         *("train_seconds", "nan_events", "worker_restarts", "mlflow_run_id", "eval"),
+        *("code", "env_code", "code_changed", "opponents"),
     }
     assert same_weights("run", "again")
     assert not same_weights("run", "other")

@@ -41,7 +41,7 @@ class Contest:
         now = self._module.standing()
         now |= {"config": self._module.saved_settings, "origin": self._run.origin}
         self._step = saved["counts"]["steps"]
-        self._chosen_otherwise = _scoring(saved) != _scoring(now)
+        self._chosen_otherwise = self._module.ranks.from_leader(_scoring(saved) != _scoring(now))
         self._evaluation = None if self._chosen_otherwise else saved.get("eval")
 
     def is_beaten_by(self, result: Evaluation) -> bool:

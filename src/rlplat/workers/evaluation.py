@@ -94,7 +94,8 @@ def evaluate(
         result = _play(cfg, source, players, watch, purpose, restarts, last, step, record, seed)
         if purpose == "eval" and not (loss.network.state_size or loss.spec.opposed):
             result |= source.assess(estimates.without_memory(loss, cfg.eval.greedy))
-    _explain_endings(cfg, result)
+    if purpose == "eval":
+        _explain_endings(cfg, result)
     return result
 
 

@@ -13,9 +13,9 @@ from rlplat.config.validation import evaluation_env
 from rlplat.data.collector import Collector
 from rlplat.data.contestants import Uniform
 from rlplat.data.lineup import playing_actor
-from rlplat.envs.source import EnvSource
+from rlplat.envs.source import EnvSource, on_trial
 from rlplat.modules.opponents import RANDOM
-from rlplat.seeding import generator, global_generators
+from rlplat.seeding import generator
 from rlplat.tally import Tally
 from rlplat.teams import sides_of
 
@@ -47,7 +47,7 @@ def choose_opponent(cfg: Config, source: EnvSource) -> None:
 def _is_constant_sum(cfg: Config, source: EnvSource) -> bool:
     """Whether random games all have one sum, over agents or over sides, and some have a winner."""
     sides, sums, results, decided = list(sides_of(source.spec).values()), [], set(), 0
-    with global_generators(0), contextlib.closing(_random_games(cfg, source)) as games:
+    with on_trial(source.cfg), contextlib.closing(_random_games(cfg, source)) as games:
         for returns in games:
             if returns is None:
                 return False
