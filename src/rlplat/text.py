@@ -13,6 +13,8 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise Refusal(f"Cannot read {path}: {error.strerror}.") from None
+    if not data:
+        return ""
     # It tries the mark, then these in order. A statistical detector misreads short files.
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:

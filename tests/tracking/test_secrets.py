@@ -41,6 +41,33 @@ def write_experiment(text):
     Path("conf/experiment/mine.yaml").write_text(f"# @package _global_\n{text}")
 
 
+def test_a_secret_is_stored_nowhere_and_is_read_again(mlflow, messages):
+    os.environ |= {"PLAIN_NAME": SECRET, "HOOK": f"https://example.org/{SECRET}"}
+    url = f"env.kwargs.url=https://{SECRET}@example.org/x"
+    overrides = [GATED, "env.kwargs.api_key=${oc.env:PLAIN_NAME}", url, "logger=[csv,tensorboard]"]
+    overrides += ["env.wrappers=[{_target_:support.gated.Wrapper,webhook:'${oc.env:HOOK}'}]"]
+    overrides += [f"callbacks.report={{_target_:support.gated.Reporter,token:{SECRET}}}"]
+    overrides += [f"tracking.tags.api_key={SECRET}", "tracking.tags.note=${oc.env:HOOK}"]
+    overrides += ["tracking.name=${env.kwargs.api_key}", "hydra.output_subdir=hydra"]
+    result = rlplat.train(short_run("ppo", "Cue", *overrides))
+    assert not files_with_the_secret()
+    stored = mlflow.get_run(result["mlflow_run_id"]).data
+    assert stored.params["env.kwargs.api_key"] == "${oc.env:PLAIN_NAME}"
+
+    forget_secrets()
+    token = f"callbacks.report.token={SECRET}"
+    with pytest.raises(Refusal, match=r"env\.wrappers.* HOOK is not set"):
+        rlplat.resume("run", [token, "total_steps=300"])
+    assert main(["eval", "run"]) == 2
+    assert rlplat.load_policy("run").act([0.0] * 4) in (0, 1)
+    os.environ |= {"PLAIN_NAME": SECRET, "HOOK": f"https://example.org/{SECRET}"}
+    assert rlplat.resume("run", [url, token, "total_steps=1200"])["steps"] >= 1200
+    assert main(["eval", "run"]) == 0
+    assert main(["export", "run", "--out", "policy.onnx"]) == 0
+    assert not files_with_the_secret()
+    assert SECRET not in messages.text
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [
@@ -90,6 +117,23 @@ def test_a_setting_called_key_is_an_ordinary_one(mlflow):
     Told.latest = {}
     assert main(["eval", "run"]) == 0
     assert Told.latest == {"key": "works"}
+
+
+def test_a_run_does_not_go_on_with_another_value_of_a_variable_unless_told_to(mlflow, messages):
+    os.environ |= {"LEVEL": "forest", "HF_TOKEN": SECRET}
+    kwargs = {"level": "${oc.env:LEVEL}", "hub": "${oc.env:HF_TOKEN}"}
+    rlplat.train(short_run("ppo", "Cue", TOLD, **kwargs))
+    os.environ |= {"LEVEL": "desert", "HF_TOKEN": "renewed"}
+    with pytest.raises(Refusal, match=r"env\.kwargs\.level comes from LEVEL") as refusal:
+        rlplat.resume("run", ["total_steps=1200"])
+    assert main(["eval", "run"]) == 2
+    assert main(["eval", "run", "env.kwargs.level=${oc.env:LEVEL}"]) == 0
+    advice = re.findall(r"tracking\S+null", str(refusal.value))
+    assert rlplat.resume("run", ["total_steps=1200", *advice])["steps"] >= 1200
+    assert Told.latest == {"level": "desert", "hub": "renewed"}
+    assert "HF_TOKEN has changed" in messages.text
+    os.environ["LEVEL"] = "forest"
+    assert main(["eval", "run"]) == 2
 
 
 def test_a_run_with_the_placeholders_of_format_2_opens_and_resumes(mlflow):
@@ -193,3 +237,19 @@ def test_a_run_that_was_stored_with_a_plain_secret_keeps_its_settings():
     settings = {"env": {"kwargs": {"api_key": SECRET}}}
     assert apply_overrides(settings, [f"env.kwargs.api_key={SECRET}"]) == settings
     assert secrets.reveal(settings) is settings
+
+
+@pytest.mark.parametrize(
+    "text", ["***env:MINE***", "${oc.env:MINE}", "${oc.select:absent,${oc.env:MINE}}"]
+)
+def test_someone_elses_run_does_not_read_the_openers_variables(mlflow, messages, text):
+    rlplat.train(short_run("ppo", "Cue", "env.id=CartPole-v1", "eval.episodes=0"))
+    contents = torch.load("run/checkpoints/last.ckpt", weights_only=True)
+    contents["origin"] = {"working_folder": "/home/sender"}
+    wrapper = {"_target_": "gymnasium.wrappers.TimeLimit", "max_episode_steps": text}
+    contents["config"]["env"]["wrappers"] = [wrapper]
+    Path("sent").mkdir()
+    torch.save(contents, "sent/last.ckpt")
+    os.environ["MINE"] = SECRET
+    assert main(["eval", "sent/last.ckpt"]) == 2
+    assert re.search(r"env\.wrappers.*MINE.*\n.*--trust-code", messages.text)

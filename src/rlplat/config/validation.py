@@ -22,6 +22,8 @@ _adapter: Any = functools.cache(TypeAdapter)
 
 def parse(data: dict[str, Any]) -> Config:
     for group in ("agent", "env"):
+        if data.get(group, {}) is None:
+            raise _empty(group)
         if not isinstance(data.get(group), dict):
             raise Refusal(
                 f"The config has no {group} settings. A config file of your own starts with\n"
@@ -71,6 +73,10 @@ def unknown_key(key: str, known: Iterable[str]) -> Refusal:
     return Refusal(f"There is no setting {key}. {hint}")
 
 
+def _empty(key: str) -> Refusal:
+    return Refusal(f"{key} has no settings under it. Give it some, or remove its line.")
+
+
 def _keys(schema: type, prefix: str) -> list[str]:
     hints = get_type_hints(schema)
     keys = []
@@ -92,10 +98,15 @@ def _explain(error: ValidationError, keys: list[str], prefix: str) -> Refusal:
     problems = [(prefix + ".".join(map(str, item["loc"])), item) for item in error.errors()]
     for where, item in problems:
         if item["type"] == "unexpected_keyword_argument":
+            if "." in (typed := str(item["loc"][-1])):
+                nested = typed.replace(".", ": {") + ": …" + "}" * typed.count(".")
+                return Refusal(f"A config file nests its keys. Write {typed} as `{nested}`.")
             return unknown_key(where, keys)
     where, first = problems[0]
     if first["type"] == "missing":
         return Refusal(f"{where} is not set. Give it a value: {where}=…")
+    if first["type"] in ("dict_type", "dataclass_type") and first["input"] is None:
+        return _empty(where)
     group, _, entry = where.partition(".")
     if group in ("callbacks", "logger") and entry:
         name = first["loc"][1]

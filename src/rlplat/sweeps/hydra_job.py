@@ -85,7 +85,9 @@ class HydraJob:
             for key in [key for key in composed if key != "hydra"]:
                 del composed[key]
             composed.merge_with(folder.read_config())
-        facts = read_json(folder.origin).get("hydra", {}) | {"runtime.output_dir": str(folder.path)}
+        stored = read_json(folder.origin).get("hydra", {})  # It may be someone else's.
+        facts = {key: stored[key] for key in (*OWN_FACTS, "sweep.subdir") if key in stored}
+        facts["runtime.output_dir"] = str(folder.path)
         describe_job(composed, facts | ({"job.id": job_id} if job_id else {}))
         if not leads:
             describe_job(composed, {"output_subdir": None})

@@ -52,7 +52,7 @@ def free_port(wanted: int | None) -> int:
 @contextlib.contextmanager
 def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Yields once the server answers, and ends it afterwards."""
-    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": store.address(uri),  # Any user could read an argument.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # nine more processes, and 1.5 GB

@@ -52,10 +52,11 @@ class App:
         """What `multirun` composed to find the mode, which need not be composed again."""
         version.setbase(None)
         folders = search_path(list(self._folders.values()), self.working_folder)
-        loader = Loader(folders)
+        self._loader = Loader(folders)
         if self.name.removesuffix(".yaml") == "config":
-            loader.refuse_other_config(bool(self.flags.config_name or self.flags.config_path))
-        self.hydra = Hydra("rlplat", loader)
+            asked_for = bool(self.flags.config_name or self.flags.config_path)
+            self._loader.refuse_other_config(asked_for)
+        self.hydra = Hydra("rlplat", self._loader)
         for_one_run = [readable(line) for line in self.flags.overrides]
         if for_one_run != lines and not self.multirun:
             self.overrides = [normalise(line) for line in self.flags.overrides]
@@ -151,6 +152,9 @@ class App:
         try:
             yield
         except MissingConfigException as error:
+            for folder in self._loader.folders():
+                if file := folder.misnamed(str(error.missing_cfg_file)):
+                    raise Refusal(f"Rename {file}, so that it ends in .yaml.") from None
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             options = error.options
             if group in OPEN_GROUPS:  # Hydra lists none for a name in a list.

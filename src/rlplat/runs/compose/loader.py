@@ -108,12 +108,12 @@ class Loader(ConfigLoaderImpl):
                 rest.append(f"{group}=[{','.join(map(quoted, [*chosen, *names]))}]")
         return rest
 
-    def _folders(self) -> list[YamlSource]:
+    def folders(self) -> list[YamlSource]:
         return [source for source in self.get_sources() if isinstance(source, YamlSource)]
 
     def refuse_other_config(self, asked_for: bool) -> None:
         """A run's `config.yaml`, or one that is `asked_for`, must not give way to rlplat's."""
-        for folder in self._folders():
+        for folder in self.folders():
             file = folder.file("config")
             is_meant = asked_for or file.with_name("origin.json").is_file()
             if is_meant and folder.passes_over("config"):
@@ -125,7 +125,7 @@ class Loader(ConfigLoaderImpl):
 
     def _check_passed_over(self, paths: Iterable[str]) -> None:
         for path in sorted(set(paths) - self._warned):
-            for folder in self._folders():
+            for folder in self.folders():
                 if not folder.passes_over(path) or (folder.provider, path) == (NEARBY, "config"):
                     continue
                 problem = (

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import functools
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -13,13 +10,11 @@ from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSource
-from omegaconf import DictConfig, OmegaConf
-from yaml import YAMLError
+from omegaconf import OmegaConf
 
-from rlplat.config.credentials import redact
-from rlplat.config.limits import read_yaml
 from rlplat.errors import Refusal
-from rlplat.runs.compose.internals import create_config_search_path, forget_launcher, header_of
+from rlplat.runs.compose.internals import create_config_search_path, forget_launcher
+from rlplat.runs.compose.reading import read_config
 from rlplat.runs.compose.trees import Tree
 
 _PACKAGE = Path(__file__).parents[2]
@@ -90,6 +85,12 @@ class YamlSource(ConfigSource):
             and self._differs(config_path)
         )
 
+    def misnamed(self, config_path: str) -> Path | None:
+        """A file that would be this config, if it ended in `.yaml`."""
+        file = self.file(config_path)
+        others = (file.with_suffix(ending) for ending in (".yml", ".YAML", ".YML", ".yaml.txt"))
+        return next((other for other in others if other.is_file()), None)
+
     def is_another_programs(self) -> bool:
         """Whether it has a `config.yaml` of its own, and so need not be meant for rlplat."""
         return self.passes_over("config")
@@ -109,15 +110,10 @@ class YamlSource(ConfigSource):
         file = self.file(config_path)
         if not file.is_file():
             raise ConfigLoadError(f"Config not found: {file}")
-        text = read_yaml(file)
-        try:
-            settings, header = _parsed(text), header_of(text.removeprefix("---\n"))
-        except (YAMLError, AssertionError, ValueError) as error:
-            cause = " ".join(re.sub(r'in "<[^>]*>", |(?<=\d):\n.*\n\s*\^', "", str(error)).split())
-            raise Refusal(f"{file} is not valid YAML: {redact(cause)}") from None
-        if not isinstance(settings, DictConfig):
-            raise Refusal(f"{file} should hold settings as `key: value` lines, and holds a list.")
-        config, plain = copy.deepcopy(settings), cast("Tree", OmegaConf.to_container(settings))
+        config, header = read_config(file)
+        if Path(config_path).parent == Path("experiment"):  # Its settings have no other place.
+            header["package"] = header["package"] or "_global_"
+        plain = cast("Tree", OmegaConf.to_container(config))
         hydra = plain.get("hydra")
         if isinstance(hydra, dict) and isinstance(folders := hydra.get("searchpath"), list):
             config.hydra.searchpath = [in_any_encoding(str(folder)) for folder in folders]
@@ -131,10 +127,3 @@ class YamlSource(ConfigSource):
             elif entry.suffix == ".yaml" and results_filter != ObjectType.GROUP:
                 names.add(entry.stem)
         return sorted(names)
-
-
-@functools.lru_cache(maxsize=256)
-def _parsed(text: str) -> Any:
-    """Parsing is much of what composing costs, and a sweep reads the same files for every job."""
-    has_settings = re.search(r"(?m)^[ \t]*(?!---)[^#\s]", text)
-    return OmegaConf.create(text if has_settings else "")
