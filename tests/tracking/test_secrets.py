@@ -1,13 +1,16 @@
+import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
 from support.agents import configure
-from support.commands import short_run, summary
+from support.commands import Command, short_run, summary
 from support.gated import SECRET, Told
+from support.stored import printed
 
 import rlplat
 from rlplat import secrets
@@ -136,21 +139,35 @@ def test_a_run_does_not_go_on_with_another_value_of_a_variable_unless_told_to(ml
     assert main(["eval", "run"]) == 2
 
 
-def test_a_run_with_the_placeholders_of_format_2_opens_and_resumes(mlflow):
-    rlplat.train(short_run("ppo", "Cue", TOLD, at="HERE", pin="PIN"))
-    old = {"at": "mysql://me:***env:DB***@host", "pin": "***number:RLPLAT_SECRET_PIN***"}
+def test_a_run_with_the_placeholders_of_format_2_opens_and_resumes(mlflow, capsys):
+    rlplat.train(short_run("ppo", "cartpole"))
+    limit = {"_target_": "gymnasium.wrappers.TimeLimit", "max_episode_steps": "***number:PIN***"}
+    old = {"wrappers": [limit], "kwargs": {"sutton_barto_reward": "a://me:***env:DB***@host"}}
     settings = yaml.safe_load(Path("run/config.yaml").read_text())
-    settings["env"]["kwargs"] = old
+    settings["env"] |= old
     Path("run/config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    origin = {"working_folder": str(Path.cwd())}
+    Path("run/origin.json").write_text(json.dumps(origin))
     for file in Path("run/checkpoints").glob("*.ckpt"):
         contents = torch.load(file, weights_only=True)
-        contents["config"]["env"]["kwargs"] = old
+        contents["config"]["env"] |= old
+        contents["origin"] = origin
         torch.save(contents, file)
-    os.environ |= {"DB": SECRET, "RLPLAT_SECRET_PIN": "1234"}
-    for command in (["eval", "run"], ["resume", "run", "total_steps=1200"]):
-        Told.latest = {}
-        assert main(command) == 0
-        assert Told.latest == {"at": f"mysql://me:{SECRET}@host", "pin": 1234}
+    os.environ["PIN"] = "3"
+    assert main(["eval", "run"]) == 2
+    os.environ["DB"] = SECRET
+    assert printed(capsys, "eval", "run")["length_mean"] == 3
+    assert rlplat.resume("run", ["total_steps=400"])["eval"]["length_mean"] == 3
+    assert not files_with_the_secret()
+
+
+def test_a_logger_that_records_the_command_line_gets_it_without_secrets(mlflow, monkeypatch):
+    os.environ["WANDB_ERROR_REPORTING"] = "false"
+    settings = short_run("ppo", "Cue", TOLD, "logger=wandb", "eval.episodes=0", api_key=SECRET)
+    monkeypatch.setattr(sys, "argv", ["rlplat", "train", *settings])
+    Command("train", *settings).wait()
+    (record,) = Path("run/wandb").glob("offline-run-*/*.wandb")
+    assert b"logger=wandb" in record.read_bytes()
     assert not files_with_the_secret()
 
 

@@ -21,11 +21,13 @@ from rlplat.callbacks.loop import checkpoint_periods
 from rlplat.callbacks.optimizers import check_hooks
 from rlplat.callbacks.state import encode
 from rlplat.config import Config
+from rlplat.config.credentials import redact
 from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import constructor, instantiate, load_class
 from rlplat.modules.base import AgentModule
 from rlplat.runs.strategy import LearnersStrategy, Started
+from rlplat.secrets import scrub
 from rlplat.storage.folder import RunFolder
 from rlplat.workers.evaluation import EVAL_METRICS
 
@@ -155,12 +157,25 @@ def _check_callback(callback: Callback, setting: str, cfg: Config, folder: RunFo
 
 
 @contextlib.contextmanager
+def _command_line_without_secrets() -> Iterator[None]:
+    typed, sys.argv = sys.argv, [scrub(redact(argument)) for argument in sys.argv]
+    try:
+        yield
+    finally:
+        sys.argv = typed
+
+
+@contextlib.contextmanager
 def open_loggers(cfg: Config, folder: RunFolder) -> Iterator[list[Logger]]:
     loggers = [
         _built(settings, setting, Logger, save_dir=str(folder.path))
         for setting, settings in _entries(cfg, "logger")
     ]
     try:
+        with _command_line_without_secrets():
+            for logger in loggers:
+                if isinstance(logger, WandbLogger):
+                    _ = logger.experiment  # This starts its run, which records the command line.
         yield loggers
     finally:
         for logger in loggers:
