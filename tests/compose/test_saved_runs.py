@@ -9,7 +9,7 @@ from support.commands import short_run
 
 import rlplat
 from rlplat.errors import Refusal
-from rlplat.runs.compose import App, checked
+from rlplat.runs.compose import App, apply_overrides, checked
 
 
 def saved(folder):
@@ -26,6 +26,11 @@ def test_a_runs_config_is_refused_under_its_own_name_and_trains_under_another(ml
     rlplat.train(["--config-name", "again", "hydra.run.dir=again"])
     for group in ("agent", "env", "seed", "total_steps"):
         assert saved("again")[group] == saved("run")[group]
+
+
+def test_the_last_override_wins_also_if_it_is_the_saved_value():
+    settings = {"env": {"team_size": 8}}
+    assert apply_overrides(settings, ["env.team_size=4", "env.team_size=8"]) == settings
 
 
 def test_a_file_that_would_be_passed_over_for_the_shipped_one_is_refused():

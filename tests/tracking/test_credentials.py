@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from rlplat.config.credentials import redact, redact_yaml, says_secret
+from rlplat.config.credentials import redact, redact_literal, redact_yaml, says_secret
 
 FILE = """\
 # @package _global_
@@ -66,6 +66,22 @@ def test_a_secret_is_found_inside_a_text(text, hidden):
 )
 def test_other_text_is_left_alone(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("agent=ppo +env.kwargs.api_key=a,b seed=1", "agent=ppo +env.kwargs.api_key=*** seed=1"),
+        ("env.kwargs.auth=[me,abc]", "env.kwargs.auth=***"),
+        ("env.kwargs.args=['--api-key','abc']", "env.kwargs.args=['--api-key',***]"),
+        ("callbacks.n={_target_:a.B,token:abc,n:1}", "callbacks.n={_target_:a.B,token:***,n:1}"),
+        ("env.kwargs.x='Authorization: Bearer abc'", "env.kwargs.x='Authorization: Bearer ***'"),
+        ("env.kwargs.token=${oc.env:HF_TOKEN}", "env.kwargs.token=${oc.env:HF_TOKEN}"),
+        ("Your token=X moves first", "Your token=X moves first"),
+    ],
+)
+def test_overrides_in_a_program_lose_their_secrets(text, hidden):
+    assert redact_literal(text) == hidden
 
 
 def test_a_config_file_loses_its_secrets_and_nothing_else():

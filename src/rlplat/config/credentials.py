@@ -35,6 +35,14 @@ _ARGUMENT = re.compile(
     re.VERBOSE,
 )
 """Of a connection string, a command line, a header or JSON. One may lie inside another's value."""
+_OVERRIDE = re.compile(r"(?<!\S)[+~]*\w+(\.\w+)+=")
+_IN_OVERRIDE = re.compile(
+    r"""(?<![\w-])(?=
+        (?P<name> [\w-]+= | (?<=[{,])[\w-]+:[ ]* | (?<=[{,][ ])[\w-]+:[ ]* | --[\w-]+['"]?,[ ]* )
+        (?P<value> \[[^]]*\] | '[^']*' | "[^"]*" | \$?\{[^}]*\} | (?<==)\S+ | [^\s,}\]]+ ))""",
+    re.VERBOSE,
+)
+"""An override's key, an entry of a dict in it, or a flag in a list, with its value."""
 _DEFAULT = re.compile(r"(\$\{oc\.env:(\w+),\s*['\"]?)(?!null\})([^${}'\"]+)(?=['\"]?\})")
 
 
@@ -96,10 +104,15 @@ def _in_text(text: str, setting: str, hide: Hide, named: bool) -> str:
     text = _DEFAULT.sub(lambda m: m[1] + hidden(m[3]) if named or says_secret(m[2]) else m[0], text)
     text = _LOGIN.sub(lambda m: hidden(m[0], "login"), text)
     text = _QUERY.sub(lambda m: m[1] + hidden_query(m[2]), text)
+    return _in_arguments(text, _ARGUMENT, hidden)
+
+
+def _in_arguments(text: str, pattern: re.Pattern[str], hide: Callable[[str], str]) -> str:
+    """Hides each `value` of the pattern whose `name` says that it is secret."""
     pieces, done = [], 0
-    for found in _ARGUMENT.finditer(text):
+    for found in pattern.finditer(text):
         if found.start() >= done and says_secret(found["name"], found["value"]):
-            pieces += [text[done : found.start("value")], hidden(found["value"])]
+            pieces += [text[done : found.start("value")], hide(found["value"])]
             done = found.end("value")
     return "".join([*pieces, text[done:]])
 
@@ -107,6 +120,13 @@ def _in_text(text: str, setting: str, hide: Hide, named: bool) -> str:
 def redact(value: Any, setting: str = "") -> Any:
     """Text or plain data, with `***` for each secret."""
     return without_credentials(value, setting, lambda *_: HIDDEN)
+
+
+def redact_literal(text: str) -> str:
+    """A text in a program, with `***` for each secret, if it holds a URL or overrides."""
+    if _OVERRIDE.search(text):
+        return str(redact(_in_arguments(text, _IN_OVERRIDE, lambda x: x if "${" in x else HIDDEN)))
+    return str(redact(text)) if "://" in text else text
 
 
 def redact_yaml(text: str) -> str:

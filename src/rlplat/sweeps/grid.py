@@ -60,7 +60,7 @@ def swept_overrides(app: App, master: DictConfig) -> list[Override]:
     """Those of `hydra.sweeper.params`, and then the command line's, which win."""
     parser = OverridesParser.create(app.hydra.config_loader)
     with app.plain_errors():
-        params = master.hydra.sweeper.get("params") or {}
+        params = master.hydra.sweeper.get("params") or OmegaConf.create()
         lines = [*(_override_of(params, key) for key in params), *app.overrides]
         return list({_identity(o): o for o in parser.parse_overrides(lines)}.values())
 

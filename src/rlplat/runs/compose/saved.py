@@ -60,8 +60,10 @@ def apply_overrides(
             changed[key] = changed.get(key, {}) if override.is_add() else {}
         is_fixed = key in known and key.startswith(("agent.", "env."))
         if is_fixed and _restates(known[key], secrets.reveal(_resolved(key, value, changed))):
-            continue
-        value = given[key] = conceal(_resolved(key, conceal(value, key), changed), key)
+            value = known[key]
+            given.pop(key, None)
+        else:
+            value = given[key] = conceal(_resolved(key, conceal(value, key), changed), key)
         changed = merged(changed, nested(key, value))
         if changed.get("if_continuous"):
             changed["if_continuous"] = without(changed["if_continuous"], nested(key, value))
