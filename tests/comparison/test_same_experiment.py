@@ -149,6 +149,16 @@ def test_runs_whose_frozen_opponent_was_replaced_are_kept_apart(mlflow):
     assert seeds(from_both_sources()) == [[[0]], [[1]]]
 
 
+def test_runs_whose_starting_weights_were_replaced_are_kept_apart(mlflow):
+    for seed in range(2):
+        shutil.rmtree("teacher", ignore_errors=True)
+        elsewhere = [f"seed={seed + 5}", "tracking.experiment=teachers", "total_steps=20"]
+        rlplat.train(short_run("ppo", "Cue", *elsewhere, folder="teacher"))
+        settings = ["init_from=teacher", f"seed={seed}", "total_steps=20"]
+        rlplat.train(short_run("ppo", "Cue", *settings, folder=f"runs/{seed}"))
+    assert seeds(from_both_sources()) == [[[0], [1]]]
+
+
 def test_runs_whose_secret_had_another_value_are_kept_apart(mlflow, monkeypatch):
     for seed, value in enumerate(["one-word", "one-word", "another-word"]):
         monkeypatch.setenv("LAB_TOKEN", value)

@@ -47,14 +47,14 @@ def launch(monkeypatch, variables):
 
 def test_replay_goes_on_the_gpu_where_it_fits_and_else_in_ram():
     with stand_in() as gpu:
-        on_gpu, roomy = checked("dqn", "agent.buffer_size=1e7")
+        on_gpu, roomy = checked("dqn", "agent.buffer_size=1e7", "total_steps=1e8")
         gpu.free = roomy.gpu_memory
-        in_ram, tight = checked("dqn", "agent.buffer_size=1e7")
+        in_ram, tight = checked("dqn", "agent.buffer_size=1e7", "total_steps=1e8")
         with pytest.raises(
             Refusal, match=r"of GPU memory.*\nTry hardware.replay=host, or agent.buf"
         ):
             gpu.free -= 100 * MIB
-            checked("dqn", "agent.buffer_size=1e7", "hardware.replay=device")
+            checked("dqn", "agent.buffer_size=1e7", "total_steps=1e8", "hardware.replay=device")
     assert (on_gpu.hardware.replay, in_ram.hardware.replay) == ("device", "host")
     assert roomy.gpu_memory - tight.gpu_memory > 200 * MIB
     assert roomy.gpu_memory - tight.gpu_memory == pytest.approx(tight.memory - roomy.memory, 0.1)

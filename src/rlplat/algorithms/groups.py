@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -88,7 +88,7 @@ class Group:
         """The last that was written."""
         self.notice({})
 
-    def notice(self, strays: dict[str, Tensor]) -> None:
+    def notice(self, strays: Mapping[str, Tensor]) -> None:
         """After weights were frozen, thawed or replaced. No group holds the trainable `strays`."""
         self._live, self._strays = [x for x in self.parameters if x.requires_grad], strays
 

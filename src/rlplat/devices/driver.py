@@ -10,13 +10,14 @@ import torch
 
 
 class Gpus(NamedTuple):
-    count: int
+    usable: int
     problem: str = ""
     """Why a GPU that is there cannot be used, and what to do about it."""
 
 
 def find_gpus() -> Gpus:
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         if torch.cuda.is_available():
             return Gpus(torch.cuda.device_count())
         # PyTorch gives its reason once in a process. Its count asks the driver's own tool.

@@ -26,7 +26,7 @@ from rlplat.spec import EnvSpec
 from rlplat.storage import atomic, checkpoints, code, trust
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking.logger import MlflowLogger
-from rlplat.tracking.tags import run_tags
+from rlplat.tracking.tags import START_WEIGHTS, run_tags
 from rlplat.tracking.tracker import Tracker
 from rlplat.watchdog import Watchdog
 
@@ -66,7 +66,8 @@ def run(
             peers = opened.enter_context(started_here(cfg.hardware.learners))
         module = build_module(cfg, plan.source, peers)
         if saved is None:
-            warm_start(cfg, module.loss)
+            if digest := warm_start(cfg, module.loss):
+                origin["tags"] = origin.get("tags", {}) | {START_WEIGHTS: digest}
         else:
             module.stopped_short = cfg.total_steps in (
                 record.get("stopped_short_of") for record in (saved, before)
@@ -115,6 +116,8 @@ def _conclude(fit: Fit, result: Evaluation | None, problem: str | None) -> dict[
     } | ({"error": scrub(problem)} if problem else {})
     if result is not None and not module.out_of_budget:
         summary["stopped_short_of"] = run.cfg.total_steps
+    if digest := run.origin.get("tags", {}).get(START_WEIGHTS):
+        summary[START_WEIGHTS] = digest
     if result and fit.saver.best:
         summary["best"] = fit.saver.best
     with run.interrupts.shield():

@@ -10,6 +10,7 @@ from rlplat.algorithms.policies import Member, members_in
 from rlplat.algorithms.targets import is_target
 from rlplat.config import AgentConfig, Config
 from rlplat.errors import Refusal
+from rlplat.modules.opponents import digest_of
 from rlplat.spec import EnvSpec, leaves_of
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.folder import RunFolder
@@ -25,10 +26,13 @@ SHAPE_NO_WEIGHTS = ("activation", "skip")
 """Settings that change what a network computes, and not the shapes by which a misfit shows."""
 
 
-def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> None:
-    """The acting network must fit whole. Every other one is taken if it fits whole."""
+def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> str | None:
+    """The acting network must fit whole. Every other one is taken if it fits whole.
+
+    Returns a digest of the weights, since the run that `init_from` names may change.
+    """
     if cfg.init_from is None:
-        return
+        return None
     try:
         saved, folder = locate(cfg.init_from, cfg.tracking.uri)
     except Refusal as refusal:
@@ -40,6 +44,7 @@ def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> None
         others = f" It has no {', '.join(sorted(fresh))} that fits: that starts afresh."
         log.info("Starting from the weights of %s.%s", cfg.init_from, others if fresh else "")
         _announce_exploration(cfg.agent)
+    return digest_of({cfg.init_from: saved})
 
 
 def _announce_exploration(agent: AgentConfig) -> None:

@@ -29,6 +29,8 @@ NAME_LENGTH = 250
 """The most that MLflow's database takes."""
 JOB = "rlplat.job"
 """The overrides that set a job apart in its sweep."""
+START_WEIGHTS = "start_weights"
+"""In the summary too: a digest of the weights that `init_from` gave."""
 MADE_WITH = ("version.", "git.", "mlflow.source.git.")
 """These tags describe a run's start. What a resume finds changed is tagged `latest.NAME`."""
 

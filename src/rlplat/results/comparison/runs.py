@@ -22,7 +22,7 @@ from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.tracking import curves, journal
 from rlplat.tracking.inputs import input_tag, input_tags
-from rlplat.tracking.tags import JOB, TUNED_FILES, tuning_tag
+from rlplat.tracking.tags import JOB, START_WEIGHTS, TUNED_FILES, tuning_tag
 from rlplat.tracking.uri import resolve
 
 RETURN = "eval/return"
@@ -58,7 +58,7 @@ class Run:
     logged: tuple[str, ...] = ()
     """The names of all its metrics."""
     digests: dict[str, str] = field(default_factory=dict)
-    """Of its `code`, `env_code` and `opponents`, and of each setting that holds a secret.
+    """Of its `code`, `env_code`, `opponents` and `start_weights`, and each setting with a secret.
 
     What is unknown is left out.
     """
@@ -91,8 +91,9 @@ def _digests(record: dict[str, Any]) -> dict[str, str]:
     """`record` is a summary, or MLflow's tags."""
     known: set[str] = record.keys() & {"code", "env_code"}
     digests = {key: str(record[key] or NONE)[:8] for key in sorted(known)}
-    if record.get("opponents") not in (None, NONE):
-        digests["opponents"] = str(record["opponents"])[:8]
+    for key in ("opponents", START_WEIGHTS):
+        if record.get(key) not in (None, NONE):
+            digests[key] = str(record[key])[:8]
     return {"code": "edited"} | digests if _was_edited(record) else digests
 
 
