@@ -95,8 +95,8 @@ def test_a_signal_that_float32_would_round_away_is_learnt_once_normalised(dtype)
 
 
 def test_small_codes_in_a_box_of_bytes_are_learnt_with_default_settings():
-    codes = {"base": 1, "gap": 1, "dtype": "uint8", "high": 255, "size": 12}
-    assert evaluation(settings("Reading", *QUICKLY, **codes), steps=500)["return_mean"] == 1
+    cfg = settings("Codes", "agent.num_envs=8", "agent.batch_size=64", "eval.episodes=40")
+    assert evaluation(cfg, steps=500)["return_mean"] == 1
 
 
 def test_minigrids_codes_are_not_divided_as_pixels_are_but_a_stored_runs_stay_so():

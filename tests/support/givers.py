@@ -137,18 +137,34 @@ def summed(env):
 
 
 class Reading(gymnasium.Env):
-    """Asks whether `size` numbers are `base`, or `base + gap`."""
+    """Asks whether a number is `base`, or `base + gap`."""
 
     action_space = spaces.Discrete(2)
 
-    def __init__(self, base, gap, dtype="float64", high=2e9, size=1):
+    def __init__(self, base, gap, dtype):
         self.base, self.gap = base, gap
-        self.observation_space = spaces.Box(0, high, (size,), np.dtype(dtype).type)
+        self.observation_space = spaces.Box(0, 2e9, (1,), np.dtype(dtype).type)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.answer, space = int(self.np_random.integers(2)), self.observation_space
         self.obs = np.full(space.shape, self.base + self.gap * self.answer, space.dtype)
+        return self.obs, {}
+
+    def step(self, action):
+        return self.obs, float(action == self.answer), True, False, {}
+
+
+class Codes(gymnasium.Env):
+    """Asks which of the first two cells holds the code 3. The other cells are at random."""
+
+    observation_space, action_space = spaces.Box(0, 255, (12,), np.uint8), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.answer = int(self.np_random.integers(2))
+        self.obs = self.np_random.integers(2, size=12, dtype=np.uint8)
+        self.obs[:2] = (1, 3) if self.answer else (3, 1)
         return self.obs, {}
 
     def step(self, action):
@@ -195,6 +211,6 @@ def unnamed(num_envs):
     return wrapper
 
 
-for task in (Count, CountWithState, Keys, Throttle, Objectives, Reading, normalised):
+for task in (Count, CountWithState, Keys, Throttle, Objectives, Reading, Codes, normalised):
     gymnasium.register(f"{task.__name__}-v0", task)
 gymnasium.register("Unnamed-v0", vector_entry_point=unnamed)

@@ -70,6 +70,7 @@ class NmmoGame(Game):
             self._ledger = Ledger(self.cfg, world, self._weights)
         ledger = self._ledger
         ledger.begin_tick()
+        obs: ByAgent
         if self._quick:
             obs, rewards = world.quick_step(actions, ledger.record)
         else:
