@@ -171,6 +171,16 @@ def test_a_logger_that_records_the_command_line_gets_it_without_secrets(mlflow, 
     assert not files_with_the_secret()
 
 
+def test_overrides_in_the_users_module_reach_its_copy_without_secrets(mlflow):
+    settings = ["env.id=has_overrides:CartPole-v1", f"tracking.tags.hub_token={SECRET}"]
+    Path("has_overrides.py").write_text(f"SETTINGS = {settings!r}")
+    rlplat.train(short_run("ppo", "cartpole", *settings, "eval.episodes=0"))
+    assert [x for x in files_with_the_secret() if x.parts[0] != "__pycache__"] == [
+        Path("has_overrides.py")
+    ]
+    assert "hub_token=***" in Path("run/code/has_overrides.py").read_text()
+
+
 def test_an_error_that_quotes_a_secret_is_shown_without_it():
     os.environ["PLAIN_NAME"] = "not-the-one"
     kwargs = {"api_key": "nor-this-one", "url": "${oc.env:PLAIN_NAME}"}

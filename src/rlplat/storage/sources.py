@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rlplat.config.credentials import HIDDEN, redact, says_secret
+from rlplat.config.credentials import HIDDEN, redact_literal, says_secret
 from rlplat.folders import cache_folder
 from rlplat.imports import find_package
 
@@ -84,7 +84,7 @@ def parse(source: bytes) -> ast.Module:
 
 @functools.lru_cache(maxsize=1024)
 def without_secrets(source: bytes) -> bytes:
-    """A module with `***` for each text whose name says that it is secret, and in its URLs."""
+    """A module with `***` for each text that is named as a secret, and in URLs and overrides."""
     tree = parse(source)
     nodes = list(ast.walk(tree))
     names = {value: name for node in nodes for name, value in _named_values(node)}
@@ -96,7 +96,7 @@ def without_secrets(source: bytes) -> bytes:
             text = node.value
             if len(text) >= SHORTEST_SECRET and says_secret(names.get(node, ""), text):
                 hidden = HIDDEN
-            elif "://" not in text or (hidden := redact(text)) == text:
+            elif (hidden := redact_literal(text)) == text:
                 continue
             end = starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
             changes.append((starts[node.lineno - 1] + node.col_offset, end, hidden))
