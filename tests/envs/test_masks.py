@@ -77,3 +77,11 @@ def test_a_stored_run_that_never_saw_that_mask_keeps_its_inputs():
 def test_a_mask_in_info_beside_a_box_action_is_refused():
     with pytest.raises(Refusal, match="no mask can be applied to a Box action"):
         evaluation(settings("Throttle", by="info"))
+
+
+def test_a_wrapper_that_flattens_the_mask_away_is_refused():
+    cfg = settings(
+        "Keys", "env.wrappers=[{_target_:gymnasium.wrappers.FlattenObservation}]", by="obs"
+    )
+    with pytest.raises(Refusal, match="FlattenObservation joins"), started(cfg):
+        pass

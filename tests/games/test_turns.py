@@ -211,3 +211,10 @@ def test_exploitability_is_of_the_policy_that_plays(greedy):
             np.eye(2)[policy.act(*seen)[agent]] if greedy else policy.probabilities(*seen)[agent]
         )
     assert found == pytest.approx(exploitability(table.game, table), abs=1e-5)
+
+
+def test_an_agent_that_would_ignore_a_turn_based_games_state_is_refused(monkeypatch):
+    monkeypatch.setattr(nim.Nim, "state", lambda game: np.float32([game.stones]))
+    cfg = configure("mappo", "nim")
+    with pytest.raises(Refusal, match="not read in a turn-based"), started(cfg):
+        pass

@@ -23,7 +23,7 @@ from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.first_steps import first_batches, first_steps, interference
 from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated
-from rlplat.envs.layers import is_atari, is_stock
+from rlplat.envs.layers import is_atari, is_stock, state_holders
 from rlplat.envs.spaces import too_large_for_float32, unusable_mask, with_codes_unscaled
 from rlplat.envs.statistics import running_statistics
 from rlplat.envs.stored import with_innermost_state, without_masks
@@ -269,6 +269,7 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
             spec = dataclasses.replace(spec, info=spec.info | (cfg.common("log_info") or {}))
             if spec.turn_based:  # A row holds moves from several moments, so no one state.
                 spec = dataclasses.replace(spec, state_size=0)
+                game.has_unread_state = bool(state_holders(game))
             source = EnvSource(cfg, spec, make, not isinstance(game, Game), game.memory)
             source.stock, source.batched = is_stock(game), batched
             source.frame_limit, source.has_unread_state = is_atari(game), game.has_unread_state
@@ -289,7 +290,7 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                 peaks = {key: max(each[key] for each in seen) for key in spec.obs}
                 source.spec = with_codes_unscaled(source.spec, peaks)
                 source.large_obs = too_large_for_float32(spec, peaks)
-            source.flaw = running_statistics(game, spec) or unusable_mask(spec)
+            source.flaw = running_statistics(game, spec) or unusable_mask(game, spec)
         if not source.stock:
             after = save_globals(before)
             source.draws = tuple(name for name in before if before[name] != after[name])

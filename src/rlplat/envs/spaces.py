@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlplat.config import LibraryConfig
-from rlplat.envs.layers import state_holders
+from rlplat.envs.layers import layers_of, state_holders
 from rlplat.errors import Refusal
 from rlplat.spec import MASK, Agent, EnvSpec, Field, Head
 
@@ -137,16 +137,28 @@ def too_large_for_float32(spec: EnvSpec, peaks: Mapping[str, float]) -> tuple[st
     return tuple(key for key in doubles if peaks[key] >= LARGE)
 
 
-def unusable_mask(spec: EnvSpec) -> str | None:
+def unusable_mask(game: object, spec: EnvSpec) -> str | None:
     """Why the environment's mask can be neither applied nor observed, if it cannot."""
     observed = any(MASK in key.split(".") for key in spec.obs)
     applied = not all(head.continuous for head in spec.heads.values())
+    if applied and not spec.native.get("masked") and any(map(_flattens_a_mask, layers_of(game))):
+        return (
+            f"FlattenObservation joins the environment's {MASK} to its observation, so illegal "
+            "actions would be played.\nTake it out: Dict observations need no flattening."
+        )
     if applied or observed or not spec.native.get("masked"):
         return None
     return (
         f"The environment gives an {MASK}, and no mask can be applied to a Box action.\n"
         "Put it in a Dict observation, where the policy sees it, or leave it out."
     )
+
+
+def _flattens_a_mask(layer: Any) -> bool:
+    if type(layer).__name__ != "FlattenObservation":
+        return False
+    inner = getattr(layer.env, "single_observation_space", layer.env.observation_space)
+    return isinstance(inner, spaces.Dict) and MASK in inner.spaces
 
 
 def _mask_parts(seen: spaces.Space) -> list[tuple[int, ...]]:

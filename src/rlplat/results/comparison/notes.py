@@ -9,7 +9,7 @@ from rlplat import secrets
 from rlplat.results.comparison.grouping import BOOKKEEPING
 from rlplat.results.comparison.groups import Group
 from rlplat.results.comparison.metrics import short
-from rlplat.results.comparison.runs import NONE, RETURN, Run
+from rlplat.results.comparison.runs import RETURN, Run
 
 ENOUGH_SEEDS = 5
 MOST_NAMED = 6
@@ -94,13 +94,14 @@ def _hardware(group: Group) -> Iterator[str]:
 
 
 def _unknowns(group: Group) -> Iterator[str]:
-    for key, what in (("code", "code"), ("opponents", "opponents' weights")):
-        digests = [run.digests.get(key) for run in group.scored]
-        if None in digests and set(digests) - {None, NONE}:
-            yield (
-                f"{group.method}: {digests.count(None)} of {len(digests)} runs have no record of "
-                f"their {what}, so that is taken to be as in the others."
-            )
+    """Only an earlier release leaves a finished run without a digest of its code."""
+    older, runs = sum("code" not in run.digests for run in group.scored), len(group.scored)
+    if 0 < older < runs:
+        yield (
+            f"{group.method}: {older} of {runs} runs have no record of their code or opponents, "
+            "so those are taken to be as in the others. An earlier release trained them: "
+            "CHANGELOG.md has what has changed since."
+        )
 
 
 def _unseen_secrets(runs: list[Run]) -> Iterator[str]:

@@ -37,10 +37,10 @@ def check_environment(cfg: Config, source: EnvSource, resuming: bool) -> None:
     if not resuming and (flaw := source.flaw or source.for_evaluation(evaluation_env(cfg)).flaw):
         raise Refusal(flaw)
     if source.has_unread_state and not resuming and sketch_algorithm(cfg, source.spec).uses_state:
-        raise Refusal(
-            f"agent={cfg.agent.name} uses the environment's state(), which env=vector cannot read."
-            "\nUse env=gym."
-        )
+        why = "env=vector cannot read.\nUse env=gym."
+        if source.spec.turn_based:
+            why = "is not read in a turn-based game.\nUse its parallel_env(), or agent=ppo."
+        raise Refusal(f"agent={cfg.agent.name} uses the environment's state(), which {why}")
     if cfg.init_from is not None and not resuming:
         with contextlib.suppress(Refusal):  # The warm start meets it too, and names the setting.
             source.spec = _as_trained(source.spec, locate(cfg.init_from, cfg.tracking.uri)[0])
