@@ -14,6 +14,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from rlplat.credentials import SHORTEST_SECRET, says_secret
 from rlplat.errors import Refusal
 
 log = logging.getLogger(__name__)
@@ -124,6 +125,9 @@ def variables_in(settings: Any) -> list[str]:
 
 def scrub(text: str) -> str:
     """A message, with `${NAME}` for each secret that this process has met."""
+    for name, value in os.environ.items():  # The user's code may read one by itself.
+        if len(value) >= SHORTEST_SECRET and says_secret(name, value) and value[0] != "/":
+            _seen.setdefault(value, name)
     known = [secret for secret in _seen if len(secret) > 3]  # A shorter one is in any text.
     if not known:
         return text

@@ -2,11 +2,14 @@
 
 import dataclasses
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 from support.agents import learn, score, started
 from support.givers import evaluation, rollouts, settings
 
+import rlplat
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal
 from rlplat.results.policy import Policy, Saved
@@ -85,3 +88,30 @@ def test_a_wrapper_that_flattens_the_mask_away_is_refused():
     )
     with pytest.raises(Refusal, match="FlattenObservation joins"), started(cfg):
         pass
+
+
+class _InInfo(gymnasium.Wrapper):
+    def reset(self, **kwargs):
+        return self.env.reset(**kwargs)[0], {"action_masks": np.ones(2, bool)}
+
+
+class _AsAttribute(gymnasium.Wrapper):
+    action_masks = (True, False)
+
+
+class _Nested(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        inner = spaces.Dict(action_mask=spaces.MultiBinary(2))
+        self.observation_space = spaces.Dict(seen=env.observation_space, extra=inner)
+
+    def observation(self, obs):
+        return {"seen": obs, "extra": {"action_mask": np.int8([1, 0])}}
+
+
+@pytest.mark.parametrize("wrapper", [_InInfo, _AsAttribute, _Nested])
+def test_a_mask_in_a_place_that_is_not_read_is_refused(wrapper):
+    with pytest.raises(Refusal, match="where no mask is read"):
+        rlplat.train(
+            ["agent=ppo", "total_steps=8"], env=lambda: wrapper(gymnasium.make("CartPole-v1"))
+        )

@@ -7,7 +7,9 @@ import pytest
 import torch
 from support.agents import brief, configure, learn, started
 from support.givers import evaluation, rollouts, rollouts_of, settings
+from support.leavers import spec as leavers_spec
 
+from rlplat.data.episode_statistics import EpisodeStatistics
 from rlplat.errors import Refusal
 from rlplat.storage.checkpoints import detached
 
@@ -127,3 +129,12 @@ def test_ppos_ratio_has_the_probability_with_which_a_step_was_taken(game):
     taken = torch.cat([x.extra["old_log_prob"][x.valid] for x in seen])
     assert len(taken) > 100
     assert taken.min() > -0.01
+
+
+def test_a_reward_on_the_step_that_an_agent_joins_is_in_the_score():
+    statistics = EpisodeStatistics(leavers_spec(), 1)
+    first, both = np.array([[False, True]]), np.array([[True, True]])
+    statistics.add(np.float32([[0, 1]]), first)
+    statistics.add_late(np.float32([[50, 0]]), first)
+    statistics.add(np.float32([[1, 1]]), both)
+    assert statistics.close(0, 0.0).total_reward == (51 + 2) / 2

@@ -1,15 +1,20 @@
 """A run keeps the user's code, and says when it has changed."""
 
+import functools
+import shutil
 import subprocess
 import sys
 import types
 from pathlib import Path
 
+import gymnasium
 import pytest
 from support.commands import summary
 from support.sending import WRAPPED, brief_run, own_process, resume, train, write_wrapper
 
+import rlplat
 from rlplat.cli.main import main
+from rlplat.errors import RunFailed
 
 pytestmark = pytest.mark.usefixtures("mlflow")
 
@@ -105,3 +110,63 @@ rlplat.train([*{settings!r}, f"seed={{seed}}"], env=lambda: pole())
         exec(compile(file.read_text(), file, "exec"), vars(module))
     assert "LIMIT = 30" in Path("edited/code/__main__.py").read_text()
     assert summary("first")["code"] == summary("reseeded")["code"] != summary("edited")["code"]
+
+
+def _enclosing(length, seed):
+    def make():
+        return gymnasium.make("CartPole-v1", max_episode_steps=length + 0 * seed)
+
+    return make
+
+
+def _reading(length, seed):
+    Path("length.txt").write_text(str(length))
+    return functools.partial(_of_file, Path("length.txt"))
+
+
+def _of_file(file):
+    return gymnasium.make("CartPole-v1", max_episode_steps=int(file.read_text()))
+
+
+def _partial(length, seed):
+    return functools.partial(gymnasium.make, "CartPole-v1", max_episode_steps=length)
+
+
+@pytest.mark.parametrize("factory", [_enclosing, _partial, _reading])
+def test_the_values_that_make_an_environment_are_in_its_digest_and_the_seed_is_not(factory):
+    digests = []
+    for seed, length in enumerate([5, 5, 6]):
+        settings = ["agent=ppo", "agent.unroll_length=4", "total_steps=8", "eval.episodes=0"]
+        digests.append(rlplat.train(settings, env=factory(length, seed))["env_code"])
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_no_usual_way_to_write_a_secret_leaves_it_in_the_copy_or_in_an_error(monkeypatch):
+    monkeypatch.setenv("SIM_TOKEN", "made-up-0")
+    Path("paying.py").write_text(
+        "import os, gymnasium\n"
+        "os.environ.setdefault('HUB_TOKEN', 'made-up-1')\n"
+        "TOKEN = os.environ.get('OTHER', '') or 'made-up-2'\n"
+        "# API_KEY = 'made-up-3'\n"
+        "SECRET_KEY, USER, PWD = b'made-up-4', 'me', 'made-up-5'\n"
+        "class Paid(gymnasium.Wrapper):\n"
+        "    steps = 0\n"
+        "    def step(self, action):\n"
+        "        self.steps += 1\n"
+        "        if self.steps > 300:\n"
+        "            raise OSError('Denied for ' + os.environ['SIM_TOKEN'])\n"
+        "        return self.env.step(action)\n"
+    )
+    with pytest.raises(RunFailed):
+        train(WRAPPED, "total_steps=2000")
+    assert "Denied for ${SIM_TOKEN}" in summary()["error"]
+    files = [x for x in Path("run").rglob("*") if x.is_file()]
+    assert [x for x in files if b"made-up" in x.read_bytes()] == []
+
+
+def test_a_users_copy_of_a_checkpoint_is_not_pruned():
+    train("checkpoint.keep=1")
+    (numbered,) = Path("run/checkpoints").glob("step_*")
+    kept = Path(shutil.copy(numbered, numbered.with_stem(f"{numbered.stem}_keep")))
+    resume("run", "total_steps=128")
+    assert kept.exists() and not numbered.exists()

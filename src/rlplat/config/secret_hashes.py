@@ -10,8 +10,8 @@ import re
 from typing import Any, TypeVar
 
 from rlplat import secrets
-from rlplat.config.credentials import says_secret
 from rlplat.config.run import Config
+from rlplat.credentials import says_secret
 from rlplat.errors import Refusal
 
 log = logging.getLogger(__name__)
@@ -23,11 +23,11 @@ LEARNT_FROM = ("agent.", "env.", "eval.", "opponent.")
 
 def hash_of(name: str) -> str:
     """Of a variable's value. It is slow, so that guessing is, and the same in every run."""
-    return _slow_hash(os.fsencode(os.environ[name]), _stem(name))
+    return slow_hash(os.fsencode(os.environ[name]), _stem(name))
 
 
 @functools.cache
-def _slow_hash(value: bytes, name: str) -> str:
+def slow_hash(value: bytes, name: str) -> str:
     salt = f"rlplat {name}".encode()
     return hashlib.scrypt(value, salt=salt, n=2**15, r=8, p=1, maxmem=2**26, dklen=4).hex()
 

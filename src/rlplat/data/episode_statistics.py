@@ -67,8 +67,7 @@ class EpisodeStatistics:
         )
 
     def add_late(self, reward: np.ndarray, valid: np.ndarray) -> None:
-        """Rewards for agents that did not act. They count for those that have acted before."""
-        reward = np.where(self.totals["length"] > 0, reward, 0.0)
+        """Rewards for agents that did not act. They count for each that acts, earlier or later."""
         self.totals["reward"] += reward
         if self._shared:  # A team with a member in play has had it already.
             members = np.maximum((reward != 0) @ self._membership, 1)
@@ -90,6 +89,7 @@ class EpisodeStatistics:
         played, episode = length > 0, None
         if self._turn_based:  # A game may be over before everyone has had a turn.
             played |= reward != 0
+        reward = reward * played
         if self._alone and played[0]:
             total, steps = reward.item(), float(length[0])
             episode = Episode(copy, total, steps, total, success, (), self._info_of(copy))

@@ -24,7 +24,8 @@ from rlplat.envs.first_steps import first_batches, first_steps, interference
 from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.layers import is_atari, is_stock, state_holders
-from rlplat.envs.spaces import too_large_for_float32, unusable_mask, with_codes_unscaled
+from rlplat.envs.misplaced_masks import misplaced_mask
+from rlplat.envs.spaces import too_large_for_float32, with_codes_unscaled
 from rlplat.envs.statistics import running_statistics
 from rlplat.envs.stored import with_innermost_state, without_masks
 from rlplat.envs.sync_vector import SyncVectorEnv
@@ -290,7 +291,7 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                 peaks = {key: max(each[key] for each in seen) for key in spec.obs}
                 source.spec = with_codes_unscaled(source.spec, peaks)
                 source.large_obs = too_large_for_float32(spec, peaks)
-            source.flaw = running_statistics(game, spec) or unusable_mask(game, spec)
+            source.flaw = running_statistics(game, spec) or misplaced_mask(game, spec)
         if not source.stock:
             after = save_globals(before)
             source.draws = tuple(name for name in before if before[name] != after[name])

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlplat.config import LibraryConfig
-from rlplat.envs.layers import layers_of, state_holders
+from rlplat.envs.layers import state_holders
 from rlplat.errors import Refusal
 from rlplat.spec import MASK, Agent, EnvSpec, Field, Head
 
@@ -102,6 +102,11 @@ def with_state(spec: EnvSpec, env: Any) -> EnvSpec:
         state = np.asarray(holders[0].state())
     except NotImplementedError:
         return spec
+    if state.dtype.kind not in "biuf":
+        raise Refusal(
+            "The environment's state() should be one array of numbers, and is not.\n"
+            "Join its parts, as gymnasium.spaces.flatten does."
+        )
     space = getattr(holders[0], "state_space", None)
     is_bytes = state.dtype == np.uint8 if space is None else _is_bytes(space)
     is_pixels = is_bytes and not are_codes(state.size, float(state.max(initial=0)))
@@ -135,30 +140,6 @@ def too_large_for_float32(spec: EnvSpec, peaks: Mapping[str, float]) -> tuple[st
     parts = (part for parts in spec.native.get("obs", ()) for part in parts)
     doubles = (part["key"] for part in parts if part.get("dtype") == "float64")
     return tuple(key for key in doubles if peaks[key] >= LARGE)
-
-
-def unusable_mask(game: object, spec: EnvSpec) -> str | None:
-    """Why the environment's mask can be neither applied nor observed, if it cannot."""
-    observed = any(MASK in key.split(".") for key in spec.obs)
-    applied = not all(head.continuous for head in spec.heads.values())
-    if applied and not spec.native.get("masked") and any(map(_flattens_a_mask, layers_of(game))):
-        return (
-            f"FlattenObservation joins the environment's {MASK} to its observation, so illegal "
-            "actions would be played.\nTake it out: Dict observations need no flattening."
-        )
-    if applied or observed or not spec.native.get("masked"):
-        return None
-    return (
-        f"The environment gives an {MASK}, and no mask can be applied to a Box action.\n"
-        "Put it in a Dict observation, where the policy sees it, or leave it out."
-    )
-
-
-def _flattens_a_mask(layer: Any) -> bool:
-    if type(layer).__name__ != "FlattenObservation":
-        return False
-    inner = getattr(layer.env, "single_observation_space", layer.env.observation_space)
-    return isinstance(inner, spaces.Dict) and MASK in inner.spaces
 
 
 def _mask_parts(seen: spaces.Space) -> list[tuple[int, ...]]:

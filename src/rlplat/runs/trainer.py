@@ -21,7 +21,7 @@ from rlplat.callbacks.loop import checkpoint_periods
 from rlplat.callbacks.optimizers import check_hooks
 from rlplat.callbacks.state import encode
 from rlplat.config import Config
-from rlplat.config.credentials import redact
+from rlplat.credentials import redact
 from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import constructor, instantiate, load_class

@@ -14,6 +14,7 @@ from rlplat.errors import Refusal
 from rlplat.modules.opponents import is_run
 from rlplat.spec import EnvSpec
 from rlplat.storage import code
+from rlplat.storage.bindings import digests_of
 from rlplat.storage.calls import calls_in, remember
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.folder import RunFolder
@@ -38,12 +39,16 @@ class UserCode:
         makers = [maker for name in sorted(ids) for maker in _makers_of(name)]
         self._all = _sources(paths, makers)
         self._of_env = _sources([*_paths_in(of_env)], makers)
+        given = {key: x for key, x in flatten(of_env).items() if "env.kwargs." in key}
+        source = b"".join(self._of_env.values()).decode("latin-1")
+        is_own = any(map(is_factory, ids)) or _sources([], makers)
+        self._bound = digests_of(makers if is_own else (), given, source)
 
     def keep(self, folder: RunFolder, origin: dict[str, Any], spec: EnvSpec) -> list[code.Version]:
         """Copies and approves it. Returns the versions of the run's code, for its origin."""
         stored = {"config": self._cfg.to_dict(), "spec": spec.to_dict()}
         remember(stored | {"opponents": self._opponents}, origin.get("working_folder", ""))
-        return code.keep(folder, origin, self._step, self._all, self._of_env)
+        return code.keep(folder, origin, self._step, self._all, self._of_env, self._bound)
 
 
 def _frozen_opponents(cfg: Config, kept: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
@@ -64,12 +69,18 @@ def _paths_in(settings: dict[str, Any]) -> Iterator[str]:
 
 
 def _makers_of(name: str) -> list[Any]:
-    """What makes an environment that a script has given or registered: a callable, or its path."""
+    """What makes an environment that a script has given or registered: a callable, or its path.
+
+    A registry's arguments for it come as a dict.
+    """
     if is_factory(name):
         return [find_factory(name)]
     registry = getattr(sys.modules.get("gymnasium"), "registry", {})
     entries = [x for x in registry.values() if name in (x.id, x.name)]
-    return [maker for x in entries[-1:] for maker in (x.entry_point, x.vector_entry_point) if maker]
+    for x in entries[-1:]:
+        arguments = x.kwargs | {"max_episode_steps": x.max_episode_steps}
+        return [maker for maker in (x.entry_point, x.vector_entry_point, arguments) if maker]
+    return []
 
 
 def _sources(paths: list[str], makers: list[Any]) -> Sources:

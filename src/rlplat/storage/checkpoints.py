@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import logging
 import os
 import pickle
@@ -14,7 +15,7 @@ import torch
 
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import PARTIAL, damage_in, replacing
-from rlplat.storage.folder import RunFolder, typed
+from rlplat.storage.folder import NUMBERED, RunFolder, typed
 from rlplat.storage.formats import upgraded
 
 log = logging.getLogger(__name__)
@@ -127,7 +128,7 @@ def prune(folder: RunFolder, keep: int, step: int) -> None:
     have to be read, however many are kept.
     """
     names = sorted(os.listdir(folder.checkpoints), reverse=True)  # noqa: PTH208  (a Path is slow)
-    numbered = [name for name in names if name.startswith("step_") and name.endswith(".ckpt")]
+    numbered = fnmatch.filter(names, NUMBERED)
     limit = numbered_path(folder, step).name
     kept = [name for name in numbered if name <= limit][:keep]
     gone = {*numbered, *(name for name in names if name.endswith(PARTIAL))} - set(kept)

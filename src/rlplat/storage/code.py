@@ -39,7 +39,12 @@ class Version(TypedDict):
 
 
 def keep(
-    folder: RunFolder, origin: dict[str, Any], step: int, sources: Sources, of_env: Sources
+    folder: RunFolder,
+    origin: dict[str, Any],
+    step: int,
+    sources: Sources,
+    of_env: Sources,
+    bound: dict[str, str],
 ) -> list[Version]:
     """Copies the code with which a run goes on from `step`. Returns the versions for its origin.
 
@@ -49,8 +54,10 @@ def keep(
         step: 0, unless it resumes from a checkpoint.
         sources: All of the user's modules that it uses.
         of_env: Those of them that the environment uses.
+        bound: Digests of what else the environment is made from. They count as its files do.
     """
-    files, versions = _digests(sources), _versions(origin)
+    modules = _digests(sources)
+    files, versions = modules | bound, _versions(origin)
     changed = _changed(versions[-1]["files"], files) if versions else []
     # A version that taught the weights nothing stays on disk, and no longer counts.
     while changed and versions and versions[-1]["step"] >= step:
@@ -66,7 +73,7 @@ def keep(
             step=step,
             files=files,
             code=_joined(files),
-            env_code=_joined(_digests(of_env)),
+            env_code=_joined(_digests(of_env) | bound),
         )
     place = _place(folder, latest["number"])
     _write(sources, place)
@@ -76,7 +83,7 @@ def keep(
             "the code as it is now, which is kept in %s, beside the earlier version.",
             *(", ".join(changed), f"{step:,}", typed(place)),
         )
-    if _digests(kept := _read(place)) == files and files:
+    if _digests(kept := _read(place)) == modules and modules:
         approvals.approve("code", _exact(kept))
     return [*versions, latest]
 

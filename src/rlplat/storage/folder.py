@@ -15,9 +15,9 @@ from typing import Any
 import yaml
 
 from rlplat.config import Config, parse
-from rlplat.config.credentials import redact_yaml
 from rlplat.config.limits import read_yaml
 from rlplat.config.migration import upgrade
+from rlplat.credentials import redact_yaml
 from rlplat.errors import Refusal
 from rlplat.secrets import scrub
 from rlplat.storage.atomic import copy, read_json, write_json, write_text
@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 CONFIG_FILES = "config_files"
 """Among Hydra's choices, as JSON: the name and the file of each of the user's own configs."""
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+NUMBERED = f"step_{'[0-9]' * 12}.ckpt"
+"""Only what a run names so is its own. A copy under any other name is the user's to delete."""
 
 
 class RunFolder:
@@ -70,7 +73,7 @@ class RunFolder:
 
     def numbered(self) -> list[Path]:
         """The numbered checkpoints, newest first."""
-        return sorted(self.checkpoints.glob("step_*.ckpt"), reverse=True)
+        return sorted(self.checkpoints.glob(NUMBERED), reverse=True)
 
     def save_config(self, cfg: Config) -> None:
         self.save_settings(cfg.to_dict())

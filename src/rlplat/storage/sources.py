@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rlplat.config.credentials import HIDDEN, redact_literal, says_secret
+from rlplat.credentials import HIDDEN, SHORTEST_SECRET, redact_literal, says_secret
 from rlplat.folders import cache_folder
 from rlplat.imports import find_package
 
@@ -28,8 +28,7 @@ Sources = dict[str, bytes]
 
 _NAMES_CODE = re.compile(r"[^\W\d]\w*([.:][^\W\d]\w*)+")
 """Such as Gymnasium's entry point `package.module:Class`."""
-SHORTEST_SECRET = 8
-"""Characters. A shorter text is more likely a game's, as in `player_token = "X"`."""
+_IN_COMMENT = re.compile(rb"""(?m)(#.*?([\w-]+)['"\]]* *[=:] *b?['"])([^'"\n]+)(?=['"])""")
 
 
 def modules_behind(paths: Iterable[str]) -> Sources:
@@ -87,13 +86,22 @@ def without_secrets(source: bytes) -> bytes:
     """A module with `***` for each text that is named as a secret, and in URLs and overrides."""
     tree = parse(source)
     nodes = list(ast.walk(tree))
-    names = {value: name for node in nodes for name, value in _named_values(node)}
+    names = {
+        part: name
+        for node in nodes
+        for name, value in _named_values(node)
+        for part in (value.values if isinstance(value, ast.BoolOp) else [value])
+    }
     formatted = {part for x in nodes if isinstance(x, ast.JoinedStr) for part in ast.walk(x)}
     starts = [0, *itertools.accumulate(map(len, source.splitlines(keepends=True)))]
     changes = []
     for node in nodes:
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in formatted:
-            text = node.value
+        if (
+            isinstance(node, ast.Constant)
+            and isinstance(node.value, str | bytes)
+            and node not in formatted
+        ):
+            text = node.value if isinstance(node.value, str) else node.value.decode("latin-1")
             if len(text) >= SHORTEST_SECRET and says_secret(names.get(node, ""), text):
                 hidden = HIDDEN
             elif (hidden := redact_literal(text)) == text:
@@ -102,12 +110,22 @@ def without_secrets(source: bytes) -> bytes:
             changes.append((starts[node.lineno - 1] + node.col_offset, end, hidden))
     for start, end, hidden in sorted(changes, reverse=True):
         source = source[:start] + ascii(hidden).encode() + source[end:]
-    return source
+    return _IN_COMMENT.sub(_without_comments_secret, source)
+
+
+def _without_comments_secret(found: re.Match[bytes]) -> bytes:
+    is_secret = says_secret(found[2].decode(), found[3].decode("latin-1"))
+    return found[1] + HIDDEN.encode() if is_secret else found[0]
 
 
 def _named_values(node: ast.AST) -> Iterable[tuple[str, ast.expr | None]]:
     if isinstance(node, ast.Assign):
-        return [(ast.unparse(node.targets[0]), node.value)]
+        target, value = node.targets[0], node.value
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            return zip(map(ast.unparse, target.elts), value.elts, strict=False)
+        return [(ast.unparse(target), value)]
+    if isinstance(node, ast.Call) and len(node.args) == 2:  # as in `os.getenv(NAME, default)`
+        return [(str(x.value), node.args[1]) for x in node.args[:1] if isinstance(x, ast.Constant)]
     if isinstance(node, ast.AnnAssign):
         return [(ast.unparse(node.target), node.value)]
     if isinstance(node, ast.keyword):

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from rlplat import secrets
-from rlplat.config.credentials import HIDDEN, redact, without_credentials
+from rlplat.credentials import HIDDEN, redact, without_credentials
 from rlplat.errors import Refusal
 
 SECRET = "RLPLAT_TRACKING_SECRET"

@@ -19,10 +19,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlplat.config import Config, parse
-from rlplat.config.credentials import redact
 from rlplat.config.run import FOLLOW_DEVICE, flatten
 from rlplat.config.secret_hashes import hashes_in
 from rlplat.config.validation import unknown_key
+from rlplat.credentials import redact
 from rlplat.errors import Refusal, suggest
 from rlplat.runs.compose.internals import Hydra, get_args_parser, result_of
 from rlplat.runs.compose.jobs import describe_job, hydra_callbacks, run_as_job

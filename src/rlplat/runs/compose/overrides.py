@@ -10,8 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from rlplat.config.credentials import redact
 from rlplat.config.placeholders import PLACEHOLDER
+from rlplat.credentials import redact
 from rlplat.errors import Refusal
 from rlplat.runs.compose.resolving import conceal
 from rlplat.runs.compose.source import in_any_encoding

@@ -12,8 +12,8 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from yaml import YAMLError
 
-from rlplat.config.credentials import redact
 from rlplat.config.limits import read_yaml
+from rlplat.credentials import redact
 from rlplat.errors import Refusal
 from rlplat.runs.compose.internals import header_of
 

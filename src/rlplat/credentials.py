@@ -10,6 +10,8 @@ from typing import Any
 import yaml
 
 HIDDEN = "***"
+SHORTEST_SECRET = 8
+"""Characters, in code or a variable. A shorter text is more likely as in `player_token = "X"`."""
 Hide = Callable[[Any, str, str], str]
 """Takes a secret, its setting and which part of a URL it is, if any. Returns what stands for it."""
 
