@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from support.agents import configure, started
 from support.scoring import printed, train
 
+import rlplat
 from rlplat.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("mlflow")
@@ -85,3 +87,22 @@ def test_a_checkpoint_that_was_kept_for_its_score_plays_other_episodes(capsys):
     assert seeded[0] == seeded[2]
     assert len({result["return_mean"] for result in (own, held_out, *seeded)}) == 4
     assert main(["eval", "run", "--seed=-1"]) == 2
+
+
+class Levels(gymnasium.Env):
+    """Each reset moves on to the next of five levels, which pays its number."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(2)
+    level = -1
+
+    def reset(self, seed=None, options=None):
+        self.level = (self.level + 1) % 5
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(self.level), True, False, {}
+
+
+def test_an_environment_that_goes_through_its_levels_is_scored_on_all_of_them(mlflow):
+    settings = ["agent=ppo", "agent.unroll_length=4", "total_steps=8", "eval.episodes=10"]
+    assert rlplat.train(settings, env=Levels)["eval"]["return_mean"] == 2

@@ -72,6 +72,23 @@ def _choose_legal(spec: EnvSpec, view: Arrays) -> None:
             view[f"action/{name}"][:] = view[f"mask/{name}"].argmax(-1)
 
 
+def repeats(game: Game, spec: EnvSpec, first: list[Step]) -> bool:
+    """Whether it gives the steps `first` again. One that fails now is left to fail in the run."""
+    with contextlib.suppress(Exception):
+        return [step.seen for step in first_steps(game, spec)] == [step.seen for step in first]
+    return True
+
+
+def starts_alike(make: Callable[[], Game], spec: EnvSpec) -> bool:
+    """Whether two new environments give the same first steps."""
+    with contextlib.suppress(Exception):
+        with contextlib.closing(make()) as game:
+            first = list(first_steps(game, spec))
+        with contextlib.closing(make()) as game:
+            return repeats(game, spec, first)
+    return False
+
+
 def interference(make: Callable[[], Game], spec: EnvSpec) -> str | None:
     """How a second environment in the process harms the first, if it does.
 

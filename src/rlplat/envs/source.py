@@ -20,7 +20,7 @@ from rlplat.envs.batched import BatchedGame
 from rlplat.envs.batched_env import BatchedEnv
 from rlplat.envs.bots import BotName, Bots
 from rlplat.envs.curriculum import Curriculum
-from rlplat.envs.first_steps import first_batches, first_steps, interference
+from rlplat.envs.first_steps import first_batches, first_steps, interference, repeats, starts_alike
 from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.layers import is_atari, is_stock, state_holders
@@ -63,6 +63,8 @@ class EnvSource:
     """The libraries from whose global generators it was seen to draw."""
     state_unasked: bool = False
     """It may have a state that `spec` does not describe."""
+    counts_episodes: bool = False
+    """Whether an episode depends on how many came before it, as with a list of levels."""
     has_unread_state: bool = False
     """It has a `state()` that its adapter cannot give."""
     batched: bool = False
@@ -287,11 +289,14 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                 steps = list(first_steps(game, source.spec))
                 source.step_seconds = min(step.seconds for step in steps)
                 seen = [step.peaks for step in steps]
+                source.counts_episodes = not (source.stock or repeats(game, source.spec, steps))
             if seen:
                 peaks = {key: max(each[key] for each in seen) for key in spec.obs}
                 source.spec = with_codes_unscaled(source.spec, peaks)
                 source.large_obs = too_large_for_float32(spec, peaks)
             source.flaw = running_statistics(game, spec) or misplaced_mask(game, spec)
+        if source.counts_episodes:  # It may only be ignoring its seed.
+            source.counts_episodes = starts_alike(functools.partial(make, "train"), source.spec)
         if not source.stock:
             after = save_globals(before)
             source.draws = tuple(name for name in before if before[name] != after[name])

@@ -46,6 +46,8 @@ class Stopped(Exception):
 
 
 def evaluation_copies(cfg: Config, source: EnvSource) -> int:
+    if source.counts_episodes:  # Side by side, every one would play its first level.
+        return min(cfg.eval.episodes, 1)
     return min(cfg.eval.episodes, MAX_COPIES, max(2, MAX_AGENTS // len(source.spec.agents)))
 
 
