@@ -1,6 +1,7 @@
 """A run keeps the user's code, and says when it has changed."""
 
 import functools
+import importlib
 import shutil
 import subprocess
 import sys
@@ -170,3 +171,17 @@ def test_a_users_copy_of_a_checkpoint_is_not_pruned():
     kept = Path(shutil.copy(numbered, numbered.with_stem(f"{numbered.stem}_keep")))
     resume("run", "total_steps=128")
     assert kept.exists() and not numbered.exists()
+
+
+def test_a_constant_that_the_script_has_changed_reaches_workers_and_the_digest():
+    Path("paying.py").write_text(
+        "import gymnasium\nPAY = 1\n"
+        "class Paid(gymnasium.RewardWrapper):\n    def reward(self, reward):\n        return PAY\n"
+    )
+    plain = train(WRAPPED, folder="plain")
+    with own_process():
+        sys.path.insert(0, str(Path.cwd()))
+        importlib.import_module("paying").PAY = 100
+        changed = rlplat.train(brief_run(WRAPPED, "hardware.num_workers=1"))
+    assert changed["eval"]["return_mean"] == 100 * changed["eval"]["length_mean"]
+    assert changed["env_code"] != plain["env_code"]

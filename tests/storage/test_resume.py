@@ -137,3 +137,11 @@ def test_a_finished_run_trains_no_more_and_keeps_its_learning_settings():
         rlplat.resume("run", ["agent.lr=1"])
     with pytest.raises(Refusal, match="counts from the start"):
         rlplat.resume("run", ["total_steps=50"])
+
+
+def test_numbers_in_an_algorithms_plain_attributes_survive_a_resume(mlflow):
+    settings = ["agent.loss=support.compiled.Stateful", "agent.lr_decay_steps=0"]
+    rlplat.train(short_run("ppo", "Cue", *settings, folder="whole"))
+    rlplat.train(short_run("ppo", "Cue", *settings, "total_steps=100"))
+    rlplat.resume("run", ["total_steps=200"])
+    assert same_weights("whole", "run")

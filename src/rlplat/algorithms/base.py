@@ -55,7 +55,7 @@ class Algorithm(nn.Module):
     """Owns every network, and says how to explore, what to minimise and what follows an update.
 
     With one loss, define `forward`. With several, define `named_losses` and `weight_groups`.
-    Parameters, buffers and optimisers are saved and restored; other attributes are not.
+    A resume keeps parameters, buffers, optimisers, and attributes that are numbers or tensors.
     """
 
     network: Network

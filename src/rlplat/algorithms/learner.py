@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from rlplat.algorithms.attributes import PlainAttributes
 from rlplat.algorithms.averaging import Averaging
 from rlplat.algorithms.base import MAIN, Algorithm, Result
 from rlplat.algorithms.batch_check import BatchCheck
@@ -65,6 +66,7 @@ class Learner:
             label = self._label(name)
             if label != MAIN and len(group.own.param_groups) == 1:  # for `LearningRateMonitor`
                 group.own.param_groups[0].setdefault("name", label)
+        self._attributes = PlainAttributes(loss)
         self.watch = WeightWatch(loss, self.groups)
         self._others: dict[str, Optimizer | LRScheduler] = {
             f"held/{path}.{name}": value
@@ -278,7 +280,12 @@ class Learner:
 
     def own_state(self) -> dict[str, Any]:
         """The part of `state_dict` in which the learners of one run may differ."""
-        return {"compiled": [self._compiled.longest, self._obstacle]} if self._compiled else {}
+        state: dict[str, Any] = {}
+        if self._compiled:
+            state["compiled"] = [self._compiled.longest, self._obstacle]
+        if attributes := self._attributes.state_dict():
+            state["attributes"] = attributes
+        return state
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for key, values in self._moments().items():
@@ -286,6 +293,7 @@ class Learner:
         for name, adam in self._flat_adams().items():
             adam.missed.clear()
             adam.missed.update(saved.get(f"missed/{name}", {}))
+        self._attributes.load_state_dict(saved.get("attributes", {}), self.weights.device)
         if self._compiled and "compiled" in saved:
             self._compiled.longest, obstacle = saved["compiled"]
             if obstacle and not self._must_compile:

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import os
 import pickle
 import traceback
 import weakref
@@ -23,7 +24,7 @@ from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.first_steps import first_batches, first_steps, interference, repeats, starts_alike
 from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated
-from rlplat.envs.layers import is_atari, is_stock, state_holders
+from rlplat.envs.layers import environments_in, is_atari, is_stock, state_holders
 from rlplat.envs.misplaced_masks import misplaced_mask
 from rlplat.envs.spaces import too_large_for_float32, with_codes_unscaled
 from rlplat.envs.statistics import running_statistics
@@ -33,6 +34,7 @@ from rlplat.envs.vector import VectorEnv, blank_frame
 from rlplat.envs.wrappers import wrapped
 from rlplat.errors import Refusal, RlplatError
 from rlplat.imports import load_class
+from rlplat.module_variables import set_from_outside, with_variables
 from rlplat.secrets import reveal, scrub
 from rlplat.seeding import Stream, derive, global_generators, save_globals
 from rlplat.spec import Arrays, EnvSpec, leaves_of
@@ -273,6 +275,9 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
             if spec.turn_based:  # A row holds moves from several moments, so no one state.
                 spec = dataclasses.replace(spec, state_size=0)
                 game.has_unread_state = bool(state_holders(game))
+            modules = (type(x).__module__ for x in environments_in(game))
+            if variables := set_from_outside([*modules, str(getattr(cfg, "id", "")).split(":")[0]]):
+                make = functools.partial(with_variables, variables, os.getpid(), make)
             source = EnvSource(cfg, spec, make, not isinstance(game, Game), game.memory)
             source.stock, source.batched = is_stock(game), batched
             source.frame_limit, source.has_unread_state = is_atari(game), game.has_unread_state

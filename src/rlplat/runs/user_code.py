@@ -11,6 +11,7 @@ from rlplat.config import Config
 from rlplat.config.run import flatten
 from rlplat.envs.factories import find_factory, is_factory
 from rlplat.errors import Refusal
+from rlplat.module_variables import set_from_outside
 from rlplat.modules.opponents import is_run
 from rlplat.spec import EnvSpec
 from rlplat.storage import code
@@ -42,7 +43,10 @@ class UserCode:
         given = {key: x for key, x in flatten(of_env).items() if "env.kwargs." in key}
         source = b"".join(self._of_env.values()).decode("latin-1")
         is_own = any(map(is_factory, ids)) or _sources([], makers)
-        self._bound = digests_of(makers if is_own else (), given, source)
+        modules = (x.removesuffix(".py").removesuffix("/__init__") for x in self._of_env)
+        variables = set_from_outside(x.replace("/", ".") for x in modules)
+        named = {".".join(key): value for key, value in variables.items()}
+        self._bound = digests_of([*(makers if is_own else ()), named], given, source)
 
     def keep(self, folder: RunFolder, origin: dict[str, Any], spec: EnvSpec) -> list[code.Version]:
         """Copies and approves it. Returns the versions of the run's code, for its origin."""

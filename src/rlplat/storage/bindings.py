@@ -22,13 +22,11 @@ import numpy as np
 
 from rlplat.config.secret_hashes import slow_hash
 from rlplat.credentials import says_secret
+from rlplat.module_variables import writes
 
 BOUND = "the values that make the environment"
 _OF_ONE_RUN = re.compile(r"seed|(^|[._])(log|logs|out|output|save|record|results?|render)([._]|$)")
 """Names of what differs between runs of one task, or of files that an environment writes."""
-_CHANGES = (
-    r"\b(global|nonlocal) .*\b{0}\b|\b{0}(\.(append|extend|add|pop|update)\(|\[.*\] *[-+]?=[^=])"
-)
 _PLAIN = (bool, int, float, str, bytes, PurePath, np.generic, types.NoneType)
 Named = Iterator[tuple[str, Any]]
 
@@ -37,7 +35,7 @@ def digests_of(makers: Iterable[Any], kwargs: Mapping[str, Any], source: str) ->
     """By `BOUND`, and by the setting of each data file.
 
     Args:
-        makers: The callables that make the environment, and dicts of a registry's arguments.
+        makers: The callables that make the environment, and dicts of values that it is given.
         kwargs: The settings that it is given, by their dotted keys.
         source: Its code. Of a script's options, only those that this mentions count.
     """
@@ -93,7 +91,7 @@ class _Bindings:
         if isinstance(value, functools.partial):
             return [("func", value.func), *enumerate(value.args), *value.keywords.items()]
         if isinstance(value, types.FunctionType):
-            return [(name, x) for name, x in _reached_by(value) if not self._is_changed(name)]
+            return [(name, x) for name, x in _reached_by(value) if not writes(self._source, name)]
         if isinstance(value, type):
             own = vars(value).items() if value.__module__ == "__main__" else ()
             return [(name, x) for name, x in own if callable(x) or not name.startswith("_")]
@@ -104,10 +102,6 @@ class _Bindings:
         if isinstance(value, Mapping):
             return [(key, x) for key, x in value.items() if str(key) in self._words]
         return ()
-
-    def _is_changed(self, name: str) -> bool:
-        """A variable that the code itself changes, such as a count of episodes, is no input."""
-        return bool(re.search(_CHANGES.format(re.escape(name)), self._source))
 
 
 def _reached_by(function: types.FunctionType) -> Named:

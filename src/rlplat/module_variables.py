@@ -1,0 +1,72 @@
+"""The variables of a user's module that other code has set, as in `my_env.SIZE = 9`.
+
+A worker imports the module afresh, and would otherwise make another environment.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from types import ModuleType
+from typing import Any
+
+Variables = dict[tuple[str, str], Any]
+"""Values, by their module and their name."""
+_WRITES = (
+    r"\b(global|nonlocal) .*\b{0}\b"
+    r"|\b{0}(\.(append|extend|add|pop|update|clear|setdefault)\(|\[.*\] *[-+]?=[^=])"
+)
+
+
+def writes(source: str, name: str) -> bool:
+    """Whether this code changes the variable itself, as it would a count of episodes."""
+    return bool(re.search(_WRITES.format(re.escape(name)), source))
+
+
+def set_from_outside(names: Iterable[str]) -> Variables:
+    """In those of these modules that are the user's, and in those of theirs that they import."""
+    modules = [sys.modules[name] for name in names if name in sys.modules]
+    modules += [x for each in modules for x in vars(each).values() if isinstance(x, ModuleType)]
+    return {
+        (module.__name__, name): value
+        for module in dict.fromkeys(modules)
+        if _is_users(module)
+        for name, value in _changed_literals(module)
+    }
+
+
+def _is_users(module: ModuleType) -> bool:
+    first, file = module.__name__.partition(".")[0], vars(module).get("__file__")
+    if file is None or first in ("rlplat", "__main__", *sys.stdlib_module_names):
+        return False
+    return "site-packages" not in file and "dist-packages" not in file
+
+
+def _changed_literals(module: ModuleType) -> Iterator[tuple[str, Any]]:
+    try:
+        tree = ast.parse(source := inspect.getsource(module))
+    except (OSError, SyntaxError):
+        return
+    names = (x for x in ast.walk(tree) if isinstance(x, ast.Name))
+    stored = [x.id for x in names if isinstance(x.ctx, ast.Store)]
+    for statement in tree.body:
+        match statement:
+            case ast.Assign([ast.Name(name)], written) | ast.AnnAssign(ast.Name(name), _, written):
+                if written and stored.count(name) == 1 and not writes(source, name):
+                    with contextlib.suppress(ValueError, KeyError, TypeError):
+                        if repr(now := vars(module)[name]) != repr(ast.literal_eval(written)):
+                            yield name, now
+
+
+def with_variables(variables: Variables, pid: int, make: Callable[..., Any], *given: Any) -> Any:
+    """Calls `make`. In any other process than `pid`, it first sets the variables."""
+    if os.getpid() != pid:
+        for (module, name), value in variables.items():
+            setattr(importlib.import_module(module), name, value)
+    return make(*given)
