@@ -8,13 +8,14 @@ from support.compiled import UPDATES, assert_agree, some_batches, train
 
 SHORT = ["agent.recurrent=true", "agent.network.core_size=8", "agent.unroll_length=3"]
 RAINBOW = ["agent.prioritised=true", "agent.n_step=3", "agent.double=true", "agent.dueling=true"]
+MAPPOS_LOSS = ["agent.value_clip=0.2", "agent.huber_delta=10", "agent.normalise_values=true"]
 SETTINGS = {
     "dqn": RAINBOW,
     "qrdqn": RAINBOW,
     "vdn": [*SHORT, "agent.network.core=gru", "agent.burn_in=0", "agent.replay=sequences"],
     "qmix": ["agent.recurrent=false", "agent.replay=episodes", "agent.huber=true"],
     "iql": ["agent.recurrent=false"],
-    "ppo": ["agent.schedules={clip:[[0,0.2],[9,0.01]],lr:[[0,1e-3],[9,1e-4]]}"],
+    "ppo": ["agent.schedules={clip:[[0,0.2],[9,0.01]],lr:[[0,1e-3],[9,1e-4]]}", *MAPPOS_LOSS],
     "td3": ["agent.policy_delay=2"],
 }
 EVERY_AGENT = [*AGENTS, *CONTINUOUS_ONLY]

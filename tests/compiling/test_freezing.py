@@ -100,3 +100,31 @@ def test_a_weight_that_is_frozen_in_the_main_process_stays_fixed_under_workers(a
         learn(module, module.tally.steps + 80)
         fixed = list(map(torch.equal, module.loss.network.parameters(), then))
     assert fixed[0] and not any(fixed[1:])
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_hook_on_the_default_optimiser_is_called_at_every_step(way, graphs):
+    cfg, loss, batches = prepared()
+    learner, calls = train(cfg, loss, batches[:3], way).learner, []
+    learner.optimizers[0].register_step_post_hook(lambda *_: calls.append(None))
+    for step, batch in enumerate(batches[3:]):
+        learner.update(batch, step)
+    assert len(calls) == len(batches) - 3
+
+
+@pytest.mark.parametrize(
+    ("way", "register", "message"),
+    [
+        (True, torch.Tensor.register_hook, "a weight has a hook"),
+        (False, torch.Tensor.register_post_accumulate_grad_hook, "would never be called"),
+    ],
+)
+def test_a_hook_on_a_weight_is_not_ignored(way, register, message, graphs):
+    cfg, loss, batches = prepared()
+
+    def add(loss, step):
+        if step == 4:
+            register(first_weight(loss), lambda _: None)
+
+    with pytest.raises(RunFailed, match=message):
+        train(cfg, loss, batches, way, add)

@@ -185,3 +185,21 @@ def test_a_constant_that_the_script_has_changed_reaches_workers_and_the_digest()
         changed = rlplat.train(brief_run(WRAPPED, "hardware.num_workers=1"))
     assert changed["eval"]["return_mean"] == 100 * changed["eval"]["length_mean"]
     assert changed["env_code"] != plain["env_code"]
+
+
+def test_a_copy_with_a_blanked_text_does_not_play_in_place_of_the_module(messages):
+    Path("paying.py").write_text(
+        "import gymnasium\nSECRET = 'watermelon'\nclass Paid(gymnasium.RewardWrapper):\n"
+        "    def reward(self, reward):\n        return len(SECRET)\n"
+    )
+    train(WRAPPED)
+    Path("paying.py").unlink()
+    with own_process():
+        assert main(["eval", "run"]) == 2
+    assert "not the code that trained the run" in messages.text
+
+
+def test_a_resume_may_name_the_module_that_registers_its_environment():
+    train("env.id=CartPole-v1")
+    longer = resume("run", "env.id=gymnasium.envs:CartPole-v1", "total_steps=128")
+    assert longer["resumed_from_step"] >= 64

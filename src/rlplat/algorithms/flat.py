@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 Number = Callable[[Callable[[], float]], Tensor]
 """From a function that reads a setting, to a scalar that has its value at each run of a graph."""
@@ -65,6 +66,16 @@ class FlatAdam(torch.optim.Adam):
     def uniform(self) -> bool:
         """Whether every weight takes every step."""
         return not self.missed and all(parameter.requires_grad for parameter, _ in self._parts)
+
+    @property
+    def hooks(self) -> list[dict[int, Any]]:
+        """The live tables of those that PyTorch calls around `step`."""
+        return [
+            self._optimizer_step_pre_hooks,
+            self._optimizer_step_post_hooks,
+            _global_optimizer_pre_hooks,
+            _global_optimizer_post_hooks,
+        ]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter, _ in self._parts:

@@ -151,7 +151,7 @@ class Group:
 
     def step(self) -> None:
         for optimizer in self.optimizers:
-            if isinstance(optimizer, FlatAdam):
+            if isinstance(optimizer, FlatAdam) and not any(optimizer.hooks):
                 optimizer.fused_step()
             else:
                 with self.exposed():

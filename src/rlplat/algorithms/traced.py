@@ -43,8 +43,8 @@ def trace_update(
             raise NotCompilable(f"{name} is a batch norm, which would count padding and the dead")
     if torch.is_anomaly_enabled():
         raise NotCompilable("trainer.detect_anomaly watches each eager operation")
-    if any(hooks_of(loss)):
-        raise NotCompilable("a layer has a hook, which a graph would never call")
+    if any(hooks_of(loss)) or any(x._backward_hooks for x in loss.parameters()):
+        raise NotCompilable("a layer or a weight has a hook, which a graph would never call")
     try:
         update = TracedUpdate(loss, groups, padded, None, steps)
     except NotCompilable:
@@ -66,7 +66,10 @@ class TracedUpdate:
         """`variables` names the real numbers that are inputs. None stands for all."""
         self._loss, self._groups, self.padded, self._variables = loss, groups, padded, variables
         self._steps = steps and all(
-            x.optimizers == [x.own] and isinstance(x.own, FlatAdam) and x.own.uniform
+            x.optimizers == [x.own]
+            and isinstance(x.own, FlatAdam)
+            and x.own.uniform
+            and not any(x.own.hooks)
             for x in groups.values()
         )
         self._host = torch.zeros(MOST_NUMBERS, dtype=torch.float64)
@@ -83,6 +86,8 @@ class TracedUpdate:
         for group in groups.values():
             if self._steps and isinstance(group.own, FlatAdam):
                 self.assumptions.expect_contents(group.own.missed, "which weights were frozen")
+                for hooks in group.own.hooks:
+                    self.assumptions.expect_contents(hooks, "the optimiser's hooks")
 
     def _trace(self, owners: list[Any]) -> None:
         with (

@@ -7,6 +7,7 @@ from typing import Any
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.groups import Group
+from rlplat.errors import RunFailed
 
 
 class WeightWatch:
@@ -25,6 +26,12 @@ class WeightWatch:
             table for layer in layers for table in (layer._modules, layer._parameters) if table
         ]
         self._weights = list(named.values())
+        for name, weight in named.items():
+            if weight._post_accumulate_grad_hooks:
+                raise RunFailed(
+                    f"{name} has a post-accumulate hook, which would never be called, since no "
+                    "gradient is accumulated.\nUse register_hook, or on_before_optimizer_step."
+                )
         self.signature = self._signature()
         """Equal for as long as the same layers and weights are there, frozen and hooked alike."""
         grouped = {x for group in self._groups.values() for x in group.parameters}
@@ -34,4 +41,7 @@ class WeightWatch:
 
     def _signature(self) -> tuple[list[Any], ...]:
         members = list(map(id, chain.from_iterable(map(dict.values, self._tables))))
-        return members, [(x.requires_grad, not x._backward_hooks) for x in self._weights]
+        return members, [
+            (x.requires_grad, not (x._backward_hooks or x._post_accumulate_grad_hooks))
+            for x in self._weights
+        ]

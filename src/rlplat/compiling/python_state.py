@@ -61,8 +61,10 @@ class PythonState:
         for code, (names, _) in self._ran.items():
             self._code(code, names)
         for code, (_, where) in self._ran.items():
-            if set(code.co_freevars) - {"__class__"} and code not in self._reached:
-                raise NotCompilable(f"{where} is a closure whose variables cannot be found")
+            if code not in self._reached:  # Its object or its closure is then unknown too.
+                raise NotCompilable(
+                    f"{where} is called as a hook, or in a way that is not followed"
+                )
 
     def _code(self, code: types.CodeType, names: dict[str, Any]) -> None:
         self._reached |= {x for x in code.co_consts if isinstance(x, types.CodeType)}
@@ -156,6 +158,8 @@ class PythonState:
                     self._value(value.__func__, name)
                 elif isinstance(value, property):
                     self._value(value.fget, name)
+                elif isinstance(value, functools.cached_property):
+                    self._value(value.func, name)
                 elif isinstance(value, types.FunctionType):
                     self._value(value, name)
                 elif not name.startswith(("__", "_abc")) and not hasattr(value, "__get__"):

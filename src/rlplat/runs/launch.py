@@ -220,7 +220,7 @@ def resumed_config(folder: RunFolder, overrides: Sequence[str]) -> Config:
         trust.admit(record | {"origin": read_json(folder.origin)}, folder)
     changed = apply_overrides(settings, overrides, trust.own_working_folder(folder))
     for key in changed.keys() - set(MAY_CHANGE):
-        if changed[key] != settings[key]:
+        if recovery.as_before(changed, settings)[key] != settings[key]:
             raise Refusal(
                 f"A resume cannot change {key}, or the run would be two experiments in one.\n"
                 f"It may change {', '.join(MAY_CHANGE)}. For anything else, start a new run."

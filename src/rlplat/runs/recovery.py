@@ -58,11 +58,19 @@ def _mend_config(folder: RunFolder, record: Record) -> None:
     log.warning("%s was gone or cut short, and is rebuilt.", typed(folder.config))
 
 
+def as_before(now: dict[str, Any], then: dict[str, Any]) -> dict[str, Any]:
+    """`now`, without the module that it adds to `env.id`. A script had no need to name that."""
+    if str(now["env"].get("id")).partition(":")[2] != then["env"].get("id"):
+        return now
+    return now | {"env": now["env"] | {"id": then["env"]["id"]}}
+
+
 def require_unedited(cfg: Config, folder: RunFolder, record: Record) -> None:
     """What is learnt, and from what, stays as it was when the run began."""
     if not record:
         return
-    then, now = (flatten(each.to_dict()) for each in (folder.adopt(record["config"]), cfg))
+    trained = folder.adopt(record["config"]).to_dict()
+    then, now = flatten(trained), flatten(as_before(cfg.to_dict(), trained))
     free = {"agent.num_envs"} if cfg.agent.asynchronous else set()  # It follows the workers.
     free |= stretching_keys(record["config"], folder)
     for key in sorted({*then, *now} - free, reverse=True):

@@ -10,10 +10,12 @@ import hashlib
 import itertools
 import json
 import logging
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypedDict
 
+from rlplat.credentials import HIDDEN
 from rlplat.errors import Refusal
 from rlplat.folders import cache_folder
 from rlplat.imports import find_package, search_also
@@ -25,6 +27,7 @@ from rlplat.storage.sources import Sources, digest_of, modules_behind
 log = logging.getLogger(__name__)
 
 LATER = "resumed-"
+_BLANKED = re.compile(rb"""(?m)^[^#\n]*['"=:/?]\*\*\*['"@&]""")
 
 
 class Version(TypedDict):
@@ -133,6 +136,18 @@ class Copy:
     def is_approved(self) -> bool:
         """Whether this user made this copy, and not a byte of it has changed."""
         return approvals.is_approved("code", _exact(self._sources))
+
+    def require_whole(self, packages: Iterable[str]) -> None:
+        """Refuses if one of these comes from this copy, in which a text was taken for a secret."""
+        if not any(self.holds(package) and is_from_a_copy(package) for package in packages):
+            return
+        for name, source in self._sources.items():
+            if _BLANKED.search(source):
+                raise Refusal(
+                    f"{typed(self._place / name)} has {HIDDEN} in the place of a secret, so it is "
+                    "not the code that trained the run.\nCopy the modules of that folder to your "
+                    "working folder, and put the value back."
+                )
 
     def make_importable(self) -> None:
         """From the cache, so that only the listed files run, and no compiled file beside them."""

@@ -140,7 +140,7 @@ def _named_values(node: ast.AST) -> Iterable[tuple[str, ast.expr | None]]:
 
 @functools.lru_cache(maxsize=1024)
 def digest_of(source: bytes) -> str:
-    """The same for files that differ only in comments, docstrings and layout."""
+    """The same for files that differ only in comments, docstrings, layout and a main block."""
     tree = parse(source)
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
@@ -150,6 +150,8 @@ def digest_of(source: bytes) -> str:
 
 def _does_nothing(statement: ast.stmt) -> bool:
     is_constant = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    if isinstance(statement, ast.If) and not statement.orelse:  # An import never runs this.
+        return ast.unparse(statement.test) == "__name__ == '__main__'"
     return is_constant or isinstance(statement, ast.Pass)
 
 

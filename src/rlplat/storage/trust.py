@@ -62,6 +62,7 @@ def admit(stored: Stored, folder: RunFolder) -> None:
         if not (trusted or copy.is_approved()):
             raise _untrusted(folder, [*missing, *copy.names()])
         copy.make_importable()
+    copy.require_whole(call.package for call in calls if call.package)
 
 
 def check_code_in_use(stored: Stored, name: object, groups: tuple[str, ...]) -> None:
