@@ -149,7 +149,7 @@ def test_every_setting_of_a_run_is_read(mlflow):
     assert summary["worker_restarts"] == 1
     idle = idle_settings(cfg, probe(cfg.env).spec)
     # These are read from the saved settings: by the tracker, or when the run is opened again.
-    later = {"tracking.name", "tracking.tags", "tracking.secret_hashes", "hardware.was_auto"}
+    later = {"tracking.name", "tracking.tags", "hardware.was_auto"}
     assert left - idle.keys() == {"hardware.parallel_jobs", *later}
     run = mlflow.get_run(summary["mlflow_run_id"])
     assert (run.info.run_name, run.data.tags["paper"]) == ("mine", "draft")
