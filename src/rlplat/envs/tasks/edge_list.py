@@ -79,7 +79,7 @@ def read_edges(
 def _says_one_way(row: Row, headings: list[str], chosen: list[int]) -> bool:
     """By Gephi's type `Directed`, or by a column such as `oneway`."""
     flags = _matching(ONE_WAY_COLUMN, headings)
-    others = ((i, cell) for i, cell in enumerate(row.cells) if i not in chosen[:2])
+    others = ((i, cell.rstrip(".")) for i, cell in enumerate(row.cells) if i not in chosen[:2])
     return any(cell == "directed" or (i in flags and cell in YES) for i, cell in others)
 
 
