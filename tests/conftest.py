@@ -34,6 +34,12 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_record_in_the_home(tmp_path_factory):
+    """For the runs of fixtures that outlive a test. Each test has a record of its own."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """Making MLflow's tables takes seconds, so it is done once and the file is copied."""

@@ -23,6 +23,13 @@ class _Forgiving:
         found = getattr(self._stream, name)
         return _Forgiving(found) if name == "buffer" else found
 
+    def __eq__(self, other: object) -> bool:
+        """When logging is set up again, absl closes its stream unless that equals `sys.stderr`."""
+        return other is self or other is self._stream
+
+    def __hash__(self) -> int:
+        return hash(self._stream)
+
     def write(self, text: Any) -> int:
         self._try("write", text)
         return len(text)

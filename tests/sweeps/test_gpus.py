@@ -90,7 +90,9 @@ def test_small_jobs_do_not_pass_a_large_one_unless_they_need_no_gpu(queue):
 
 
 def test_a_job_is_planned_for_a_node_larger_than_this_host():
-    one, two = jobs_of("agent=dqn", "agent.buffer_size=4_000_000_000", "hardware.learners=1,2")
+    one, two = jobs_of(
+        "agent=dqn", "agent.buffer_size=4_000_000_000", "total_steps=4e9", "hardware.learners=1,2"
+    )
     demands = [
         Demands().in_cluster(job, job.folder.adopt(job.settings), gpus=0, cores=8, fixed=False)
         for job in (one, two)

@@ -1,9 +1,11 @@
 import contextlib
 import csv
 import itertools
+import os
 import shutil
 import signal
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -43,7 +45,7 @@ def finished(tmp_path_factory, empty_store):
     """A population that lost member 1 in its first round, and was itself killed in its second."""
     folder = tmp_path_factory.mktemp("population")
     shutil.copy(empty_store, folder / "mlflow.db")
-    with contextlib.chdir(folder):
+    with contextlib.chdir(folder), own_state(folder / "sweep"):
         for name in ("1-100.kill", "1-200.hold"):
             Path(name).touch()
         ranges = [LR, "agent.gamma=0.8,0.9,0.99", "agent.epsilon=interval(0.1,0.9)"]
@@ -55,6 +57,11 @@ def finished(tmp_path_factory, empty_store):
         eventually(lambda: is_idle("sweep/1"), 10)
         assert "5 of 9 jobs to run" in Command("resume", "sweep").wait()
     return folder / "sweep"
+
+
+def own_state(population):
+    """Where it is recorded that this user started it."""
+    return mock.patch.dict(os.environ, XDG_STATE_HOME=str(population.parent / "state"))
 
 
 def is_idle(path):
@@ -235,7 +242,8 @@ def test_an_heir_goes_on_from_the_state_and_replay_of_each_of_its_parents_learne
 )
 def test_a_resume_refuses_what_would_make_it_another_population(finished, override, words, capsys):
     before = (finished / "sweep.json").read_text()
-    assert main(["resume", str(finished), override]) == 2
+    with own_state(finished):
+        assert main(["resume", str(finished), override]) == 2
     assert words in " ".join(capsys.readouterr().err.split())
     assert (finished / "sweep.json").read_text() == before
 

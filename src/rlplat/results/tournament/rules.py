@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -140,7 +141,8 @@ def _first_steps(source: EnvSource) -> tuple[bool, int]:
     starts = set()
     with global_generators(0), contextlib.closing(source.make("eval")) as game:
         for seed in range(TRIED_SEEDS):
-            starts.add(tuple(step.seen for step in first_steps(game, source.spec, seed)))
+            steps = itertools.islice(first_steps(game, source.spec, seed), PROBE_STEPS + 1)
+            starts.add(tuple(step.seen for step in steps))
             if len(starts) > 1:
                 break
     return len(starts) == 1, min(map(len, starts)) - 1
