@@ -214,6 +214,8 @@ def test_exploitability_is_of_the_policy_that_plays(greedy):
 
 
 def test_an_agent_that_would_ignore_a_turn_based_games_state_is_refused(monkeypatch):
+    with started(configure("mappo", "nim")) as stateless:
+        assert not stateless.spec.state_size
     monkeypatch.setattr(nim.Nim, "state", lambda game: np.float32([game.stones]))
     cfg = configure("mappo", "nim")
     with pytest.raises(Refusal, match="not read in a turn-based"), started(cfg):

@@ -274,7 +274,7 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
             spec = dataclasses.replace(spec, info=spec.info | (cfg.common("log_info") or {}))
             if spec.turn_based:  # A row holds moves from several moments, so no one state.
                 spec = dataclasses.replace(spec, state_size=0)
-                game.has_unread_state = bool(state_holders(game))
+                game.has_unread_state = bool(state_holders(getattr(game, "env", None)))
             modules = (type(x).__module__ for x in environments_in(game))
             if variables := set_from_outside([*modules, str(getattr(cfg, "id", "")).split(":")[0]]):
                 make = functools.partial(with_variables, variables, os.getpid(), make)
