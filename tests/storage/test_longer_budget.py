@@ -36,7 +36,8 @@ def settings_of(folder="run"):
 def test_a_decaying_rate_stretches_to_the_new_budget_and_the_run_says_so(agent, decay):
     settings = [agent, "cartpole", "agent.lr=1e-3", "agent.lr_final_fraction=0", *decay]
     done = rlplat.train(short_run(*settings))["steps"]
-    rlplat.resume("run", ["total_steps=500"])
+    # An evaluation forces an entry, however quickly the steps go.
+    rlplat.resume("run", ["total_steps=500", "eval.every=100"])
     rates = {step: rate for step, rate in logged("train/lr").items() if done < step < 500}
     assert rates
     assert rates == pytest.approx({step: 1e-3 * (1 - step / 500) for step in rates})
