@@ -159,6 +159,16 @@ def test_runs_whose_starting_weights_were_replaced_are_kept_apart(mlflow):
     assert seeds(from_both_sources()) == [[[0], [1]]]
 
 
+def test_two_spellings_of_one_task_are_pooled(mlflow):
+    for seed, (number, path) in enumerate([("1", "wrappers"), ("1.0", "wrappers.common")]):
+        wrapper = f"env.wrappers=[{{_target_:gymnasium.{path}.RecordEpisodeStatistics}}]"
+        settings = [wrapper, f"+env.kwargs.sutton_barto_reward={number}", f"seed={seed}"]
+        rlplat.train(
+            short_run("ppo", "cartpole", *settings, "total_steps=20", folder=f"runs/{seed}")
+        )
+    assert seeds(from_both_sources()) == [[[0, 1]]]
+
+
 def test_runs_whose_secret_had_another_value_are_kept_apart(mlflow, monkeypatch):
     for seed, value in enumerate(["one-word", "one-word", "another-word"]):
         monkeypatch.setenv("LAB_TOKEN", value)

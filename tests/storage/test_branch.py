@@ -54,3 +54,9 @@ def test_a_resume_on_a_full_disk_advises_making_room():
     assert "Make room" in said
     assert "Traceback" not in said
     assert rlplat.resume("run", ["total_steps=128"])["status"] == "finished"
+
+
+def test_the_best_weights_are_not_resumed_only_to_be_scored_on_the_episodes_that_chose_them():
+    rlplat.train(brief_run())
+    with pytest.raises(Refusal, match="nothing is left to train"):
+        rlplat.resume("run/checkpoints/best.ckpt")

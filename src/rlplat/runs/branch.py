@@ -36,6 +36,7 @@ def branching(file: Path, overrides: Sequence[str]) -> Iterator[tuple[RunFolder,
     saved, parent = locate(file)
     if "counts" not in saved:
         raise Refusal(f"{typed(file)} is not a run's checkpoint. Give one from its checkpoints/.")
+    _require_steps_left(saved, overrides, file)
     folder = _new_folder(saved, [line for line in overrides if line.startswith(FOLDER)])
     try:
         _fill(folder, saved, parent, file)
@@ -44,6 +45,17 @@ def branching(file: Path, overrides: Sequence[str]) -> Iterator[tuple[RunFolder,
     except Refusal:
         shutil.rmtree(folder.path, ignore_errors=True)
         raise
+
+
+def _require_steps_left(saved: Checkpoint, overrides: Sequence[str], file: Path) -> None:
+    """Weights that were kept for their score would be scored on the episodes that chose them."""
+    step, budget = saved["counts"]["steps"], saved["config"]["total_steps"]
+    extended = any(line.lstrip("+").startswith("total_steps=") for line in overrides)
+    if "progress" not in saved and step >= budget and not extended:
+        raise Refusal(
+            f"{typed(file)} is from step {step:,}, so nothing is left to train.\n"
+            f"Add total_steps={2 * step}, or score it with: rlplat eval {typed(file)}"
+        )
 
 
 def _new_folder(saved: Checkpoint, chosen: list[str]) -> RunFolder:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,7 +85,18 @@ def _comparable(settings: dict[str, str]) -> dict[str, str]:
     if not (settings["seed"].isdecimal() and settings["total_steps"].isdecimal()):
         return {}
     upgraded = upgrade_flat(settings)
-    return {key.removesuffix("._target_"): x for key, x in upgraded.items() if x != "{}"}
+    return {
+        key.removesuffix("._target_"): _one_spelling(key, x)
+        for key, x in upgraded.items()
+        if x != "{}"
+    }
+
+
+def _one_spelling(key: str, text: str) -> str:
+    """`1.0` is the argument `1`, and a wrapper of Gymnasium's is the same by either path."""
+    if ".kwargs." in key:
+        return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+    return re.sub(r"(gymnasium\.wrappers\.)(?!vector\.)[a-z_]+\.(?=[A-Z])", r"\1", text)
 
 
 def _digests(record: dict[str, Any]) -> dict[str, str]:
