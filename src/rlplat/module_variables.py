@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
+from rlplat.folders import is_users_code
+
 Variables = dict[tuple[str, str], Any]
 """Values, by their module and their name."""
 _WRITES = (
@@ -45,7 +47,7 @@ def _is_users(module: ModuleType) -> bool:
     first, file = module.__name__.partition(".")[0], vars(module).get("__file__")
     if file is None or first in ("rlplat", "__main__", *sys.stdlib_module_names):
         return False
-    return "site-packages" not in file and "dist-packages" not in file
+    return is_users_code(file)
 
 
 def _changed_literals(module: ModuleType) -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,6 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import os
 import re
 import sys
 import warnings
@@ -20,7 +19,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from rlplat.credentials import HIDDEN, SHORTEST_SECRET, redact_literal, says_secret
-from rlplat.folders import cache_folder
+from rlplat.folders import is_users_code
 from rlplat.imports import find_package
 
 Sources = dict[str, bytes]
@@ -163,7 +162,7 @@ def _files_of(path: str) -> Iterator[tuple[str, Path]]:
     spec, names = find_package(first), [first]
     while spec is not None:
         folders = list(spec.submodule_search_locations or ())
-        if not all(map(_is_users, folders or [str(spec.origin)])):
+        if not all(map(is_users_code, folders or [str(spec.origin)])):
             return
         if str(spec.origin).endswith(".py"):
             name = "/".join([*names, "__init__"] if folders else names)
@@ -172,10 +171,3 @@ def _files_of(path: str) -> Iterator[tuple[str, Path]]:
             return
         names.append(rest.pop(0))
         spec = PathFinder.find_spec(names[-1], folders)
-
-
-def _is_users(place: str) -> bool:
-    """An editable install is. A simulator that rlplat has built is not."""
-    if place.startswith(f"{cache_folder()}{os.sep}"):
-        return Path(place).is_relative_to(cache_folder() / "code")
-    return not {"site-packages", "dist-packages"} & set(Path(place).parts)
