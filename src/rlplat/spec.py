@@ -98,6 +98,7 @@ class EnvSpec:
     state_size: int = 0
     state_scale: float = 1.0
     """What networks multiply the environment's `state()` by."""
+    state_dtype: str = "float32"
     info: dict[str, str] = field(default_factory=dict)
     """`env.log_info`: the keys of `info` that are read, each with how an episode reduces it."""
     has_winner: bool = False
@@ -121,7 +122,7 @@ class EnvSpec:
     @property
     def state_field(self) -> Field:
         scale = self.state_scale if self.state_size else 1.0
-        return Field((self.state_size,), "float32", scale=scale)
+        return Field((self.state_size,), self.state_dtype, scale=scale)
 
     @property
     def team_size(self) -> int:
@@ -138,7 +139,7 @@ class EnvSpec:
             if head.masked:
                 layout[f"mask/{name}"] = ((*slots, 1 if head.continuous else head.size), "bool")
         if self.state_size:
-            layout["state"] = ((*lead, self.state_size), "float32")
+            layout["state"] = ((*lead, self.state_size), self.state_dtype)
         return layout
 
     def step_layout(self, *lead: int) -> Layout:
@@ -172,7 +173,8 @@ class EnvSpec:
         declared = [{k: x for k, x in leaf.items() if k != "open"} for leaf in leaves_of(self)]
         if declared and declared == leaves_of(saved):
             native = native | {"action": saved.native["action"]}
-        kept = {name: getattr(saved, name) for name in ("state_scale", "opposed", "ids_in_state")}
+        names = ("state_scale", "state_dtype", "opposed", "ids_in_state")
+        kept = {name: getattr(saved, name) for name in names}
         state_size = self.state_size if saved.state_size else 0
         return dataclasses.replace(spec, native=native, state_size=state_size, **kept)
 

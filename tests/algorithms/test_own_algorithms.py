@@ -62,7 +62,7 @@ def test_a_loss_that_fits_trainings_batches_passes_preflight():
         ("dqn", "StateValue", ["env.agent_id=false", "agent.prioritised=true", "agent.n_step=1"]),
         ("dqn", "TeamQ", ["agent.prioritised=true"]),
         ("iql", "TeamQ", ["agent.replay=episodes"]),
-        ("vdn", "TeamQ", ["agent.group_size=2", "env.shared_reward=false"]),
+        ("vdn", "TeamQ", ["env.shared_reward=false"]),
         ("ppo", "TeamBandit", []),
         ("ppo", "TeamPpo", ["agent.recurrent=true"]),
     ],
@@ -73,6 +73,12 @@ def test_uses_state_gives_whole_teams(agent, name, settings, seen):
         learn(module, 60)
     assert module.tally.updates
     assert set(seen) == {4}
+
+
+def test_uses_state_is_refused_where_group_size_would_split_the_teams():
+    pairs = ["agent.group_size=2", "env.shared_reward=false", "env.teams=one"]
+    with pytest.raises(Refusal, match=r"agent\.group_size=null"):
+        preflight.check(configure("vdn", "mortals", OWN + "TeamQ", *pairs), Path.cwd())
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,12 @@ def test_a_wrappers_state_is_used(name):
     assert rollout.state[first_episode(rollout)].tolist() == [[1, 7], [2, 7], [3, 7], [4, 7]]
 
 
+def test_a_state_that_float32_would_round_away_stays_exact_until_it_is_normalised():
+    timed = ["env.wrappers=[{_target_:support.givers.Timed}]", "agent.normalise_obs=true"]
+    (rollout,) = rollouts(settings("Count", *timed, agent="mappo"), 1)
+    assert (rollout.state[first_episode(rollout)].double() - 1.7e9).tolist() == [[1], [2], [3], [4]]
+
+
 def test_so_is_a_pettingzoo_wrappers_around_a_game_whose_state_is_data():
     cfg = leavers("env.wrappers=[{_target_:support.leavers.Overseen}]", agent="mappo")
     (rollout,) = rollouts(cfg, 1)

@@ -1,6 +1,7 @@
 """Atari's batched emulators report whole games, unclipped, whatever the learner is shown."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from support.givers import evaluation
 from rlplat.data.actor import Actor
 from rlplat.data.collector import Collector
 from rlplat.envs.source import probe
+from rlplat.errors import Refusal
 from rlplat.networks.network import Network
+from rlplat.runs import preflight
 from rlplat.seeding import generator
 from rlplat.tally import Tally
 
@@ -49,3 +52,10 @@ def test_an_evaluation_in_ales_vector_environment_is_unclipped():
 def test_envpool_opens_where_a_process_has_no_cpu_affinity(monkeypatch):
     monkeypatch.delattr(os, "sched_getaffinity")  # as on macOS
     assert evaluation(configure("ppo", "envpool", "env.id=CartPole-v1"))["episodes"] > 0
+
+
+def test_an_entry_point_of_the_users_around_ale_has_to_turn_its_clipping_off():
+    own = ["ppo", "vector", "env.id=support.vectors:OwnAtari-v0"]
+    with pytest.raises(Refusal, match="reward_clipping=false"):
+        preflight.check(configure(*own), Path.cwd())
+    assert probe(configure(*own, reward_clipping=False).env).flaw is None

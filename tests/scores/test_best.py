@@ -41,6 +41,12 @@ def test_the_earlier_best_is_scored_again_before_it_gives_way(capsys):
     assert same_weights(first, best())
 
 
+def test_weights_that_break_the_simulator_to_save_its_costs_are_not_the_best():
+    summary = train("Toll", *COLLAPSE, "eval.every=32")
+    assert (best()["eval"]["return_mean"], best()["eval"]["dropped"]) == (-6, 0)
+    assert "best" not in summary
+
+
 def test_a_score_from_other_settings_does_not_hold_its_place():
     earlier = train("Cliff", "eval.max_steps=6")["steps"]
     summary = rlplat.resume("run", ["eval.max_steps=2", "total_steps=128"])

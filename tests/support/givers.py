@@ -181,6 +181,11 @@ class Overseen(gymnasium.Wrapper):
         return np.float32([self.unwrapped.shown, 7])
 
 
+class Timed(gymnasium.Wrapper):
+    def state(self):
+        return np.float64([1_700_000_000 + self.unwrapped.shown])
+
+
 class Centred(gymnasium.ObservationWrapper):
     """A home-made normaliser. Without `applied` it only keeps a record."""
 

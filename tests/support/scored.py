@@ -49,6 +49,21 @@ class Cliff(Plain):
 
 
 @registered
+class Toll(Plain):
+    """Each of six steps costs 1. Action 1 breaks the simulator at the third."""
+
+    def step(self, action):
+        self.age += 1
+        return (
+            self.see() * (np.nan if action and self.age == 3 else 1),
+            -1.0,
+            self.age == 6,
+            False,
+            {},
+        )
+
+
+@registered
 class Lottery(Plain):
     """One step, which pays a standard normal number for each action."""
 

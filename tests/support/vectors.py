@@ -94,3 +94,12 @@ def strict(num_envs, mode):
 
 
 gymnasium.register("Strict-v0", vector_entry_point=strict)
+
+
+def own_atari(num_envs, **kwargs):
+    from ale_py.vector_env import AtariVectorEnv
+
+    return AtariVectorEnv("pong", num_envs, img_height=8, img_width=8, num_threads=1, **kwargs)
+
+
+gymnasium.register("OwnAtari-v0", vector_entry_point=own_atari)

@@ -8,7 +8,7 @@ import logging
 from typing import Any
 
 from rlplat.callbacks.base import Run
-from rlplat.config.scoring import clearly_better, score_of
+from rlplat.config.scoring import clearly_better, rank_of
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.curriculum import Curriculum
 from rlplat.errors import Refusal
@@ -55,7 +55,7 @@ class Contest:
             return True
         if self._evaluation is None:
             self._evaluation = self._play(evaluation_seed(self._run.cfg))
-        score, best = score_of(result, metric), score_of(self._evaluation, metric)
+        score, best = rank_of(result, metric), rank_of(self._evaluation, metric)
         return best is None or (score is not None and score >= best)
 
     def make_room(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from rlplat.errors import suggest
@@ -30,10 +31,23 @@ def score_of(result: dict[str, Any], metric: str) -> float | None:
     return result.get(SUMMARY_KEYS[metric])
 
 
+def rank_of(result: dict[str, Any], metric: str) -> float | None:
+    """The score by which weights or settings are chosen.
+
+    A dropped episode is scored up to its last sound step. Where steps cost, breaking the simulator
+    would then pay. So a negative total is spread over the other episodes alone.
+    """
+    score, dropped = score_of(result, metric), result.get("dropped", 0)
+    if score is None or score > 0 or not dropped:
+        return score
+    others = result["episodes"] - dropped
+    return score * result["episodes"] / others if others else -math.inf
+
+
 def clearly_better(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """Whether an evaluation beats another by a tenth, and by three standard errors."""
     if not (one.get("episodes") and other.get("episodes")):
         return False
     error = sum(each["return_std"] ** 2 / each["episodes"] for each in (one, other)) ** 0.5
-    gain = one["return_mean"] - other["return_mean"]
+    gain = (rank_of(one, "return") or 0.0) - (rank_of(other, "return") or 0.0)
     return bool(gain > max(3 * error, 0.1 * abs(one["return_mean"])))

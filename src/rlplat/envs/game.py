@@ -71,6 +71,8 @@ class Adapter(ABC):
     """Roughly the bytes that one environment takes, where that matters to the memory plan."""
     has_unread_state = False
     """Its environment has a `state()` that the adapter cannot give."""
+    flaw: str | None = None
+    """Set by `describe`: why no new run may use it."""
 
     @classmethod
     def maker(cls, cfg: Any) -> Callable[..., Any]:

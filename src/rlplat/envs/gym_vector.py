@@ -23,7 +23,7 @@ from rlplat.envs.layers import each_has, environments_in, layers_of, mask_method
 from rlplat.envs.registrations import Registered
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask
 from rlplat.envs.vector_info import plain_info, rows_at, stacked_masks
-from rlplat.envs.whole_games import WholeGames
+from rlplat.envs.whole_games import WholeGames, hidden_clipping
 from rlplat.spec import EnvSpec
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,7 @@ class GymVectorGame(BatchedGame):
         super().__init__(cfg, purpose, size, seed)
         self._games = WholeGames(self._atari_settings(entry), training=purpose == "train")
         self.env = self._open(entry, cfg.kwargs | self._games.overrides)
+        self._given = (entry.kwargs if entry else {}) | cfg.kwargs | self._games.overrides
         self._keys = (MASK, *cfg.log_info)
         self._ended = self._fresh = np.zeros(size, bool)
         """Fresh rows are those whose latest observation is an episode's first."""
@@ -97,6 +98,7 @@ class GymVectorGame(BatchedGame):
     def describe(self) -> EnvSpec:
         states = (getattr(env, "state", None) for env in environments_in(self.env))
         self.has_unread_state = any(map(callable, states))
+        self.flaw = hidden_clipping(self.env, self._given)
         first = self.reset(np.ones(self.size, bool), np.zeros(self.size, int))
         spec = describe_spaces(
             {SOLO: self._spaces()},

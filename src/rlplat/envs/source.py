@@ -299,7 +299,7 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                 peaks = {key: max(each[key] for each in seen) for key in spec.obs}
                 source.spec = with_codes_unscaled(source.spec, peaks)
                 source.large_obs = too_large_for_float32(spec, peaks)
-            source.flaw = running_statistics(game, spec) or misplaced_mask(game, spec)
+            source.flaw = game.flaw or running_statistics(game, spec) or misplaced_mask(game, spec)
         if source.counts_episodes:  # It may only be ignoring its seed.
             source.counts_episodes = starts_alike(functools.partial(make, "train"), source.spec)
         if not source.stock:

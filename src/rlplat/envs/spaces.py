@@ -110,8 +110,13 @@ def with_state(spec: EnvSpec, env: Any) -> EnvSpec:
     space = getattr(holders[0], "state_space", None)
     is_bytes = state.dtype == np.uint8 if space is None else _is_bytes(space)
     is_pixels = is_bytes and not are_codes(state.size, float(state.max(initial=0)))
-    size = state.astype(np.float32).size
-    return dataclasses.replace(spec, state_size=size, state_scale=1 / 255 if is_pixels else 1.0)
+    is_large = state.dtype.itemsize == 8 and np.abs(state).max(initial=0) >= LARGE
+    return dataclasses.replace(
+        spec,
+        state_size=state.size,
+        state_scale=1 / 255 if is_pixels else 1.0,
+        state_dtype="float64" if is_large else "float32",
+    )
 
 
 def are_codes(count: int, peak: float) -> bool:

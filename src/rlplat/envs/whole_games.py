@@ -11,9 +11,23 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.envs.layers import environments_in
+
 CLIPPING = ("reward_clipping", "reward_clip")
 LIVES = ("episodic_life", "life_loss_info")
 """ALE's and EnvPool's names for the settings."""
+
+
+def hidden_clipping(env: object, given: Mapping[str, Any]) -> str | None:
+    """ALE's vector environment clips unless it is told not to, and does not say if it was."""
+    kinds = {kind.__name__ for each in environments_in(env) for kind in type(each).__mro__}
+    if "AtariVectorEnv" not in kinds or given.get("reward_clipping") is False:
+        return None
+    return (
+        "The entry point makes ALE's vector environment, which clips rewards by default, so scores "
+        "would be clipped.\nHave it pass on env.kwargs.reward_clipping=false, and set "
+        "env.clip_rewards=true to clip only what is learnt."
+    )
 
 
 class WholeGames:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.config import Config
+from rlplat.config import Config, OffPolicyConfig
 from rlplat.config.scoring import INFO
 from rlplat.config.shares import share_of
 from rlplat.config.validation import evaluation_env
@@ -41,6 +41,11 @@ def check_environment(cfg: Config, source: EnvSource, resuming: bool) -> None:
         if source.spec.turn_based:
             why = "is not read in a turn-based game.\nUse its parallel_env(), or agent=ppo."
         raise Refusal(f"agent={cfg.agent.name} uses the environment's state(), which {why}")
+    if not resuming and _splits_teams(cfg, source.spec):
+        raise Refusal(
+            f"{cfg.agent.loss} sets uses_state, which needs whole teams, and agent.group_size "
+            "splits them.\nSet agent.group_size=null."
+        )
     if cfg.init_from is not None and not resuming:
         with contextlib.suppress(Refusal):  # The warm start meets it too, and names the setting.
             source.spec = _as_trained(source.spec, locate(cfg.init_from, cfg.tracking.uri)[0])
@@ -48,6 +53,13 @@ def check_environment(cfg: Config, source: EnvSource, resuming: bool) -> None:
         obs = dict(source.spec.obs)
         obs |= {key: dataclasses.replace(obs[key], dtype="float64") for key in source.large_obs}
         source.spec = dataclasses.replace(source.spec, obs=obs)
+
+
+def _splits_teams(cfg: Config, spec: EnvSpec) -> bool:
+    agent = cfg.agent
+    if not (isinstance(agent, OffPolicyConfig) and agent.sampling.teams):
+        return False
+    return len(agent.groups_of(spec)) > len(spec.teams) and sketch_algorithm(cfg, spec).uses_state
 
 
 def _as_trained(spec: EnvSpec, saved: Checkpoint) -> EnvSpec:
@@ -69,6 +81,8 @@ def settle_state(cfg: Config, source: EnvSource) -> Algorithm:
             source.spec = stateless.spec
             return sketch
     source.find_state()
+    if not cfg.agent.normalise_obs:  # Nothing centres it, so networks would only round it.
+        source.spec = dataclasses.replace(source.spec, state_dtype="float32")
     return sketch_algorithm(cfg, source.spec)
 
 
