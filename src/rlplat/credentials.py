@@ -45,6 +45,12 @@ _IN_OVERRIDE = re.compile(
     re.VERBOSE,
 )
 """An override's key, an entry of a dict in it, or a flag in a list, with its value."""
+_ASSIGNED = re.compile(
+    rf"""(?<![\w-])(?=(?P<name>[\w-]+=)(?P<value>(?![%$])[^\s&;'"{{}}]{{{SHORTEST_SECRET},}}))"""
+)
+"""As in a connection string. Any text of a program is searched for it, so it asks for more."""
+_ESCAPED = re.compile(r"(?<!\\)\\\$\{")
+"""How `${` is typed where it starts no interpolation."""
 _DEFAULT = re.compile(r"(\$\{oc\.env:(\w+),\s*['\"]?)(?!null\})([^${}'\"]+)(?=['\"]?\})")
 
 
@@ -103,6 +109,8 @@ def _in_text(text: str, setting: str, hide: Hide, named: bool) -> str:
 
     if named and "${" not in text:
         return hidden(text)
+    if named and "${" not in _ESCAPED.sub("", text):
+        return hide(_ESCAPED.sub("${", text), setting, "")
     text = _DEFAULT.sub(lambda m: m[1] + hidden(m[3]) if named or says_secret(m[2]) else m[0], text)
     text = _LOGIN.sub(lambda m: hidden(m[0], "login"), text)
     text = _QUERY.sub(lambda m: m[1] + hidden_query(m[2]), text)
@@ -125,10 +133,10 @@ def redact(value: Any, setting: str = "") -> Any:
 
 
 def redact_literal(text: str) -> str:
-    """A text in a program, with `***` for each secret, if it holds a URL or overrides."""
+    """A text in a program, with `***` for each secret in a URL, override or `name=value`."""
     if _OVERRIDE.search(text):
         return str(redact(_in_arguments(text, _IN_OVERRIDE, lambda x: x if "${" in x else HIDDEN)))
-    return str(redact(text)) if "://" in text else text
+    return str(redact(text)) if "://" in text else _in_arguments(text, _ASSIGNED, lambda _: HIDDEN)
 
 
 def redact_yaml(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import copy
 import functools
 import gc
 import importlib
@@ -12,7 +13,7 @@ import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 from rlplat import secrets
@@ -21,6 +22,7 @@ from rlplat.errors import Refusal
 T = TypeVar("T")
 TRAINED_IN = contextvars.ContextVar("TRAINED_IN", default="")
 """The working folder of the run that was last opened, where its own modules were found."""
+_HYDRAS_KEYS = ("_target_", "_partial_", "_convert_")
 _searched: set[Path] = set()
 """The folders that `search_also` has added. What is in them does not count as installed."""
 
@@ -149,19 +151,45 @@ def load_class(path: str, base: type[T], setting: str) -> type[T]:
 
 def constructor(settings: dict[str, Any], setting: str) -> functools.partial[Any]:
     """What a `_target_` names, with its arguments bound. Misspelt ones are refused here."""
+    return bind(secrets.reveal(settings, setting), setting)
+
+
+def bind(settings: dict[str, Any], setting: str) -> functools.partial[Any]:
+    """As `constructor`, for settings whose secrets are revealed. No text in them is interpreted."""
     from hydra.errors import HydraException
     from hydra.utils import instantiate as build
     from omegaconf.errors import OmegaConfBaseException
 
-    revealed = secrets.reveal(settings, setting)
-    for target in targets_in(revealed):
+    for target in targets_in(settings):
         _reach(target)
     try:
-        bound: functools.partial[Any] = build(revealed, _partial_=True, _convert_="all")
+        bound: functools.partial[Any] = build(_shielded(settings), _partial_=True, _convert_="all")
         inspect.signature(bound.func).bind_partial(*bound.args, **bound.keywords)
     except (HydraException, OmegaConfBaseException, TypeError, ValueError) as error:
         raise _unbuildable(settings, setting, error) from error
     return bound
+
+
+def _shielded(value: Any) -> Any:
+    """Hydra takes `${` for an interpolation and `???` for a gap, except in a call's result."""
+    if "${" not in repr(value) and "???" not in repr(value):
+        return value
+    if not any(targets_in(value)):
+        return _boxed(value)
+    if isinstance(value, list):
+        return list(map(_shielded, value))
+    shield = _boxed if value.get("_recursive_") is False else _shielded
+    shielded = {key: x if key in _HYDRAS_KEYS else shield(x) for key, x in value.items()}
+    shielded.pop("_recursive_", None)
+    return shielded
+
+
+def _boxed(value: Any) -> dict[str, Any]:
+    return {"_target_": f"{__name__}._unboxed", "box": SimpleNamespace(value=value)}
+
+
+def _unboxed(box: SimpleNamespace) -> Any:
+    return copy.deepcopy(box.value)
 
 
 def instantiate(settings: dict[str, Any], setting: str, **defaults: Any) -> Any:

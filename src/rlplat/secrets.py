@@ -77,6 +77,8 @@ def reveal(settings: T, setting: str = "") -> T:
 
 
 def _reveal_text(text: str, setting: str) -> Any:
+    if isinstance(text, Revealed):  # What looks like a variable in it is part of the secret.
+        return str(text)
     for name in VARIABLE.findall(text):
         if name not in os.environ:
             raise Refusal(

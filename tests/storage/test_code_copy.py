@@ -165,6 +165,46 @@ def test_no_usual_way_to_write_a_secret_leaves_it_in_the_copy_or_in_an_error(mon
     assert [x for x in files if b"made-up" in x.read_bytes()] == []
 
 
+FORMATTED = r"""
+def connect(host, suffix, user, password, names):
+    url = f"postgres://me:made-up-1@{host}/db"
+    API_KEY = f"sk-made-up-2{suffix}"
+    joined = (f"é{{}}\n'https://{user}:made-up-3{suffix}"  # The rest:
+              f"-made-up-4@{names['host']!r:>{suffix}}/" '"db"')
+    inner = f"{names.get('hub_token', 'made-up-5')} {f'a://me:made-up-6@{host}'}"
+    query = f"{host}/file?api_key=made-up-7&page={suffix}"
+    hub_token = "made-up-8" + suffix if suffix else "made-up-9"
+    # SECRET = f"made-up-10{suffix}", or https://me:made-up-11@host
+    untouched = f'a://{user}:{password}@{host}/?page={suffix}', f'env.kwargs.token={password}'
+    auth = f'Bearer {password}'
+"""
+
+
+def test_a_secret_in_an_f_string_is_not_in_the_copy_and_the_rest_is():
+    wrapper = "import gymnasium\nclass Paid(gymnasium.Wrapper): ..."
+    Path("paying.py").write_text(f"PASSWORD = 'made-up-0'\n{wrapper}{FORMATTED}", "utf-8-sig")
+    train(WRAPPED)
+    copy = Path("run/code/paying.py").read_text("utf-8-sig")
+    assert "made-up" not in copy
+    compile(copy, "paying.py", "exec")
+    assert 'f"postgres://***@{host}/db"' in copy
+    assert "***@{names['host']!r:>{suffix}}" in copy
+    assert copy.splitlines()[-2:] == FORMATTED.splitlines()[-2:]
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [("'See https://host/watch?v=1'", 0), ("A = '#', f'user={1} password=made-up-1 port=1'", 2)],
+)
+def test_a_copy_is_run_unless_a_secret_is_gone_from_what_runs(line, status, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    Path("paying.py").write_text(f"{line}\nimport gymnasium\nclass Paid(gymnasium.Wrapper): ...")
+    train(WRAPPED)
+    Path("paying.py").unlink()
+    with own_process():
+        assert main(["eval", "run"]) == status
+
+
 def test_a_users_copy_of_a_checkpoint_is_not_pruned():
     train("checkpoint.keep=1")
     (numbered,) = Path("run/checkpoints").glob("step_*")

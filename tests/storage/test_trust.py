@@ -207,6 +207,23 @@ def test_an_own_run_of_an_earlier_release_needs_the_flag_once(marker):
 
 
 @pytest.mark.usefixtures("stock")
+def test_a_run_that_says_it_was_started_here_reads_no_variable_unasked(monkeypatch, messages):
+    monkeypatch.setenv("SIM_KEY", "made-up")
+    with editing(LAST) as saved:
+        saved["origin"]["working_folder"] = str(Path.cwd())
+        saved["config"]["env"]["kwargs"] = {"sutton_barto_reward": "${oc.env:SIM_KEY}"}
+    assert command("eval", "run") == 2
+    assert "SIM_KEY" in messages.text and "earlier release" in messages.text
+    assert command("eval", "run", "--trust-code") == 0
+    assert command("eval", "run") == 0
+
+    monkeypatch.setenv("OTHER_KEY", "made-up-too")
+    with editing(LAST) as saved:
+        saved["config"]["env"]["kwargs"] = {"sutton_barto_reward": "${oc.env:OTHER_KEY}"}
+    assert command("eval", "run") == 2
+
+
+@pytest.mark.usefixtures("stock")
 def test_an_opponent_inside_a_checkpoint_is_checked_too(marker):
     write_wrapper(marker)
     rival = torch.load(LAST, weights_only=True)

@@ -154,8 +154,9 @@ def test_a_run_with_the_placeholders_of_format_2_opens_and_resumes(mlflow, capsy
         contents["origin"] = origin
         torch.save(contents, file)
     os.environ["PIN"] = "3"
-    assert main(["eval", "run"]) == 2
+    assert main(["eval", "run", "--trust-code"]) == 2
     os.environ["DB"] = SECRET
+    assert main(["eval", "run", "--trust-code"]) == 0
     assert printed(capsys, "eval", "run")["length_mean"] == 3
     assert rlplat.resume("run", ["total_steps=400"])["eval"]["length_mean"] == 3
     assert not files_with_the_secret()
@@ -179,6 +180,50 @@ def test_overrides_in_the_users_module_reach_its_copy_without_secrets(mlflow):
         Path("has_overrides.py")
     ]
     assert "hub_token=***" in Path("run/code/has_overrides.py").read_text()
+
+
+RECEIVERS = """
+import gymnasium, lightning
+GOT = []
+def note(*arguments, **options):
+    GOT.append((*arguments, *options.values()))
+class Wrapper(gymnasium.Wrapper):
+    def __init__(self, env, key):
+        super().__init__(env)
+        note("wrapper", key)
+class Callback(lightning.Callback):
+    def __init__(self, key, inner, raw):
+        note("callback", key)
+"""
+
+
+@pytest.mark.parametrize("value", ["a${b", "a\\${oc.env:HOME}${oc.env:HOME}", "???"])
+def test_a_target_gets_a_secret_exactly_as_it_is(value, mlflow, monkeypatch):
+    monkeypatch.setenv("ODD", value)
+    monkeypatch.delitem(sys.modules, "receivers", raising=False)
+    Path("receivers.py").write_text(RECEIVERS)
+    key = "${oc.env:ODD}"
+    inner = {"_target_": "receivers.note", "_args_": ["inner", [key]]}
+    raw = {"_target_": "receivers.note", "_recursive_": False, "a": key, "b": inner}
+    callback = {"_target_": "receivers.Callback", "key": key, "inner": inner, "raw": raw}
+    wrappers = [{"_target_": "receivers.Wrapper", "key": key}]
+    write_experiment(yaml.safe_dump({"env": {"wrappers": wrappers}, "callbacks": {"a": callback}}))
+    rlplat.train(short_run("ppo", "cartpole", "+experiment=mine", "total_steps=64"))
+    unbuilt = inner | {"_args_": ["inner", [value]]}
+    expected = [("wrapper", value), ("callback", value), ("inner", [value]), (value, unbuilt)]
+    got = sys.modules["receivers"].GOT
+    assert [x for x in got if x not in expected] == []
+    assert [x for x in expected if x not in got] == []
+
+
+@pytest.mark.parametrize("place", ["file", "command line"])
+def test_a_typed_secret_with_an_escaped_interpolation_is_hidden(place, mlflow):
+    typed = f"'{SECRET}\\${{b'"
+    write_experiment(f"env: {{kwargs: {{password: {typed}}}}}")
+    given = "+experiment=mine" if place == "file" else f"env.kwargs.password={typed}"
+    rlplat.train(short_run("ppo", "Cue", TOLD, given, "total_steps=64"))
+    assert Told.latest == {"password": SECRET + "${b"}
+    assert not files_with_the_secret()
 
 
 def test_an_error_that_quotes_a_secret_is_shown_without_it():

@@ -8,12 +8,13 @@ from typing import Any
 
 from rlplat.envs.game import Adapter
 from rlplat.errors import Refusal
-from rlplat.imports import constructor
+from rlplat.imports import bind
 
 
 def wrap(env: Any, wrappers: Sequence[dict[str, Any]]) -> Any:
+    """The secrets in `wrappers` must be revealed already."""
     for number, settings in enumerate(wrappers):
-        bound = constructor(settings, f"env.wrappers.{number}")
+        bound = bind(settings, f"env.wrappers.{number}")
         env = _apply(bound.func, env, *bound.args, **bound.keywords)
         if not hasattr(env, "step"):
             raise TypeError(f"the wrapper {settings['_target_']} returns no environment")

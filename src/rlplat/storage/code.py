@@ -22,12 +22,12 @@ from rlplat.imports import find_package, search_also
 from rlplat.storage import approvals
 from rlplat.storage.atomic import replacing
 from rlplat.storage.folder import RunFolder, typed
-from rlplat.storage.sources import Sources, digest_of, modules_behind
+from rlplat.storage.sources import Sources, digest_of, modules_behind, what_runs
 
 log = logging.getLogger(__name__)
 
 LATER = "resumed-"
-_BLANKED = re.compile(rb"""(?m)^[^#\n]*['"=:/?]\*\*\*['"@&]""")
+_BLANKED = re.compile(r"""['":/]\*\*\*['"@&]|[=?]\*\*\*(?!\*)""")
 
 
 class Version(TypedDict):
@@ -142,7 +142,7 @@ class Copy:
         if not any(self.holds(package) and is_from_a_copy(package) for package in packages):
             return
         for name, source in self._sources.items():
-            if _BLANKED.search(source):
+            if _BLANKED.search(what_runs(source)):
                 raise Refusal(
                     f"{typed(self._place / name)} has {HIDDEN} in the place of a secret, so it is "
                     "not the code that trained the run.\nCopy the modules of that folder to your "

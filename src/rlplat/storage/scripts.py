@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from rlplat.storage.sources import parse, without_secrets
+from rlplat.storage.redaction import parse, without_secrets
 
 SCRIPT = "__main__.py"
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)

@@ -10,24 +10,21 @@ import ast
 import contextlib
 import functools
 import hashlib
-import itertools
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rlplat.credentials import HIDDEN, SHORTEST_SECRET, redact_literal, says_secret
 from rlplat.folders import is_users_code
 from rlplat.imports import find_package
+from rlplat.storage.redaction import parse, without_secrets
 
 Sources = dict[str, bytes]
 """Python files, by their path below the folder that they are imported from."""
 
 _NAMES_CODE = re.compile(r"[^\W\d]\w*([.:][^\W\d]\w*)+")
 """Such as Gymnasium's entry point `package.module:Class`."""
-_IN_COMMENT = re.compile(rb"""(?m)(#.*?([\w-]+)['"\]]* *[=:] *b?['"])([^'"\n]+)(?=['"])""")
 
 
 def modules_behind(paths: Iterable[str]) -> Sources:
@@ -73,78 +70,18 @@ def path_in(value: object) -> list[str]:
     return [value] if len(list(_files_of(value))) > len(list(_files_of(module))) else []
 
 
-def parse(source: bytes) -> ast.Module:
-    """Empty if it is not valid Python. Importing it will say so."""
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError, ValueError):
-        return ast.parse(source)
-    return ast.Module([], [])
-
-
-@functools.lru_cache(maxsize=1024)
-def without_secrets(source: bytes) -> bytes:
-    """A module with `***` for each text that is named as a secret, and in URLs and overrides."""
-    tree = parse(source)
-    nodes = list(ast.walk(tree))
-    names = {
-        part: name
-        for node in nodes
-        for name, value in _named_values(node)
-        for part in (value.values if isinstance(value, ast.BoolOp) else [value])
-    }
-    formatted = {part for x in nodes if isinstance(x, ast.JoinedStr) for part in ast.walk(x)}
-    starts = [0, *itertools.accumulate(map(len, source.splitlines(keepends=True)))]
-    changes = []
-    for node in nodes:
-        if (
-            isinstance(node, ast.Constant)
-            and isinstance(node.value, str | bytes)
-            and node not in formatted
-        ):
-            text = node.value if isinstance(node.value, str) else node.value.decode("latin-1")
-            if len(text) >= SHORTEST_SECRET and says_secret(names.get(node, ""), text):
-                hidden = HIDDEN
-            elif (hidden := redact_literal(text)) == text:
-                continue
-            end = starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
-            changes.append((starts[node.lineno - 1] + node.col_offset, end, hidden))
-    for start, end, hidden in sorted(changes, reverse=True):
-        source = source[:start] + ascii(hidden).encode() + source[end:]
-    return _IN_COMMENT.sub(_without_comments_secret, source)
-
-
-def _without_comments_secret(found: re.Match[bytes]) -> bytes:
-    is_secret = says_secret(found[2].decode(), found[3].decode("latin-1"))
-    return found[1] + HIDDEN.encode() if is_secret else found[0]
-
-
-def _named_values(node: ast.AST) -> Iterable[tuple[str, ast.expr | None]]:
-    if isinstance(node, ast.Assign):
-        target, value = node.targets[0], node.value
-        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-            return zip(map(ast.unparse, target.elts), value.elts, strict=False)
-        return [(ast.unparse(target), value)]
-    if isinstance(node, ast.Call) and len(node.args) == 2:  # as in `os.getenv(NAME, default)`
-        return [(str(x.value), node.args[1]) for x in node.args[:1] if isinstance(x, ast.Constant)]
-    if isinstance(node, ast.AnnAssign):
-        return [(ast.unparse(node.target), node.value)]
-    if isinstance(node, ast.keyword):
-        return [(node.arg or "", node.value)]
-    if isinstance(node, ast.Dict):
-        return [(ast.unparse(k), x) for k, x in zip(node.keys, node.values, strict=True) if k]
-    if isinstance(node, ast.arguments):
-        names = [x.arg for x in (*node.posonlyargs, *node.args, *node.kwonlyargs)]
-        return zip(reversed(names), reversed([*node.defaults, *node.kw_defaults]), strict=False)
-    return []
-
-
 @functools.lru_cache(maxsize=1024)
 def digest_of(source: bytes) -> str:
+    return hashlib.sha256(what_runs(source).encode()).hexdigest()[:16]
+
+
+def what_runs(source: bytes) -> str:
     """The same for files that differ only in comments, docstrings, layout and a main block."""
     tree = parse(source)
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [x for x in body if not _does_nothing(x)]
-    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16]
+    return ast.unparse(tree)
 
 
 def _does_nothing(statement: ast.stmt) -> bool:

@@ -20,11 +20,11 @@ Stored = dict[str, Any]
 class Untrusted(Refusal):
     """A stored run would run code that the user has not agreed to."""
 
-    def __init__(self, message: str, listed: Iterable[str] = ()) -> None:
+    def __init__(self, message: str, listed: Iterable[str] = (), note: str = "") -> None:
         if lines := [f"  {line}" for line in listed]:
             advice = "If you trust its author, add --trust-code (in Python, trust_code=True)."
             message = "\n".join([message, *lines, advice])
-        super().__init__(message)
+        super().__init__(message + note)
 
 
 def admit(stored: Stored, folder: RunFolder) -> None:
@@ -45,13 +45,9 @@ def admit(stored: Stored, folder: RunFolder) -> None:
     folders = list(dict.fromkeys([started_in, *theirs]))
     calls = [call for part in parts for call in calls_in(part)]
     foreign = [call for call in calls if not _is_allowed(call, folders)]
-    if "code" not in origin and (
-        started_in == str(Path.cwd()) or approvals.is_own_folder(started_in)
-    ):
-        foreign = [call for call in foreign if not call.variables]  # as its release read them
     copy = code.Copy(folder, origin)
     if foreign and not trusted:
-        raise _untrusted(folder, [*foreign, *copy.names()])
+        raise _untrusted(folder, origin, [*foreign, *copy.names()])
     if foreign and started_in != str(Path.cwd()):
         copy.make_importable()
     for name in folders:
@@ -60,7 +56,7 @@ def admit(stored: Stored, folder: RunFolder) -> None:
     missing = [call for call in calls if call.package and not is_importable(call.package)]
     if any(copy.holds(call.package) for call in missing):
         if not (trusted or copy.is_approved()):
-            raise _untrusted(folder, [*missing, *copy.names()])
+            raise _untrusted(folder, origin, [*missing, *copy.names()])
         copy.make_importable()
     copy.require_whole(call.package for call in calls if call.package)
 
@@ -118,10 +114,15 @@ def _search(working_folder: Path, calls: list[Call]) -> None:
             search_also((working_folder / call.file).parent)
 
 
-def _untrusted(folder: RunFolder, listed: list[Call | str]) -> Untrusted:
+def _untrusted(folder: RunFolder, origin: dict[str, Any], listed: list[Call | str]) -> Untrusted:
     name = folder if folder.config.exists() else "This run"
+    earlier = (
+        "\nAn earlier release kept no record of your runs. If this is one of them, give "
+        "the flag once, from the folder where it was started. That is remembered."
+    )
     return Untrusted(
-        f"{name} names code that you have not trained with here, and that is more than an "
-        "installed class of the expected kind:",
+        f"{name} names code that you have not trained with here, and that is more "
+        "than an installed class of the expected kind:",
         dict.fromkeys(map(str, listed)),
+        "" if "code" in origin else earlier,
     )
