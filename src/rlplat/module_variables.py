@@ -1,6 +1,7 @@
 """The variables of a user's module that other code has set, as in `my_env.SIZE = 9`.
 
-A worker imports the module afresh, and would otherwise make another environment.
+A worker imports the module afresh, and would otherwise make another environment. A stored
+run cannot set them, so it records enough to refuse a process in which they differ.
 """
 
 from __future__ import annotations
@@ -16,6 +17,9 @@ from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
+from rlplat.config.secret_hashes import slow_hash
+from rlplat.credentials import says_secret
+from rlplat.errors import Refusal
 from rlplat.folders import is_users_code
 
 Variables = dict[tuple[str, str], Any]
@@ -64,6 +68,58 @@ def _changed_literals(module: ModuleType) -> Iterator[tuple[str, Any]]:
                     with contextlib.suppress(ValueError, KeyError, TypeError):
                         if repr(now := vars(module)[name]) != repr(ast.literal_eval(written)):
                             yield name, now
+
+
+def record_of(variables: Variables) -> dict[str, str]:
+    """By dotted name. A password or a key may be renewed, and is left out."""
+    return {
+        f"{module}.{name}": _recorded(value)
+        for (module, name), value in variables.items()
+        if not (isinstance(value, str | bytes) and says_secret(name, str(value)))
+    }
+
+
+def _recorded(value: Any) -> str:
+    """A number as it is, and a hash of anything else, since that may hold a secret."""
+    if value is None or isinstance(value, int | float):
+        return str(value)
+    text = repr(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
+    return "#" + slow_hash(re.sub(r" at 0x\w+", "", text).encode(), "constant")
+
+
+def require_constants(origin: dict[str, Any], load: Callable[[], object] | None) -> list[str]:
+    """Refuses unless the constants that a run's script had set have those values now.
+
+    Args:
+        origin: The stored run's.
+        load: Imports its environment. Without it, only modules that are in use are checked.
+
+    Returns:
+        Those that were not checked.
+    """
+    try:
+        recorded = {str(key): str(x) for key, x in origin["code"][-1]["constants"].items()}
+    except (LookupError, TypeError, AttributeError):
+        return []
+    if load and any(key.rpartition(".")[0] not in sys.modules for key in recorded):
+        with contextlib.suppress(Refusal):  # It may fail for want of those very values.
+            load()
+    differing, unchecked = [], []
+    for key, then in recorded.items():
+        module, _, name = key.rpartition(".")
+        now = getattr(sys.modules.get(module), "__dict__", {})
+        shown = ascii(key if then.startswith("#") else f"{key} = {then}")[1:-1]
+        if not load and module not in sys.modules:
+            unchecked.append(shown)
+        elif name not in now or _recorded(now[name]) != then:
+            differing.append(shown)
+    if differing:
+        raise Refusal(
+            f"The script that trained this run had set {', '.join(differing)}. This process has "
+            "other values, so it would play another task.\nWrite the script's values into the "
+            "module, or set them in Python before you open the run."
+        )
+    return unchecked
 
 
 def with_variables(variables: Variables, pid: int, make: Callable[..., Any], *given: Any) -> Any:

@@ -11,10 +11,10 @@ from support.research import WithSgd
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rlplat
-from rlplat.callbacks.state import decode
 from rlplat.errors import Refusal
 from rlplat.modules.base import AgentModule
 from rlplat.modules.off_policy import OffPolicyModule
+from rlplat.plain_data import decode
 from rlplat.tracking import journal
 
 pytestmark = pytest.mark.usefixtures("mlflow")

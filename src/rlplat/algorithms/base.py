@@ -55,7 +55,7 @@ class Algorithm(nn.Module):
     """Owns every network, and says how to explore, what to minimise and what follows an update.
 
     With one loss, define `forward`. With several, define `named_losses` and `weight_groups`.
-    A resume keeps parameters, buffers, optimisers, and attributes that are numbers or tensors.
+    A resume keeps parameters, buffers, optimisers, and the attributes that have changed.
     """
 
     network: Network

@@ -66,7 +66,6 @@ class Learner:
             label = self._label(name)
             if label != MAIN and len(group.own.param_groups) == 1:  # for `LearningRateMonitor`
                 group.own.param_groups[0].setdefault("name", label)
-        self._attributes = PlainAttributes(loss)
         self.watch = WeightWatch(loss, self.groups)
         self._others: dict[str, Optimizer | LRScheduler] = {
             f"held/{path}.{name}": value
@@ -75,6 +74,9 @@ class Learner:
             if isinstance(value, Optimizer | LRScheduler) and value not in self.optimizers
         }
         """What the algorithm steps by itself, or a module has configured. It is saved too."""
+        self._attributes = PlainAttributes(loss, [*self.optimizers, *self._others.values(), tally])
+        self._frozen: list[str] | None = None
+        """The frozen weights of a checkpoint, until they are restored."""
         self._schedulers: Sequence[LRScheduler] = ()
         self.hooks: Hooks = None
         self._reports_left = cfg.health.nan_reports
@@ -108,6 +110,7 @@ class Learner:
     def update(self, batch: Trajectory, step: int) -> Result | None:
         """Learn from a batch, unless a loss or a gradient is not finite: then nothing changes."""
         self._batches.see(batch, step)
+        self.restore_frozen()
         self.watch.refresh()
         if list(map(Tensor.data_ptr, self._parameters)) != self._addresses:
             self._point_at(self.weights, keep_values=True)  # after someone's `weight.data = …`
@@ -280,12 +283,24 @@ class Learner:
 
     def own_state(self) -> dict[str, Any]:
         """The part of `state_dict` in which the learners of one run may differ."""
-        state: dict[str, Any] = {}
+        frozen = [name for name, x in self.loss.named_parameters() if not x.requires_grad]
+        state = self._attributes.state_dict()
+        state["frozen"] = frozen if self._frozen is None else self._frozen
         if self._compiled:
             state["compiled"] = [self._compiled.longest, self._obstacle]
-        if attributes := self._attributes.state_dict():
-            state["attributes"] = attributes
         return state
+
+    def restore_frozen(self) -> None:
+        """Once after `load_state_dict`, which comes before the weights are shared with workers."""
+        if self._frozen is not None:
+            trained = set(self._parameters)
+            for name, weight in self.loss.named_parameters():
+                if weight in trained:
+                    weight.requires_grad_(name not in self._frozen)
+            self._frozen = None
+
+    def require_resumable(self, saved: dict[str, Any]) -> None:
+        self._attributes.require_whole(saved)
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for key, values in self._moments().items():
@@ -293,7 +308,8 @@ class Learner:
         for name, adam in self._flat_adams().items():
             adam.missed.clear()
             adam.missed.update(saved.get(f"missed/{name}", {}))
-        self._attributes.load_state_dict(saved.get("attributes", {}), self.weights.device)
+        self._attributes.load_state_dict(saved, self.weights.device)
+        self._frozen = saved.get("frozen")
         if self._compiled and "compiled" in saved:
             self._compiled.longest, obstacle = saved["compiled"]
             if obstacle and not self._must_compile:

@@ -64,6 +64,14 @@ class Learners:
     def own_state(self) -> dict[str, Any]:
         return {"policies": {name: learner.own_state() for name, learner in self._each.items()}}
 
+    def restore_frozen(self) -> None:
+        for learner in self._each.values():
+            learner.restore_frozen()
+
+    def require_resumable(self, saved: dict[str, Any]) -> None:
+        for name, learner in self._each.items():
+            learner.require_resumable(saved.get("policies", {}).get(name, {}))
+
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._updates = dict(saved["updates"])
         for name, learner in self._each.items():

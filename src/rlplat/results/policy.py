@@ -20,10 +20,11 @@ from rlplat.data.lineup import playing_actor
 from rlplat.envs.game import codec_for
 from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
+from rlplat.module_variables import require_constants
 from rlplat.seeding import Stream, generator
 from rlplat.spec import Agent, Arrays, EnvSpec, Trajectory, allocate
 from rlplat.storage import checkpoints, trust
-from rlplat.storage.approvals import trusting
+from rlplat.storage.approvals import trusting, warn_once
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.storage.weights import ALGORITHM, load_weights
@@ -62,6 +63,9 @@ def open_saved(
     contents, folder = locate(run, uri)
     trust.check_code_in_use(contents, run, groups)
     saved = _rebuild(contents, folder)
+    load = functools.partial(_import_environment, saved.cfg) if "env" in groups else None
+    if unchecked := require_constants(trust.origin_of(contents, folder), load):
+        warn_once(f"{run} was trained with {', '.join(unchecked)} set by a script. Set the same.")
     saved.step = int(contents.get("counts", {}).get("steps", 0))
     saved.opponents, saved.selected = contents.get("opponents"), "progress" not in contents
     if is_strange_server(saved.cfg.tracking.uri):
@@ -72,6 +76,12 @@ def open_saved(
         known = read_json(folder.tracking) or contents.get("tracking", {})
         saved.run_id, saved.uri = known.get("run_id"), saved.cfg.tracking.uri
     return saved
+
+
+def _import_environment(cfg: Config) -> None:
+    from rlplat.envs.source import probe
+
+    probe(cfg.env, ask_state=False)
 
 
 def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder, prefix: str = ALGORITHM) -> Saved:

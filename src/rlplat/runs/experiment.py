@@ -69,6 +69,7 @@ def run(
             if digest := warm_start(cfg, module.loss):
                 origin["tags"] = origin.get("tags", {}) | {START_WEIGHTS: digest}
         else:
+            module.optimiser.require_resumable(saved.get("optimiser", {}))
             module.stopped_short = cfg.total_steps in (
                 record.get("stopped_short_of") for record in (saved, before)
             )

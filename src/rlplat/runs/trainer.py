@@ -19,13 +19,13 @@ from rlplat.algorithms.learner import cannot_compile
 from rlplat.callbacks.checkpoints import AtomicFiles
 from rlplat.callbacks.loop import checkpoint_periods
 from rlplat.callbacks.optimizers import check_hooks
-from rlplat.callbacks.state import encode
 from rlplat.config import Config
 from rlplat.credentials import redact
 from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, suggest
 from rlplat.imports import constructor, instantiate, load_class
 from rlplat.modules.base import AgentModule
+from rlplat.plain_data import encode
 from rlplat.runs.strategy import LearnersStrategy, Started
 from rlplat.secrets import scrub
 from rlplat.storage.folder import RunFolder

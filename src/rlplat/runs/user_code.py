@@ -10,8 +10,9 @@ from typing import Any
 from rlplat.config import Config
 from rlplat.config.run import flatten
 from rlplat.envs.factories import find_factory, is_factory
+from rlplat.envs.source import probe
 from rlplat.errors import Refusal
-from rlplat.module_variables import set_from_outside
+from rlplat.module_variables import record_of, require_constants, set_from_outside
 from rlplat.modules.opponents import is_run
 from rlplat.spec import EnvSpec
 from rlplat.storage import code
@@ -29,6 +30,7 @@ class UserCode:
 
     def __init__(self, cfg: Config, saved: Checkpoint | None) -> None:
         self._cfg, self._step = cfg, saved["counts"]["steps"] if saved else 0
+        require_constants((saved or {}).get("origin") or {}, lambda: probe(cfg.env, False))
         self._opponents = _frozen_opponents(cfg, (saved or {}).get("opponents") or {})
         settings = cfg.to_dict()
         of_env = {"env": settings["env"], "eval": {"env": settings["eval"]["env"]}}
@@ -45,14 +47,17 @@ class UserCode:
         is_own = any(map(is_factory, ids)) or _sources([], makers)
         modules = (x.removesuffix(".py").removesuffix("/__init__") for x in self._of_env)
         variables = set_from_outside(x.replace("/", ".") for x in modules)
+        self._constants = record_of(variables)
         named = {".".join(key): value for key, value in variables.items()}
         self._bound = digests_of([*(makers if is_own else ()), named], given, source)
 
-    def keep(self, folder: RunFolder, origin: dict[str, Any], spec: EnvSpec) -> list[code.Version]:
+    def keep(self, folder: RunFolder, origin: dict[str, Any], spec: EnvSpec) -> list[Any]:
         """Copies and approves it. Returns the versions of the run's code, for its origin."""
+        require_constants(origin, None)  # It may have stopped before its first checkpoint.
         stored = {"config": self._cfg.to_dict(), "spec": spec.to_dict()}
         remember(stored | {"opponents": self._opponents}, origin.get("working_folder", ""))
-        return code.keep(folder, origin, self._step, self._all, self._of_env, self._bound)
+        *earlier, last = code.keep(folder, origin, self._step, self._all, self._of_env, self._bound)
+        return [*earlier, {**last, "constants": self._constants} if self._constants else last]
 
 
 def _frozen_opponents(cfg: Config, kept: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
