@@ -180,6 +180,14 @@ def connect(host, suffix, user, password, names):
 """
 
 
+def test_a_module_that_does_not_parse_takes_no_secret_into_the_copy():
+    Path("draft.py").write_text("PASSWORD = 'made-up-0'\ndef unfinished(")
+    wrapper = "import gymnasium\nclass Paid(gymnasium.Wrapper): ..."
+    Path("paying.py").write_text(f"{wrapper}\ndef later():\n    import draft")
+    train(WRAPPED)
+    assert "made-up" not in Path("run/code/draft.py").read_text()
+
+
 def test_a_secret_in_an_f_string_is_not_in_the_copy_and_the_rest_is():
     wrapper = "import gymnasium\nclass Paid(gymnasium.Wrapper): ..."
     Path("paying.py").write_text(f"PASSWORD = 'made-up-0'\n{wrapper}{FORMATTED}", "utf-8-sig")

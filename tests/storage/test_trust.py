@@ -217,6 +217,12 @@ def test_a_run_that_says_it_was_started_here_reads_no_variable_unasked(monkeypat
     assert command("eval", "run", "--trust-code") == 0
     assert command("eval", "run") == 0
 
+    with editing(LAST) as saved:  # The same variable, beside an address that was not approved.
+        saved["config"]["env"]["kwargs"]["render_mode"] = "elsewhere.invalid"
+    messages.clear()
+    assert command("eval", "run") == 2
+    assert "--trust-code" in messages.text
+
     monkeypatch.setenv("OTHER_KEY", "made-up-too")
     with editing(LAST) as saved:
         saved["config"]["env"]["kwargs"] = {"sutton_barto_reward": "${oc.env:OTHER_KEY}"}

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,10 +94,21 @@ def calls_in(stored: Tree) -> list[Call]:
     """All that a checkpoint's `config` and `spec` name. Nothing is imported."""
     calls: list[Call] = []
     for settings in _as_used(stored["config"]):
-        calls += [*_calls("", settings), *_environment(group_of(settings, "env"))]
+        calls += [_with_addresses(call, settings) for call in _calls("", settings)]
+        calls += _environment(group_of(settings, "env"))
     if codec := group_of(stored, "spec").get("codec"):
         calls.append(_class_path("spec.codec", codec))
-    return list({str(call): call for call in calls}.values())
+    return list({(str(call), call.identity): call for call in calls}.values())
+
+
+def _with_addresses(call: Call, settings: Tree) -> Call:
+    """A variable is approved only beside the same addresses, to any of which its value may go."""
+    if not call.variables:
+        return call
+    texts: list[str] = []
+    secrets.map_text(settings.get(call.setting.partition(".")[0]), "", lambda x, _: texts.append(x))
+    addresses = (x for x in texts if re.search(r"[.:/]", x) and not x.startswith("rlplat."))
+    return replace(call, arguments=sorted(addresses))
 
 
 def remember(stored: Tree, working_folder: Path | str) -> None:

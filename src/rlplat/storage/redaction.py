@@ -21,19 +21,24 @@ _FIELD = "[\U000f0000-\U000fffff]"
 """While an f-string is searched, each `{field}` is one character of this private-use plane."""
 _NOT_TYPED = re.compile(rf"[\w-]+=({_FIELD}|\*\*\*)|{_FIELD}|[:&*]")
 """All that `{user}:{password}` and `page={n}&key={key}` consist of."""
+NOT_PYTHON = b'raise SyntaxError("This file was not valid Python, so it was not copied.")\n'
+"""Nobody can tell where the secrets are in such a file."""
+_NOT_PYTHON_TREE = ast.parse(NOT_PYTHON)
 
 
 def parse(source: bytes) -> ast.Module:
-    """Empty if it is not valid Python. Importing it will say so."""
+    """A file that is not valid Python is taken for `NOT_PYTHON`."""
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError, ValueError):
         return ast.parse(source)
-    return ast.Module([], [])
+    return _NOT_PYTHON_TREE
 
 
 @functools.lru_cache(maxsize=1024)
 def without_secrets(source: bytes) -> bytes:
     """A module with `***` for each text that is named as a secret, and in URLs and overrides."""
-    nodes = list(ast.walk(parse(source)))
+    if (tree := parse(source)) is _NOT_PYTHON_TREE:
+        return NOT_PYTHON
+    nodes = list(ast.walk(tree))
     names = {
         x: name for node in nodes for name, value in _named_values(node) for x in _parts(value)
     }
