@@ -169,6 +169,17 @@ def test_repeats_of_one_game_do_not_narrow_an_interval():
     assert many.matches[0]["wins"] == 32 and "repeat their games" in many.notes[-1]
 
 
+def test_a_bots_games_count_in_full_only_if_they_vary():
+    def width(bot, episodes):
+        rules = rules_for(["a", "b"], [ONE_PILE], episodes, opening=0)
+        rules.players = [Scripted({"_target_": f"support.nim.{bot}"})] * 2
+        best = held(rules).players[0]
+        return best["high"] - best["low"]
+
+    assert width("Perfect", 64) == width("Perfect", 2)
+    assert width("Erratic", 64) < width("Erratic", 2) / 2
+
+
 def test_a_run_plays_only_the_side_that_it_has_learnt():
     shutil.copytree("red", "other")
     result = held(rules_for(["red", "other", "random"], episodes=10))

@@ -41,7 +41,7 @@ class Rules:
     opening: int
     """The steps at the start of each episode in which every seat moves at random."""
     repeats: bool
-    """Every episode starts alike, so two greedy runs play the same game each time."""
+    """Every episode starts alike, so two players that never vary repeat their game."""
     notes: list[str]
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from rlplat.data.contestants import Trained
+from rlplat.data.contestants import Contestant, Scripted, Trained
+from rlplat.data.lineup import home_sides
 from rlplat.errors import RunFailed
 from rlplat.maths.ratings import ratings
-from rlplat.results.tournament.matches import Leg, Played, tables
+from rlplat.results.tournament.matches import Games, Leg, Played, tables
 from rlplat.results.tournament.rules import Rules
 from rlplat.seeding import generator
 from rlplat.teams import sides_of
@@ -53,7 +55,7 @@ def standings(rules: Rules, legs: list[Leg], played: Played) -> Standings:
     games, troubles = wins + wins.T + draws, list(_troubles(labels, legs, played))
     if not (rated := games.any(1).nonzero()[0]).size:
         raise played.stopped_by or RunFailed("\n".join(["No match was finished.", *troubles]))
-    weights, among = _weights(rules), np.ix_(rated, rated)
+    weights, among = _weights(rules, played), np.ix_(rated, rated)
     found = ratings((wins * weights)[among], (draws * weights)[among], generator(cfg.seed))
     order = np.argsort(-found.elo.round(6), kind="stable").tolist()
     players = [
@@ -87,11 +89,29 @@ def _record(wins: int, draws: int, losses: int) -> dict[str, Any]:
     return {"wins": int(wins), "draws": int(draws), "losses": int(losses), "score": score}
 
 
-def _weights(rules: Rules) -> np.ndarray:
+def _weights(rules: Rules, played: Played) -> np.ndarray:
     """What an episode of each pair counts for. A game that is played again is no new evidence."""
-    greedy = [rules.repeats and isinstance(x, Trained) and x.greedy for x in rules.players]
+    steady = [rules.repeats and _may_never_vary(x) for x in rules.players]
+    repeated = np.outer(steady, steady)
+    for leg, games in played.counts.items():
+        seats = home_sides(rules.source.spec, rules.players[leg.home], rules.players[leg.away])
+        if _results_vary(games, leg.episodes, len(seats)):
+            repeated[leg.home, leg.away] = repeated[leg.away, leg.home] = False
     distinct = 2 if (sides := len(sides_of(rules.source.spec))) == 2 else 2 * sides
-    return np.where(np.outer(greedy, greedy), min(1, distinct / rules.cfg.eval.episodes), 1.0)
+    return np.where(repeated, min(1, distinct / rules.cfg.eval.episodes), 1.0)
+
+
+def _may_never_vary(player: Contestant) -> bool:
+    return isinstance(player, Scripted) or (isinstance(player, Trained) and player.greedy)
+
+
+def _results_vary(games: Games, episodes: int, seats: int) -> bool:
+    """Whether these counts are impossible if all the games from a seat have one result."""
+    fewest, most = episodes // seats, math.ceil(episodes / seats)
+    return not all(
+        any(n * fewest <= count <= n * most for n in range(seats + 1))
+        for count in (games.wins, games.draws, games.losses)
+    )
 
 
 def _troubles(labels: list[str], legs: list[Leg], played: Played) -> Iterator[str]:
@@ -134,6 +154,6 @@ def _cautions(rules: Rules, wins: np.ndarray, draws: np.ndarray) -> Iterator[str
     if rules.repeats:
         yield (
             "This game starts alike every time, so players that never vary repeat their games. "
-            "Two greedy runs count for one game from each seat; for a bot that never varies, the "
-            "intervals are too narrow. Try --opening 2, or eval.greedy=false."
+            "A match among greedy runs and bots counts as one game from each seat, unless its "
+            "results vary. Try --opening 2, or eval.greedy=false."
         )
