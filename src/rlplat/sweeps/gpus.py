@@ -26,14 +26,15 @@ def free_memory() -> dict[str, int]:
 def _survey() -> dict[str, Any]:
     import torch
 
+    from rlplat.devices.driver import find_gpus
+
     def free(index: int) -> int:
         try:
             return torch.cuda.mem_get_info(index)[0]
         except RuntimeError:  # It is too full even to be asked.
             return 0
 
-    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    return {"free": [free(index) for index in range(found)]}
+    return {"free": [free(index) for index in range(find_gpus().usable)]}
 
 
 class GpuQueue:
