@@ -120,7 +120,9 @@ def test_the_best_trial_of_a_derived_agent_composes_anywhere(mlflow, monkeypatch
     elsewhere(monkeypatch)
     Command("resume", "../sweep", "hydra.sweeper.n_trials=2").wait()
     assert not Path("mlflow.db").exists()
-    best = max((0, 1), key=lambda number: summary(f"../sweep/{number}")["eval"]["return_mean"])
+    best = max(
+        (0, 1), key=lambda number: summary(f"../sweep/{number}")["eval"]["selection"]["return_mean"]
+    )
     saved = yaml.safe_load(Path(f"../sweep/{best}/config.yaml").read_text())
     app = App(["--config-dir=../sweep", "--config-name=best"])
     again = checked(app.compose(app.overrides)).to_dict()

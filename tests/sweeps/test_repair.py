@@ -64,7 +64,7 @@ def test_a_search_goes_on_without_its_database_and_a_trials_folder(mlflow, messa
     search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "agent.lr=interval(1e-4,1e-2)"]
     finish_sweep(*search)
     rates = [config(job)["agent"]["lr"] for job in range(2)]
-    scores = [summary(f"sweep/{job}")["eval"]["return_mean"] for job in range(2)]
+    scores = [summary(f"sweep/{job}")["eval"]["selection"]["return_mean"] for job in range(2)]
     cut_short("study.db")
     shutil.rmtree("sweep/1")
     assert main(["resume", "sweep"]) == 0

@@ -90,7 +90,7 @@ def test_a_search_resumes_and_writes_a_config_that_trains(mlflow):
     assert "Best eval/return" in Command("resume", "sweep", "hydra.sweeper.n_trials=5").wait()
     assert summary("sweep/0") == first
     jobs = [summary(f"sweep/{n}") for n in range(5)]
-    best = max(job["eval"]["return_mean"] for job in jobs if job["status"] == "finished")
+    best = max(x["eval"]["selection"]["return_mean"] for x in jobs if x["status"] == "finished")
     assert 1e-3 <= yaml.safe_load(Path("sweep/best.yaml").read_text())["agent"]["lr"] <= 1e-2
     again = rlplat.train(["--config-dir=sweep", "--config-name=best", "hardware.threads=1"])
     assert again["eval"]["return_mean"] == best

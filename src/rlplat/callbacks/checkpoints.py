@@ -103,10 +103,10 @@ class Checkpoints(RunCallback, Checkpoint):
         if not self._saved_now:
             trainer.should_stop = True
             self._try_to_save(trainer)
-        final = self.run.module.evaluation
-        if final and self.run.module.evaluated_at == self.tally.steps:
-            with contextlib.suppress(Stopped):
-                self.best = self._contest.if_clearly_better(final)
+
+    def compare_with_best(self, final: dict[str, Any]) -> None:
+        with contextlib.suppress(Stopped):
+            self.best = self._contest.if_clearly_better(final)
 
     @property
     def _saved_now(self) -> bool:

@@ -184,28 +184,23 @@ class AgentModule(LightningModule):
 
     def evaluate(self) -> dict[str, Any]:
         """Plays `eval.episodes` episodes, and returns what `summary.json` holds under `eval`."""
-        result = self._led_evaluation(lambda: self.loss)
+        result = self.evaluate_weights(None, None)
         self.evaluation, self.evaluated_at = result, self.tally.steps
         self.evaluations += 1
         return result
 
-    def evaluate_weights(self, saved: Checkpoint, seed: int) -> dict[str, Any]:
-        """The same for an earlier checkpoint of this run, on the episodes of `seed`."""
+    def evaluate_weights(self, saved: Checkpoint | None, seed: int | None) -> dict[str, Any]:
+        """The same for a checkpoint of this run, or else the present weights, on `seed`'s episodes.
 
-        def algorithm() -> Algorithm:
-            earlier = build_algorithm(self.spec, self.cfg.agent)
-            load_weights(earlier, saved, ALGORITHM)
-            return earlier
-
-        return self._led_evaluation(algorithm, seed)
-
-    def _led_evaluation(
-        self, algorithm: Callable[[], Algorithm], seed: int | None = None
-    ) -> dict[str, Any]:
-        """The first learner plays, and the others wait for its result."""
-        played = None
-        with contextlib.suppress(Stopped):
-            played = self._play(algorithm(), seed) if self.ranks.leads else None
+        The first learner plays, and the others wait for its result.
+        """
+        played, algorithm = None, self.loss
+        if self.ranks.leads:
+            if saved is not None:
+                algorithm = build_algorithm(self.spec, self.cfg.agent)
+                load_weights(algorithm, saved, ALGORITHM)
+            with contextlib.suppress(Stopped):
+                played = self._play(algorithm, seed)
         if (result := self.ranks.from_leader(played)) is None:
             raise Stopped
         return result

@@ -73,7 +73,8 @@ def print_closing(cfg: Config, folder: RunFolder, summary: dict[str, Any]) -> No
             f"A callback or a limit of the trainer stopped it short of {cfg.total_steps:,}."
         )
     if summary["eval"]["episodes"]:
-        lines.append(f"Evaluation: {describe_evaluation(summary['eval'])}.")
+        where = " on held-out episodes" if "selection" in summary["eval"] else ""
+        lines.append(f"Evaluation{where}: {describe_evaluation(summary['eval'])}.")
     if summary["nan_events"] or summary["worker_restarts"]:
         lines.append(
             f"NaN events: {summary['nan_events']:,}. Worker restarts: {summary['worker_restarts']}."

@@ -34,7 +34,7 @@ from rlplat.imports import load_class
 from rlplat.interrupts import Abandoned
 from rlplat.modules.base import AgentModule
 from rlplat.runs.trainer import build_trainer
-from rlplat.workers.evaluation import Stopped
+from rlplat.workers.evaluation import Stopped, held_out_seed, metrics_of
 from rlplat.workers.machine import keep_freed_memory
 
 log = logging.getLogger(__name__)
@@ -109,9 +109,29 @@ class Fit:
             self.kept |= self.saver.rescue(self._trainer, settled)
         if self._stopping.interrupted:
             return None
-        if module.evaluation is None or module.evaluated_at != module.tally.steps:
-            module.evaluate()  # It was stopped before its first training step.
-        return module.evaluation
+        result = module.evaluation
+        if result is None or module.evaluated_at != module.tally.steps:
+            result = module.evaluate()  # It was stopped before its first training step.
+        result = self._score(result)
+        self.saver.compare_with_best(result)
+        return result
+
+    def _score(self, own: Evaluation) -> Evaluation:
+        """The run's final score, given `own`, the last evaluation on its usual episodes.
+
+        If a callback has stopped the run, or a sweep ranks it, those episodes choose its weights.
+        It then plays held-out episodes for its score, which keeps `own` under `selection`.
+        """
+        run, module = self.run, self.run.module
+        result, metrics = own, metrics_of(own)
+        selected = not module.out_of_budget or run.origin.get("ranked", False)
+        if own["episodes"] and module.ranks.from_leader(selected):
+            result = module.evaluate_weights(None, held_out_seed(run.cfg)) | {"selection": own}
+            for name, value in metrics_of(result).items():
+                metrics[name.replace("eval/", "eval/held_out/", 1)] = value
+        if module.ranks.leads:
+            run.tracker.log(module.tally.steps, module.train_seconds, metrics, final=True)
+        return result
 
     def give_up(self) -> str | None:
         """Saves the run in place of a main thread that is stuck. Returns any problem."""

@@ -8,6 +8,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 
 from rlplat.console import out
+from rlplat.runs.closing import describe_evaluation
 from rlplat.runs.compose import App
 from rlplat.runs.compose.overrides import quoted
 from rlplat.runs.compose.source import SCHEME, SHIPPED
@@ -27,9 +28,15 @@ def write_best(
 ) -> None:
     """Also tells the user. `kind` is what the sweep calls a job."""
     text = yaml.safe_dump(as_config(master, job.folder), sort_keys=False, allow_unicode=True)
-    shown = format_score(score)
-    write_text(sweep.folder.path / "best.yaml", f"# The best {kind}: {metric} {shown}.\n{text}")
-    out.print(f"\nBest {metric}: {shown}, with {job.name}")
+    result = job.summary.get("eval", {})
+    if "selection" in result:
+        held_out = f"On held-out episodes: {describe_evaluation(result)}"
+    else:
+        held_out = f"For a held-out score: rlplat eval {job.folder} --seed 0"
+    heading = " ".join(f"# The best {kind} by {metric}. {held_out}".split())
+    write_text(sweep.folder.path / "best.yaml", f"{heading}\n{text}")
+    out.print(f"\nBest {metric}: {job.name}, chosen for its {format_score(score)}")
+    out.print(f"  {held_out}")
     out.print(f"  Train with it:   rlplat train --config-dir {sweep.folder} --config-name best")
 
 

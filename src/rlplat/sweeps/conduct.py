@@ -178,6 +178,7 @@ def _conduct(sweep: Sweep, waiting: list[Job], hydra: _Hydra | None) -> None:
         HydraConfig.instance().set_config(master)  # Planning has left a job's there.
         callbacks.on_multirun_start(config=master, config_name=app.name)
         ranges, hydra_job = _ranges(app, master), HydraJob(master, callbacks, app.working_folder)
+    sweep.ranked = ranges is not None
     schedule = ranges.schedule(sweep, waiting) if ranges else Schedule(sweep, waiting)
     total, left = schedule.total, schedule.total - schedule.done
     parallel = _parallel_jobs(manifest, schedule.most_at_once)

@@ -87,6 +87,11 @@ class Ranges(SearchSpace):
                 f"A search ranks by one metric, and its trials have {metric} and {others[0]}.\n"
                 f"Choose one, such as eval.metric={metric.removeprefix('eval/')}."
             )
+        if metric.startswith("eval/held_out/"):
+            raise Refusal(
+                "Held-out episodes score the best trial, so they cannot also choose it.\n"
+                f"Try hydra.sweeper.metric={metric.replace('held_out/', '', 1)}."
+            )
         if metric.startswith("eval/") and not all(job.cfg.eval.episodes for job in jobs):
             raise Refusal(f"The search compares {metric}, so it needs eval.episodes above 0.")
         return jobs

@@ -69,6 +69,8 @@ class Sweep:
             for job in manifest["jobs"]
         ]
         self.parent_run_id: str | None = None
+        self.ranked = False
+        """Whether it picks a winner, so that its jobs need scores from held-out episodes."""
         self._names: dict[Job, tuple[str, str | None]] = {}
 
     def add(self, name: str, cfg: Config, subfolder: str, hydra: dict[str, Any]) -> Job:
@@ -130,6 +132,8 @@ class Sweep:
             number = self.jobs.index(job)
             origin |= {"name": job.name, "hydra": {"job.num": number, "job.id": str(number)}}
             origin["working_folder"] = self.manifest["working_folder"]
+        if self.ranked:
+            origin["ranked"] = True
         try:
             write_json(job.folder.origin, origin | {"cores": cores, "tags": tags})
             job.folder.summary.unlink(missing_ok=True)

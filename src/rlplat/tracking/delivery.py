@@ -232,9 +232,9 @@ def _raise_first(failed: Failures) -> None:
 
 
 def _is_new(metric: Any, held: list[float] | None) -> bool:
-    """At the last step that MLflow holds, only a later evaluation with another result is."""
+    """Up to the last step that MLflow holds, only an evaluation that was made since is."""
     if held is None:
         return True
     step, value, time = held
-    again = metric.key.startswith("eval/") and metric.value != value and metric.timestamp > time
-    return bool(metric.step > step or (metric.step == step and again))
+    again = metric.key.startswith("eval/") and metric.timestamp > time
+    return bool(metric.step > step or (again and (metric.step, metric.value) != (step, value)))

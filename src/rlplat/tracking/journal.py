@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,15 +44,24 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
         entries, end = read(path)
-        self._reached = {name: entry["step"] for entry in entries for name in entry["metrics"]}
-        self._last = {name: x for entry in entries for name, x in entry["metrics"].items()}
+        self._last = {
+            name: (entry["step"], x) for entry in entries for name, x in entry["metrics"].items()
+        }
+        self._reached = {name: step for name, (step, _) in self._last.items()}
         self._unwritten = "\n" if path.exists() and path.stat().st_size > end else ""
 
-    def append(self, step: int, seconds: float, metrics: dict[str, float]) -> None:
-        """Steps that a resume goes over again were recorded the first time, and are left out."""
-        new = {name: x for name, x in metrics.items() if self._is_news(step, name, x)}
+    def append(
+        self, step: int, seconds: float, metrics: dict[str, float], final: bool = False
+    ) -> None:
+        """Steps that a resume goes over again were recorded the first time, and are left out.
+
+        A run's `final` metrics become their last entries, even if it had once got further.
+        """
+        finite = {name: x for name, x in metrics.items() if math.isfinite(x)}
+        new = {name: x for name, x in finite.items() if self._is_news(step, name, x, final)}
         if not new:
             return
+        self._last |= {name: (step, x) for name, x in new.items()}
         entry = {"step": step, "seconds": round(seconds, 3), "time": int(1000 * time.time())}
         self._unwritten += json.dumps(entry | {"metrics": new}) + "\n"
         try:
@@ -61,7 +71,8 @@ class Journal:
         except OSError:
             self._unwritten = "\n" + self._unwritten.lstrip()  # for when the disk has room again
 
-    def _is_news(self, step: int, name: str, value: float) -> bool:
+    def _is_news(self, step: int, name: str, value: float, final: bool) -> bool:
         reached = self._reached.get(name, -1)
-        evaluated_again = step == reached and name.startswith("eval/") and value != self._last[name]
-        return step > reached or evaluated_again
+        if final or (step == reached and name.startswith("eval/")):
+            return (step, value) != self._last.get(name)
+        return step > reached

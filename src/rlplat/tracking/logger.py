@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -55,8 +54,7 @@ class MlflowLogger(Logger):
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         steps, seconds = self._clock()
         numbers = {name: float(x) for name, x in metrics.items() if name != "epoch"}
-        finite = {name: x for name, x in numbers.items() if math.isfinite(x)}
-        self._tracker.log(steps if step is None else step, seconds, finite)
+        self._tracker.log(steps if step is None else step, seconds, numbers)
 
     def log_hyperparams(self, params: Any, *_: Any, **__: Any) -> None:
         given = flatten(dict(params if isinstance(params, Mapping) else vars(params)))

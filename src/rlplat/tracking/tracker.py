@@ -94,8 +94,10 @@ class Tracker:
                 first.setdefault(key, current.get(key, text))
             self._ledger.update(params=first, tags=tags)
 
-    def log(self, step: int, seconds: float, metrics: dict[str, float]) -> None:
-        self._journal.append(step, seconds, metrics)
+    def log(
+        self, step: int, seconds: float, metrics: dict[str, float], final: bool = False
+    ) -> None:
+        self._journal.append(step, seconds, metrics, final)
 
     def tag(self, tags: dict[str, str]) -> None:
         tags = _acceptable(tags)

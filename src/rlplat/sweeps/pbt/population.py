@@ -156,9 +156,8 @@ class Population(Schedule):
             return False
         self._rounds[-1].metric = self._metric
         for job, member in zip(self.sweep.jobs, self._rounds[-1].members, strict=True):
-            score = (
-                score_of(job.summary["eval"], self._metric) if job.status == "finished" else None
-            )
+            result = job.summary["eval"] if job.status == "finished" else {}
+            score = score_of(result.get("selection", result), self._metric)
             member.score = score if score is not None and math.isfinite(score) else None
         return bool(self._rounds[-1].ranking())
 

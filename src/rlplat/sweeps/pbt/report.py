@@ -18,8 +18,8 @@ from rlplat.sweeps.pbt.history import Round, ancestors, schedules_of
 from rlplat.units import format_score
 
 PREFACE = """After each round the worst members took the state of one of the best, and perturbed
-its settings. The winner is the best of the last round. Its score is the highest of several on the
-episodes that chose it, so measure it again on others."""
+its settings. The winner is the best of the last round. The scores here are those that chose
+the members. The winner's score on held-out episodes is in the first line of best.yaml."""
 WINNER, OTHERS, COPY, FAILED = COLOURS[1], "0.65", COLOURS[0], "black"
 
 
