@@ -58,7 +58,12 @@ def search(method: str, task: str, seed: int, out: Path) -> Path:
         command = [sys.executable, "-m", "rlplat", *arguments]
         subprocess.run(command, stdout=log, stderr=log, check=True)
     runs = [folder / str(number) for number in range(SIZE)]
-    return max(runs, key=lambda run: read_json(run / "summary.json")["eval"]["return_mean"])
+    return max(runs, key=chosen_at)
+
+
+def chosen_at(run: Path) -> float:
+    result = read_json(run / "summary.json")["eval"]
+    return result.get("selection", result)["return_mean"]
 
 
 def cpu_seconds() -> float:
@@ -97,7 +102,7 @@ def main() -> None:
                 winner = search(method, task, seed, out)
                 its_scores.append(fresh_score(winner, task))
                 steps = sum(read_json(x)["steps"] for x in winner.parent.glob("*/summary.json"))
-                chosen_by = read_json(winner / "summary.json")["eval"]["return_mean"]
+                chosen_by = chosen_at(winner)
                 print(
                     f"{task} seed {seed} {method:6}  {steps:,} steps  chosen at {chosen_by:.1f}  "
                     f"fresh episodes {its_scores[-1]:.1f}  {cpu_seconds() - before:.0f} CPU s",

@@ -32,16 +32,20 @@ def score_of(result: dict[str, Any], metric: str) -> float | None:
 
 
 def rank_of(result: dict[str, Any], metric: str) -> float | None:
-    """The score by which weights or settings are chosen.
-
-    A dropped episode is scored up to its last sound step. Where steps cost, breaking the simulator
-    would then pay. So a negative total is spread over the other episodes alone.
-    """
+    """The score by which weights or settings are chosen."""
     score, dropped = score_of(result, metric), result.get("dropped", 0)
-    if score is None or score > 0 or not dropped:
+    return allowing_for_drops(score, dropped, result["episodes"]) if score and dropped else score
+
+
+def allowing_for_drops(score: float, dropped: float, episodes: int) -> float:
+    """A dropped episode is scored up to its last sound step.
+
+    Where steps cost, breaking the simulator would then pay. So a negative total is spread over the
+    other episodes alone.
+    """
+    if score >= 0:
         return score
-    others = result["episodes"] - dropped
-    return score * result["episodes"] / others if others else -math.inf
+    return score * episodes / (episodes - dropped) if episodes > dropped else -math.inf
 
 
 def clearly_better(one: dict[str, Any], other: dict[str, Any]) -> bool:

@@ -47,7 +47,7 @@ class Saved:
     opponents: dict[str, checkpoints.Checkpoint] | None = None
     """The runs that it played against, as they then were."""
     selected: bool = False
-    """It was kept for its score, as `best.ckpt` and a `ModelCheckpoint`'s are."""
+    """It was kept for its score: as the best, by a callback that stopped it, or by a search."""
 
 
 def open_saved(
@@ -67,7 +67,9 @@ def open_saved(
     if unchecked := require_constants(trust.origin_of(contents, folder), load):
         warn_once(f"{run} was trained with {', '.join(unchecked)} set by a script. Set the same.")
     saved.step = int(contents.get("counts", {}).get("steps", 0))
-    saved.opponents, saved.selected = contents.get("opponents"), "progress" not in contents
+    saved.opponents = contents.get("opponents")
+    chosen = contents.get("stopped_short_of") or trust.origin_of(contents, folder).get("ranked")
+    saved.selected = bool(chosen) or "progress" not in contents
     if is_strange_server(saved.cfg.tracking.uri):
         saved.cfg.tracking.uri = None
     if not Path(run).expanduser().exists():

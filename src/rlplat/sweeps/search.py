@@ -17,6 +17,7 @@ from omegaconf import DictConfig
 from optuna import distributions
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from rlplat.config.scoring import allowing_for_drops
 from rlplat.config.types import Count, PositiveCount, Settings
 from rlplat.config.validation import check_settings
 from rlplat.errors import Refusal
@@ -154,8 +155,14 @@ class Search(Schedule):
         return super().next_job()
 
     def _scores(self, job: Job) -> list[float]:
-        entries, metric = journal.read(job.folder.metrics)[0], self._metric
-        return [entry["metrics"][metric] for entry in entries if metric in entry["metrics"]]
+        logged = (entry["metrics"] for entry in journal.read(job.folder.metrics)[0])
+        return [self._score(job, metrics) for metrics in logged if self._metric in metrics]
+
+    def _score(self, job: Job, metrics: dict[str, float]) -> float:
+        score, dropped = metrics[self._metric], metrics.get("eval/dropped")
+        if dropped and self._metric.startswith("eval/") and self._cfg.direction == "maximize":
+            return allowing_for_drops(score, dropped, job.settings["eval"]["episodes"])
+        return score
 
     def _report(self, job: Job, score: float) -> None:
         """Trials are compared by their first evaluation, their second, and so on."""
@@ -166,7 +173,7 @@ class Search(Schedule):
         with self._lock:
             if job not in self._open or self._metric not in metrics:
                 return
-            self._report(job, metrics[self._metric])
+            self._report(job, self._score(job, metrics))
             if self._open[job].should_prune() and step < (job.total_steps or 0) and not job.summary:
                 job.folder.pruned.touch()
 

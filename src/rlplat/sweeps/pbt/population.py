@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlplat.config.scoring import score_of
+from rlplat.config.scoring import rank_of
 from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.runs import recovery
@@ -157,7 +157,7 @@ class Population(Schedule):
         self._rounds[-1].metric = self._metric
         for job, member in zip(self.sweep.jobs, self._rounds[-1].members, strict=True):
             result = job.summary["eval"] if job.status == "finished" else {}
-            score = score_of(result.get("selection", result), self._metric)
+            score = rank_of(result.get("selection", result), self._metric)
             member.score = score if score is not None and math.isfinite(score) else None
         return bool(self._rounds[-1].ranking())
 
