@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
-from rlplat.algorithms.batch_check import BatchCheck
-from rlplat.algorithms.divergence import DivergenceCheck
-from rlplat.imports import load_class
+from rlplat.learning.batch_check import BatchCheck
+from rlplat.learning.divergence import DivergenceCheck
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
 from rlplat.runs.compose import App, checked
+from rlplat.system.imports import load_class
 
 STEPS = 20_000
 spent = []

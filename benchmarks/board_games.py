@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from rlplat.envs.openspiel.rules import choose_tensor, load_game
+from rlplat.envs.adapters.openspiel.rules import choose_tensor, load_game
 from rlplat.results.policy import Policy, open_saved
 
 

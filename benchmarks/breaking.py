@@ -17,7 +17,7 @@ from rlplat.cli.main import main as rlplat
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
 
 OUTPUT = Path("output.txt")
 KILL, TERM = signal.SIGKILL, signal.SIGTERM

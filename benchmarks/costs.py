@@ -22,15 +22,15 @@ from timing import run_quietly, seconds_a_step, settings_of, time_peer, time_rlp
 
 import rlplat
 from rlplat.config import parse
-from rlplat.console import err, out
-from rlplat.data import collector
-from rlplat.imports import load_class
+from rlplat.experience import collector
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
+from rlplat.system import machine
+from rlplat.system.console import err, out
+from rlplat.system.imports import load_class
+from rlplat.system.units import MIB
 from rlplat.tracking import journal
 from rlplat.tracking.tracker import Tracker
-from rlplat.units import MIB
-from rlplat.workers import machine
 
 COMMAND = [sys.executable, "-m", "rlplat"]
 SWEEP_SEEDS, SWEEP_STEPS = 16, 500_000

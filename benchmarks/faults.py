@@ -21,12 +21,12 @@ import psutil
 from breaking import FAULTS, Victim, finish, require, start, wait_for
 from witnessed import BEGAN, STEPS
 
-from rlplat.console import show_messages
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.system.console import show_messages
+from rlplat.system.units import format_size
 from rlplat.tracking import journal, store
-from rlplat.units import format_size
 
 REPLAYING = ["dqn", "vdn", "qmix", "iql", "qrdqn", "sac", "td3"]
 AGENTS = [*REPLAYING, "ppo", "mappo", "impala", "a3c", "async_q"]

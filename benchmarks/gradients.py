@@ -22,15 +22,15 @@ from timing import config_of
 from torch import Tensor
 
 from rlplat.algorithms.base import results_of
-from rlplat.algorithms.groups import views_of
-from rlplat.algorithms.learner import Learner
 from rlplat.config import Config
-from rlplat.distributed.peers import Peers
+from rlplat.learning.groups import views_of
+from rlplat.learning.learner import Learner
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
 from rlplat.runs.fit import build_module
 from rlplat.spec import Trajectory
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
+from rlplat.system.distributed.peers import Peers
 
 SMAX, PENDULUM = "env=smax agent.num_envs=4", "env=gym env.id=Pendulum-v1 agent.num_envs=2"
 CASES = [

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.envs.source import probe
+from rlplat.experience.evaluation.play import play_match
 from rlplat.modules.opponents import Opponents
 from rlplat.results.policy import open_saved
 from rlplat.storage.folder import RunFolder
-from rlplat.workers.evaluation import play_match
 
 
 def match(run: Path, home: Path | str, away: Path | str, episodes: int) -> dict[str, Any]:

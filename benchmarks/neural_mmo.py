@@ -20,17 +20,17 @@ from timing import settings_of
 
 from rlplat.algorithms.base import build_algorithm
 from rlplat.config import parse
-from rlplat.data.actor import Actor
-from rlplat.data.collector import Collector
+from rlplat.envs.adapters.nmmo.game import NmmoGame
 from rlplat.envs.game import ByAgent, Outcome
-from rlplat.envs.nmmo.game import NmmoGame
+from rlplat.envs.remote import open_envs
 from rlplat.envs.source import probe
+from rlplat.experience.actor import Actor
+from rlplat.experience.collector import Collector
+from rlplat.experience.evaluation.play import evaluate
 from rlplat.results.policy import Saved, open_saved
-from rlplat.seeding import episode_seed, generator
+from rlplat.system import machine
+from rlplat.system.seeding import episode_seed, generator
 from rlplat.tally import Tally
-from rlplat.workers import machine
-from rlplat.workers.evaluation import evaluate
-from rlplat.workers.remote_envs import open_envs
 
 TICKS = 250
 REPEATS = 9

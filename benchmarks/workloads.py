@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from rlplat.workers import machine
+from rlplat.system import machine
 
 
 class Peer(NamedTuple):

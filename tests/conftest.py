@@ -9,8 +9,8 @@ import pytest
 import torch
 from support import commands, composing, savings
 
-from rlplat.console import show_messages
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
+from rlplat.system.console import show_messages
 from rlplat.tracking import store
 
 with contextlib.suppress(ImportError):  # `test_gpu.py` runs without it.

@@ -1,4 +1,4 @@
-"""What only a real GPU can show. All the rest is in `devices/`, on the stand-in."""
+"""What only a real GPU can show. All the rest is in `system/devices/`, on the stand-in."""
 
 import contextlib
 import math

@@ -17,10 +17,10 @@ from support.commands import short_run, summary
 import rlplat
 from rlplat.cli.main import main
 from rlplat.envs.tasks.beacon import Beacon
+from rlplat.experience.evaluation.play import evaluation_seed
 from rlplat.results import video
 from rlplat.results.policy import Saved
-from rlplat.seeding import episode_seed
-from rlplat.workers.evaluation import evaluation_seed
+from rlplat.system.seeding import episode_seed
 
 RECURRENT = "agent.recurrent=true"
 

@@ -9,11 +9,11 @@ import pytest
 from support import tasks
 from support.agents import configure, started
 
-from rlplat.data.actor import trained_actor
-from rlplat.data.collector import Collector
 from rlplat.errors import Refusal
+from rlplat.experience.actor import trained_actor
+from rlplat.experience.collector import Collector
 from rlplat.results.recording import Recording
-from rlplat.seeding import generator
+from rlplat.system.seeding import generator
 from rlplat.tally import Tally
 
 

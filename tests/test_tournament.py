@@ -14,14 +14,14 @@ from support.commands import short_run, summary
 
 import rlplat
 from rlplat.cli.main import main
-from rlplat.data.contestants import Scripted, Uniform
 from rlplat.errors import Refusal
+from rlplat.experience.contestants import Scripted, Uniform
 from rlplat.results.tournament import matches
 from rlplat.results.tournament.entries import Entry, entries
 from rlplat.results.tournament.rules import rules_for
 from rlplat.results.tournament.standings import standings
+from rlplat.system.processes.pool import LOST, InlinePool
 from rlplat.tracking import store, tracker
-from rlplat.workers.pool import LOST, InlinePool
 
 PERFECT = Scripted({"_target_": "support.nim.Perfect"})
 ONE_PILE = "+env.kwargs.piles=[8]"

@@ -1,4 +1,4 @@
-"""ale-py's native vector environment, set up as `rlplat.envs.atari` sets it up."""
+"""ale-py's native vector environment, set up as `rlplat.envs.adapters.atari` sets it up."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
 # 84x84 grey frames, four stacked, each action held for four frames, FIRE pressed at the start.
 name: atari
 schema: rlplat.config.AtariConfig
-adapter: rlplat.envs.atari.AtariCopies
+adapter: rlplat.envs.adapters.atari.AtariCopies
 game: pong # space_invaders, SpaceInvaders and ALE/SpaceInvaders-v5 all work
 sticky_actions: 0 # the chance that the last action is repeated: 0 as in -v4, 0.25 as in -v5
 noop_max: 30 # idle frames at the start of a game, at most

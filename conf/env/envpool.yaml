@@ -1,5 +1,5 @@
 defaults: [base/library, _self_]
 
 name: envpool
-adapter: rlplat.envs.envpool.EnvPoolGame
+adapter: rlplat.envs.adapters.envpool.EnvPoolGame
 id: ??? # one of envpool.list_all_envs()

@@ -1,5 +1,5 @@
 defaults: [base/library, _self_]
 
 name: gym
-adapter: rlplat.envs.gym.GymGame
+adapter: rlplat.envs.adapters.gym.GymGame
 id: ??? # a Gymnasium id, or module:Name-v0

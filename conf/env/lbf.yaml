@@ -2,5 +2,5 @@
 defaults: [gym, _self_]
 
 name: lbf
-adapter: rlplat.envs.lbf.LbfGame
+adapter: rlplat.envs.adapters.lbf.LbfGame
 id: Foraging-2s-8x8-2p-2f-coop-v3

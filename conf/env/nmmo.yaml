@@ -1,7 +1,7 @@
 # Neural MMO 2.1.2. These values are its default game.
 name: nmmo
 schema: rlplat.config.NmmoConfig
-adapter: rlplat.envs.nmmo.game.NmmoGame
+adapter: rlplat.envs.adapters.nmmo.game.NmmoGame
 game: survival # race_to_center, king_of_the_hill, team_battle, protect_the_king or sandwich
 agents: 128
 team_size: 8

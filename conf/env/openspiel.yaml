@@ -1,6 +1,6 @@
 name: openspiel
-schema: rlplat.envs.openspiel.config.OpenSpielConfig
-adapter: rlplat.envs.openspiel.game.OpenSpielGame
+schema: rlplat.envs.adapters.openspiel.config.OpenSpielConfig
+adapter: rlplat.envs.adapters.openspiel.game.OpenSpielGame
 game: tic_tac_toe # or connect_four, kuhn_poker, leduc_poker and the rest of OpenSpiel's
 kwargs: {} # the game's parameters, such as +env.kwargs.board_size=9
 tensor: auto # information_state where information is hidden and there is one, else observation

@@ -1,5 +1,5 @@
 defaults: [base/library, _self_]
 
 name: pettingzoo
-adapter: rlplat.envs.pettingzoo.PettingZooGame
+adapter: rlplat.envs.adapters.pettingzoo.PettingZooGame
 id: ??? # a module that has parallel_env(), env() or raw_env(), or an id in PettingZoo's registry

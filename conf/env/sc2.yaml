@@ -1,7 +1,7 @@
 # StarCraft II's minigames, through pysc2. The game is looked for in SC2PATH.
 name: sc2
-schema: rlplat.envs.sc2.config.Sc2Config
-adapter: rlplat.envs.sc2.game.Sc2Game
+schema: rlplat.envs.adapters.sc2.config.Sc2Config
+adapter: rlplat.envs.adapters.sc2.game.Sc2Game
 map: MoveToBeacon
 screen_size: 32 # pixels on a side
 minimap_size: ${.screen_size}

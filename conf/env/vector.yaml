@@ -1,5 +1,5 @@
 defaults: [base/library, _self_]
 
 name: vector
-adapter: rlplat.envs.gym_vector.GymVectorGame
+adapter: rlplat.envs.adapters.gym_vector.GymVectorGame
 id: ??? # a Gymnasium id, or module:Name-v0, that has a vector_entry_point

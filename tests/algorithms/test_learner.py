@@ -17,10 +17,10 @@ from support.agents import (
 from support.commands import same_weights, saved, short_run
 
 import rlplat
-from rlplat.algorithms.diagnosis import non_finite
-from rlplat.algorithms.groups import trained
-from rlplat.algorithms.learner import Learner
 from rlplat.errors import Refusal
+from rlplat.learning.diagnosis import non_finite
+from rlplat.learning.groups import trained
+from rlplat.learning.learner import Learner
 from rlplat.tally import Tally
 
 OWN = "support.research"

@@ -8,7 +8,7 @@ from support.awkward import STEPS, named
 from support.commands import short_run
 
 import rlplat
-from rlplat.algorithms import batch_check
+from rlplat.learning import batch_check
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import rlplat
 from rlplat.errors import Refusal
 from rlplat.modules.base import AgentModule
 from rlplat.modules.off_policy import OffPolicyModule
-from rlplat.plain_data import decode
+from rlplat.system.plain_data import decode
 from rlplat.tracking import journal
 
 pytestmark = pytest.mark.usefixtures("mlflow")

@@ -7,8 +7,8 @@ from support.agents import AGENTS, brief, configure, learn, started
 from support.commands import Command, has_checkpoint, saved, short_run, summary
 
 import rlplat
-from rlplat.algorithms.diagnosis import non_finite
 from rlplat.errors import RunFailed
+from rlplat.learning.diagnosis import non_finite
 
 ENCODERS = {"loss": "support.faults.BadLoss", "gradient": "support.faults.BadGradient"}
 

@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from rlplat.console import err
 from rlplat.results.comparison import compare, figures, write_report
 from rlplat.results.comparison.curves import profiles
 from rlplat.results.comparison.runs import Run
@@ -20,6 +19,7 @@ from rlplat.results.comparison.statistics import (
     performance_profile,
     probability_of_improvement,
 )
+from rlplat.system.console import err
 
 seeds = st.lists(st.integers(-5, 5), min_size=1, max_size=6)
 

@@ -1,8 +1,8 @@
 import pytest
 from support.compiled import interpreted
 
-from rlplat.algorithms import traced
-from rlplat.data import compiled_scores
+from rlplat.experience import compiled_scores
+from rlplat.learning import traced
 
 
 @pytest.fixture(autouse=True)

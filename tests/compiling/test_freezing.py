@@ -8,8 +8,8 @@ from support.agents import brief, configure, learn, started
 from support.compiled import some_batches, train
 from torch import nn
 
-from rlplat.algorithms.groups import trained
 from rlplat.errors import RunFailed
+from rlplat.learning.groups import trained
 
 WAYS = [False, True]
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from support.agents import brief, configure, learn, rollout, started
 from support.compiled import GLOBAL, UPDATES, assert_agree, some_batches, train
 
-from rlplat.algorithms.padding import Shape, padded_shape
 from rlplat.errors import Refusal, RunFailed
+from rlplat.learning.padding import Shape, padded_shape
 from rlplat.maths.shapes import static_shapes
 from rlplat.networks.cores import Core
 from rlplat.runs import preflight
@@ -241,7 +241,7 @@ def test_padding_covers_a_batch_at_most_twice_and_lengths_need_few_graphs(column
 def test_the_plain_step_writes_what_the_general_one_does(monkeypatch):
     rollouts = []
     for plain in (True, False):
-        monkeypatch.setattr("rlplat.envs.gym.SoloGame.steps_plainly", lambda _, x=plain: x)
+        monkeypatch.setattr("rlplat.envs.adapters.gym.SoloGame.steps_plainly", lambda _, x=plain: x)
         with started(configure("ppo", "cartpole", *brief("ppo"))) as module:
             assert all(module.collector.envs._plain.values()) == plain
             rollouts.append({k: x for k, x in vars(rollout(module, 90)).items() if x is not None})

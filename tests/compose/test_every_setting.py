@@ -15,12 +15,12 @@ from rlplat.config import parse
 from rlplat.config.watching import reads_of
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal
-from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
 from rlplat.runs import launch, preflight
 from rlplat.runs.compose import CONF
 from rlplat.runs.preflight.idle import idle_settings, warn_of_idle_settings
 from rlplat.storage.atomic import read_json
+from rlplat.system.imports import load_class
 
 AGENTS, ENVS = (sorted(x.stem for x in (CONF / group).glob("*.yaml")) for group in ("agent", "env"))
 SWITCHES = {

@@ -3,7 +3,7 @@ import pytest
 from support.agents import brief, configure, learn, started
 
 from rlplat.algorithms.async_q import AsyncQConfig, final_epsilon
-from rlplat.workers.evaluation import evaluate
+from rlplat.experience.evaluation.play import evaluate
 
 
 def evaluation(agent, name, *overrides, **kwargs):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.agents import brief, configure, learn, started
 
-from rlplat.data.priorities import SumTree
 from rlplat.errors import RunFailed
+from rlplat.experience.priorities import SumTree
 
 
 @pytest.mark.parametrize("terminates", [False, True])

@@ -10,7 +10,7 @@ from support.commands import same_weights, short_run
 import rlplat
 from rlplat.errors import Refusal
 from rlplat.runs import preflight
-from rlplat.units import MIB
+from rlplat.system.units import MIB
 
 HUGE = "agent.buffer_size=1e11"
 

@@ -12,8 +12,8 @@ from support.waits import CASES, CUDA, STEPS, configured, learn_with_few_waits, 
 
 import rlplat
 from rlplat.algorithms.td3 import Td3
-from rlplat.data.replay import Replay
 from rlplat.errors import Refusal
+from rlplat.experience.replay import Replay
 from rlplat.networks.network import Network
 
 

@@ -7,17 +7,17 @@ import torch
 from support.agents import brief, configure, started
 from support.stand_in import CUDA, stand_in
 
-from rlplat.algorithms.groups import views_of
-from rlplat.data.actor import layout_of
-from rlplat.data.batches import Groups
-from rlplat.data.replay import Replay
-from rlplat.devices.tf32 import tf32
-from rlplat.devices.transfers import CPU, fetched, on_host, sent_home, to_device
+from rlplat.experience.actor import layout_of
+from rlplat.experience.batches import Groups
+from rlplat.experience.replay import Replay
+from rlplat.learning.groups import views_of
 from rlplat.modules.on_policy import OnPolicyModule
 from rlplat.networks.cores import Core, start_a_storage
 from rlplat.networks.normaliser import Normaliser
 from rlplat.runs import preflight
 from rlplat.spec import EnvSpec, Field, Head
+from rlplat.system.devices.tf32 import tf32
+from rlplat.system.devices.transfers import CPU, fetched, on_host, sent_home, to_device
 
 
 @pytest.fixture

@@ -17,8 +17,8 @@ from rlplat.runs import preflight
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.resources import LEARNER, Planner
 from rlplat.runs.preflight.trial import sketch_algorithm
-from rlplat.units import MIB
-from rlplat.workers import machine
+from rlplat.system import machine
+from rlplat.system.units import MIB
 
 TORCHRUN = {"TORCHELASTIC_RUN_ID": 0, "WORLD_SIZE": 4, "RANK": 3, "LOCAL_RANK": 1}
 TORCHRUN |= {"LOCAL_WORLD_SIZE": 2}

@@ -5,9 +5,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlplat.data.batches import Groups
-from rlplat.data.redeal import rows_for
-from rlplat.data.replay import Replay
+from rlplat.experience.batches import Groups
+from rlplat.experience.redeal import rows_for
+from rlplat.experience.replay import Replay
 from rlplat.spec import EnvSpec, Field, allocate
 
 ENVS, CAPACITY, DEPTH = 6, 8, 3

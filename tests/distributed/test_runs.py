@@ -9,10 +9,10 @@ from support.agents import configure
 from support.commands import Command, eventually, gone, same_weights, saved, short_run, summary
 from support.learners import Learners, in_one
 
-from rlplat.distributed.placement import Placement, launched
 from rlplat.errors import Refusal
 from rlplat.runs import preflight
 from rlplat.storage import checkpoints
+from rlplat.system.distributed.placement import Placement, launched
 from rlplat.tracking import journal
 
 pytestmark = pytest.mark.usefixtures("mlflow")

@@ -2,7 +2,7 @@ import contextlib
 
 from torch.distributed import HashStore
 
-from rlplat.distributed import watch
+from rlplat.system.distributed import watch
 
 
 def test_a_learner_that_falls_silent_is_named_to_all():

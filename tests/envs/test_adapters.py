@@ -12,9 +12,9 @@ from support.commands import short_run
 import rlplat
 from rlplat.algorithms.dqn import QLearning
 from rlplat.envs.source import probe
+from rlplat.envs.teams import named_teams
 from rlplat.errors import Refusal, RunFailed
-from rlplat.teams import named_teams
-from rlplat.workers.evaluation import evaluate
+from rlplat.experience.evaluation.play import evaluate
 
 
 def gym(name, *overrides, agent="ppo", **kwargs):

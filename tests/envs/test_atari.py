@@ -3,12 +3,12 @@ import pytest
 import torch
 from support.agents import brief, configure, learn, started
 
-from rlplat.data.batches import Groups
-from rlplat.envs.names import find_game
+from rlplat.envs.adapters.names import find_game
 from rlplat.envs.source import probe
+from rlplat.experience.batches import Groups
+from rlplat.experience.evaluation.play import evaluate
 from rlplat.modules.off_policy import OffPolicyModule
 from rlplat.runs.preflight.trial import sketch_algorithm
-from rlplat.workers.evaluation import evaluate
 
 SMALL = ["agent.network.convolutions=small", "agent.network.hidden=[16]"]
 

@@ -6,8 +6,8 @@ import torch
 from support.agents import brief, configure, learn, score, started
 
 from rlplat.errors import Refusal
+from rlplat.experience.evaluation.play import evaluate
 from rlplat.storage.checkpoints import detached
-from rlplat.workers.evaluation import evaluate
 
 MODES = ["NEXT_STEP", "SAME_STEP", "DISABLED"]
 

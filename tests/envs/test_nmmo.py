@@ -11,8 +11,8 @@ import pytest
 from support.agents import brief, configure, learn, started
 from support.commands import Command, same_weights, short_run, summary
 
-from rlplat.envs.nmmo import install, rules
-from rlplat.envs.nmmo.game import NmmoGame
+from rlplat.envs.adapters.nmmo import install, rules
+from rlplat.envs.adapters.nmmo.game import NmmoGame
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal
 
@@ -64,7 +64,7 @@ class OwnGame(NmmoGame):
 class OwnWorld(NmmoGame):
     def __init__(self, cfg, *arguments):
         super().__init__(cfg, *arguments)
-        from rlplat.envs.nmmo.world import World, game_config
+        from rlplat.envs.adapters.nmmo.world import World, game_config
 
         class Generous(World):
             def _compute_rewards(self):

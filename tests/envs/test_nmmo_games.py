@@ -8,9 +8,9 @@ from support.commands import same_weights, short_run, summary
 import rlplat
 from rlplat.config import parse
 from rlplat.config.migration import upgrade
+from rlplat.envs.adapters.nmmo import picture, rules
+from rlplat.envs.adapters.nmmo.game import NmmoGame
 from rlplat.envs.game import codec_for
-from rlplat.envs.nmmo import picture, rules
-from rlplat.envs.nmmo.game import NmmoGame
 from rlplat.envs.outcomes import write_outcome
 from rlplat.envs.vector import blank_frame
 from rlplat.errors import Refusal

@@ -13,8 +13,8 @@ from support.commands import short_run
 import rlplat
 from rlplat.cli.main import main
 from rlplat.errors import Refusal
-from rlplat.seeding import global_generators, save_globals, seed_globals
-from rlplat.workers.evaluation import evaluate
+from rlplat.experience.evaluation.play import evaluate
+from rlplat.system.seeding import global_generators, save_globals, seed_globals
 
 
 def gym(name, *overrides, **kwargs):

@@ -9,8 +9,8 @@ from support.agents import brief, configure, learn, started
 from support.givers import evaluation, rollouts, rollouts_of, settings
 from support.leavers import spec as leavers_spec
 
-from rlplat.data.episode_statistics import EpisodeStatistics
 from rlplat.errors import Refusal
+from rlplat.experience.episode_statistics import EpisodeStatistics
 from rlplat.storage.checkpoints import detached
 
 SCOUT, BASE = 0, 1

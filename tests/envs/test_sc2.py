@@ -18,11 +18,11 @@ from support.commands import summary
 
 import rlplat
 from rlplat.cli.main import main
+from rlplat.envs.adapters.sc2 import install
+from rlplat.envs.adapters.sc2.codec import AGENT, FunctionCall, planes_of
+from rlplat.envs.adapters.sc2.game import Sc2Game
+from rlplat.envs.adapters.sc2.process import Pysc2Error
 from rlplat.envs.game import codec_for
-from rlplat.envs.sc2 import install
-from rlplat.envs.sc2.codec import AGENT, FunctionCall, planes_of
-from rlplat.envs.sc2.game import Sc2Game
-from rlplat.envs.sc2.process import Pysc2Error
 from rlplat.envs.source import probe
 from rlplat.envs.vector import blank_frame
 from rlplat.errors import Refusal
@@ -171,10 +171,10 @@ def test_a3c_trains_in_a_worker_and_its_policy_plays_in_pysc2s_terms(mlflow, env
 
 IN_PYSC2S_OWN_LOOP = """
 import pickle
-from rlplat.envs.sc2.server import make_pysc2_importable
+from rlplat.envs.adapters.sc2.server import make_pysc2_importable
 make_pysc2_importable()
 from pysc2.lib import features
-from rlplat.envs.sc2.mock import CheckedTestEnv
+from rlplat.envs.adapters.sc2.mock import CheckedTestEnv
 
 codec, view, function, plane = pickle.load(open("policy", "rb"))
 sizes = features.AgentInterfaceFormat(features.Dimensions(8, 6))

@@ -17,8 +17,8 @@ from pettingzoo.utils import BaseWrapper
 from pettingzoo.utils.conversions import parallel_wrapper_fn
 from support.agents import configure
 
+from rlplat.envs.adapters.factories import preset_for
 from rlplat.envs.curriculum import Curriculum
-from rlplat.envs.factories import preset_for
 from rlplat.envs.game import Misreport, codec_for
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal

@@ -8,13 +8,13 @@ import pytest
 from support.agents import configure
 from support.givers import evaluation
 
-from rlplat.data.actor import Actor
-from rlplat.data.collector import Collector
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal
+from rlplat.experience.actor import Actor
+from rlplat.experience.collector import Collector
 from rlplat.networks.network import Network
 from rlplat.runs import preflight
-from rlplat.seeding import generator
+from rlplat.system.seeding import generator
 from rlplat.tally import Tally
 
 SMALL = {"img_height": 8, "img_width": 8, "num_threads": 1, "episodic_life": True}

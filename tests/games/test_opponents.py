@@ -13,11 +13,11 @@ from support.commands import same_weights, saved, short_run, summary
 
 import rlplat
 from rlplat.cli.main import main
-from rlplat.data.contestants import Scripted, Uniform
 from rlplat.errors import Refusal, RunFailed
-from rlplat.seeding import generator
+from rlplat.experience.contestants import Scripted, Uniform
+from rlplat.experience.evaluation.play import play_match
+from rlplat.system.seeding import generator
 from rlplat.tally import Episode
-from rlplat.workers.evaluation import play_match
 
 KNOWER = "{_target_:support.duel.Knower}"
 PERFECT = Scripted({"_target_": "support.nim.Perfect"})

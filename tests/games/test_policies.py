@@ -12,11 +12,11 @@ from support.agents import batches_of, brief, configure, learn, started
 from support.commands import saved, short_run
 
 import rlplat
-from rlplat.algorithms.policies import seats_of
 from rlplat.cli.main import main
+from rlplat.envs.narrowing import narrowed
 from rlplat.envs.spaces import describe_spaces
 from rlplat.errors import Refusal
-from rlplat.narrowing import narrowed
+from rlplat.learning.policies import seats_of
 from rlplat.results.policy import Policy, Saved
 
 QUICK = ["agent.lr=1e-2", "agent.gamma=0.5", "agent.network.hidden=[16]", "eval.episodes=4"]

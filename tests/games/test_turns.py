@@ -13,21 +13,21 @@ from open_spiel.python.policy import TabularPolicy
 from support import nim
 from support.agents import configure, learn, started
 
-from rlplat.data import turns
-from rlplat.data.actor import Actor, row_layout
-from rlplat.data.queued import collector_for
 from rlplat.envs.game import Game, Outcome
 from rlplat.envs.spaces import describe_spaces
 from rlplat.envs.sync_vector import SyncVectorEnv
 from rlplat.envs.vector import blank_frame
 from rlplat.errors import Refusal, RunFailed
+from rlplat.experience import turns
+from rlplat.experience.actor import Actor, row_layout
+from rlplat.experience.evaluation.play import evaluate
+from rlplat.experience.queued import collector_for
 from rlplat.networks.network import Network
 from rlplat.results.policy import Policy, Saved
 from rlplat.results.recording import Recording
-from rlplat.seeding import generator
 from rlplat.spec import EnvSpec, allocate
+from rlplat.system.seeding import generator
 from rlplat.tally import Tally
-from rlplat.workers.evaluation import evaluate
 
 AGENTS = ("a", "b", "c")
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from support.agents import AGENTS, batches_of, brief, configure, learn, rollout, started
 
-from rlplat.algorithms.groups import trained
+from rlplat.learning.groups import trained
 
 
 @pytest.mark.parametrize("core", ["lstm", "gru"])

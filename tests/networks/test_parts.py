@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.agents import configure
 
-from rlplat.envs.nmmo.codec import describe
+from rlplat.envs.adapters.nmmo.codec import describe
 from rlplat.networks.dense import LargeLinear
 from rlplat.networks.encoders import LARGE_IMAGE_LAYERS, Convolutions
 from rlplat.networks.mixers import MonotonicMixer

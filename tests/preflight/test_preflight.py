@@ -8,8 +8,8 @@ from support.commands import Command
 
 from rlplat.errors import Refusal
 from rlplat.runs import preflight
-from rlplat.units import MIB
-from rlplat.workers import machine
+from rlplat.system import machine
+from rlplat.system.units import MIB
 
 
 def refusal(cfg):

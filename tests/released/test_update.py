@@ -5,7 +5,7 @@ import pytest
 import torch
 from support.agents import configure, rollout, started
 
-from rlplat.algorithms.learner import Learner
+from rlplat.learning.learner import Learner
 from rlplat.tally import Tally
 
 LR, DECAY_STEPS, FINAL_FRACTION = 0.01, 400, 0.1

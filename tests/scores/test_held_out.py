@@ -9,8 +9,8 @@ from support.scoring import printed, train
 import rlplat
 from rlplat.cli.main import main
 from rlplat.storage.atomic import read_json
+from rlplat.system.units import format_score
 from rlplat.tracking import curves
-from rlplat.units import format_score
 
 pytestmark = pytest.mark.usefixtures("mlflow")
 

@@ -17,7 +17,7 @@ from support.commands import (
 
 import rlplat
 from rlplat.errors import RunFailed
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
 
 pytestmark = pytest.mark.usefixtures("mlflow")
 

@@ -7,17 +7,17 @@ import re
 from pathlib import Path
 
 from rlplat.config import parse
-from rlplat.data.actor import Actor, row_layout
-from rlplat.data.batches import as_trajectory
-from rlplat.data.collector import Collector
-from rlplat.imports import load_class
+from rlplat.experience.actor import Actor, row_layout
+from rlplat.experience.batches import as_trajectory
+from rlplat.experience.collector import Collector
+from rlplat.experience.evaluation.play import evaluate
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
 from rlplat.runs.compose import App, apply_overrides, checked
-from rlplat.seeding import generator
 from rlplat.spec import allocate
+from rlplat.system.imports import load_class
+from rlplat.system.seeding import generator
 from rlplat.tally import Tally
-from rlplat.workers.evaluation import evaluate
 
 REPLAYING = ["dqn", "vdn", "qmix", "iql", "qrdqn"]
 CONTINUOUS_ONLY = ["sac", "td3"]

@@ -18,7 +18,7 @@ from rlplat.cli.main import main
 from rlplat.results.comparison import figures
 from rlplat.storage import checkpoints
 from rlplat.storage.atomic import read_json
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
 from support.agents import ONE_WAY, brief, task
 
 _numbers = itertools.count()

@@ -11,10 +11,10 @@ import torch
 from torch import nn
 
 from rlplat.algorithms.dqn import QLearning
-from rlplat.algorithms.learner import Learner
 from rlplat.algorithms.ppo import Ppo
 from rlplat.compiling import pure
 from rlplat.config.schedules import Schedules
+from rlplat.learning.learner import Learner
 from rlplat.maths.shapes import masked_mean
 from rlplat.networks.encoders import FieldsEncoder
 from rlplat.tally import Tally

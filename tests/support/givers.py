@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from rlplat.workers.evaluation import evaluate
+from rlplat.experience.evaluation.play import evaluate
 from support.agents import brief, configure, learn, started
 
 ZERO = np.zeros(1, np.float32)

@@ -9,10 +9,10 @@ import torch
 from gradients import gaps, module_of
 from lightning.pytorch import Callback
 
-from rlplat.algorithms import traced
+from rlplat.learning import traced
 from rlplat.modules.on_policy import OnPolicyModule
 from rlplat.storage.checkpoints import detached
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
 from support.commands import Command
 from support.compiled import interpreted
 

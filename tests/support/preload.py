@@ -12,10 +12,10 @@ import tempfile
 import threading
 from pathlib import Path
 
-from rlplat.imports import collector_paused
+from rlplat.system.imports import collector_paused
 
 with collector_paused():
-    importlib.import_module("rlplat.sweeps.preload")
+    importlib.import_module("rlplat.sweeps.launchers.preload")
     import matplotlib
     from matplotlib.figure import Figure
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore

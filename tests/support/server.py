@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
 from rlplat.tracking import ui
 from support.commands import eventually
 

@@ -24,8 +24,8 @@ from torch.utils._python_dispatch import (
 )
 from torch.utils._pytree import tree_leaves
 
-from rlplat.algorithms import traced
 from rlplat.compiling.graph import trace
+from rlplat.learning import traced
 
 aten = torch.ops.aten
 CPU, META, CUDA = torch.device("cpu"), torch.device("meta"), torch.device("cuda", 0)

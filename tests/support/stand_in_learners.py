@@ -10,7 +10,7 @@ from torch import distributed as dist
 from rlplat.cli.main import main
 from rlplat.modules.base import AgentModule
 from rlplat.runs import learners
-from rlplat.sweeps import forks
+from rlplat.sweeps.launchers import forks
 from support.stand_in import stand_in
 from support.waits import waits_in_each
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rlplat.algorithms.policies import members_in
 from rlplat.cli.main import main
-from rlplat.data.actor import row_layout
-from rlplat.data.batches import as_trajectory
+from rlplat.experience.actor import row_layout
+from rlplat.experience.batches import as_trajectory
+from rlplat.learning.policies import members_in
 from rlplat.results.policy import open_saved
 from rlplat.spec import allocate
 from rlplat.tracking import store

@@ -8,9 +8,9 @@ from support.commands import short_run, summary
 from rlplat.cli.main import main
 from rlplat.runs.compose import App
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps import forks, gpus, sbatch
-from rlplat.sweeps.demands import GIB, Demand, Demands
 from rlplat.sweeps.grid import master_of, plan_grid
+from rlplat.sweeps.launchers import forks, gpus, sbatch
+from rlplat.sweeps.launchers.demands import GIB, Demand, Demands
 from rlplat.sweeps.sweep import Job
 
 WITNESS = """

@@ -12,7 +12,7 @@ from rlplat.runs.compose import App, checked
 from rlplat.sweeps import steps
 from rlplat.sweeps.composer import Composer
 from rlplat.sweeps.grid import master_of, plan_grid
-from rlplat.sweeps.search import Ranges
+from rlplat.sweeps.search.study import Ranges
 
 SEARCH = "hydra/sweeper=optuna"
 

@@ -15,7 +15,7 @@ from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.grid import master_of
 from rlplat.sweeps.names import COLUMN, settings_in, shared_names, short_names
 from rlplat.sweeps.repair import open_sweep, revive_jobs
-from rlplat.sweeps.search import Ranges
+from rlplat.sweeps.search.study import Ranges
 from rlplat.sweeps.seeds import add_seeds, split_seeds
 
 STORED = Path(__file__).parents[1] / "storage" / "format_1" / "sweep" / "sweep"

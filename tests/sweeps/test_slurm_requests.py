@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from rlplat.cli.main import main
-from rlplat.sweeps import sbatch, slurm
-from rlplat.sweeps.demands import GIB, Demand
+from rlplat.sweeps.launchers import sbatch, slurm
+from rlplat.sweeps.launchers.demands import GIB, Demand
 
 TWO_TASKS = ["hydra/launcher=slurm", "hydra.launcher.tasks_per_node=2", "hardware.learners=2"]
 

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from rlplat.credentials import redact, redact_literal, redact_yaml, says_secret
+from rlplat.system.credentials import redact, redact_literal, redact_yaml, says_secret
 
 FILE = """\
 # @package _global_

@@ -13,10 +13,10 @@ from support.gated import SECRET, Told
 from support.stored import printed
 
 import rlplat
-from rlplat import secrets
 from rlplat.cli.main import main
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App, apply_overrides, checked
+from rlplat.system import secrets
 
 GATED, TOLD = "env.id=support.gated:Gated-v0", "env.id=support.gated:Told-v0"
 SWEEP = ["train", "-m", "eval.episodes=0", "hydra.sweep.dir=sweep"]

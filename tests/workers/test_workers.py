@@ -13,7 +13,7 @@ import pytest
 from support.agents import brief, configure, learn, started
 from support.commands import Command, eventually, gone, has_checkpoint, short_run, summary
 
-from rlplat.workers.arena import Arena
+from rlplat.system.processes.arena import Arena
 
 CAUSES = {
     "raise": "ZeroDivisionError: the simulator broke",

@@ -1,1 +1,1 @@
-"""One file an algorithm, and the learner that trains any of them."""
+"""One file for each algorithm, and the classes that they extend."""

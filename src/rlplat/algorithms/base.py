@@ -15,14 +15,14 @@ from torch.optim import Optimizer
 
 from rlplat.algorithms.targets import is_target
 from rlplat.config import AgentConfig
-from rlplat.distributed.ranks import Ranks
 from rlplat.errors import Refusal
-from rlplat.imports import load_class
 from rlplat.maths import choosing
 from rlplat.networks.network import Network, Torso
 from rlplat.networks.normaliser import InputNormaliser, update_normalisers
 from rlplat.networks.team_state import team_state
 from rlplat.spec import Arrays, EnvSpec, Trajectory
+from rlplat.system.distributed.ranks import Ranks
+from rlplat.system.imports import load_class
 from rlplat.tally import Tally, of_policy
 
 MAIN = "main"
@@ -199,7 +199,7 @@ def summed(results: dict[str, Result]) -> Result:
 
 def build_algorithm(spec: EnvSpec, cfg: AgentConfig, seed: int = 0) -> Algorithm:
     """With weights that depend on `seed` alone, and the global generator left as it was."""
-    from rlplat.algorithms.policies import Policies
+    from rlplat.learning.policies import Policies
 
     kind = load_class(cfg.loss, Algorithm, "agent.loss")
     with torch.random.fork_rng(devices=[]):

@@ -12,11 +12,11 @@ from torch.nn import functional
 from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
 from rlplat.algorithms.base import NEXT, NOW, Result
 from rlplat.config.types import Fraction, Positive, PositiveCount
-from rlplat.distributed.ranks import Ranks
 from rlplat.maths.returns import gae, links
 from rlplat.maths.shapes import masked_mean
 from rlplat.networks.normaliser import Normaliser, rows_where
 from rlplat.spec import EnvSpec, Trajectory
+from rlplat.system.distributed.ranks import Ranks
 
 
 @dataclass(kw_only=True)

@@ -13,9 +13,9 @@ from rlplat.algorithms.base import NEXT, NOW
 from rlplat.algorithms.targets import follow, target_of
 from rlplat.algorithms.twin_critic import TwinCritic, TwinCriticConfig
 from rlplat.config.types import NonNegative, PositiveCount
-from rlplat.devices.transfers import fill, on_host
 from rlplat.maths.shapes import is_static, masked_mean
 from rlplat.spec import EnvSpec, Head, Trajectory
+from rlplat.system.devices.transfers import fill, on_host
 
 
 @dataclass(kw_only=True)

@@ -12,8 +12,8 @@ from rlplat.config import Config
 from rlplat.modules.base import AgentModule
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.folder import RunFolder
+from rlplat.system.watchdog import Watchdog
 from rlplat.tracking.tracker import Tracker
-from rlplat.watchdog import Watchdog
 
 LOOK_SECONDS = 0.1
 """Between looks at the run's folder, for a search's request to stop."""

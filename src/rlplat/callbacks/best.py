@@ -12,11 +12,11 @@ from rlplat.config.scoring import clearly_better, rank_of
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.curriculum import Curriculum
 from rlplat.errors import Refusal
+from rlplat.experience.evaluation.play import evaluation_seed, held_out_seed
 from rlplat.modules.opponents import digest_of
 from rlplat.storage import atomic, checkpoints, code
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.folder import typed
-from rlplat.workers.evaluation import evaluation_seed, held_out_seed
 
 log = logging.getLogger(__name__)
 

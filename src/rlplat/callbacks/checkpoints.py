@@ -20,8 +20,8 @@ from rlplat.callbacks.snapshots import Snapshot, Snapshots
 from rlplat.callbacks.state import encode_each
 from rlplat.config.scoring import score_of
 from rlplat.errors import RunFailed
+from rlplat.experience.evaluation.play import Stopped
 from rlplat.storage import atomic, checkpoints
-from rlplat.workers.evaluation import Stopped
 
 log = logging.getLogger(__name__)
 

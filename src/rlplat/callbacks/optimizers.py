@@ -8,10 +8,10 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from rlplat.algorithms.learner import cannot_compile
 from rlplat.callbacks.base import Run, RunCallback
 from rlplat.config import Config
 from rlplat.errors import Refusal
+from rlplat.learning.learner import cannot_compile
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
 

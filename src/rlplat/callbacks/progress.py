@@ -9,8 +9,8 @@ from lightning.pytorch import LightningModule, Trainer
 from rich import progress
 
 from rlplat.callbacks.base import Run, RunCallback
-from rlplat.console import err
-from rlplat.units import format_duration, format_score
+from rlplat.system.console import err
+from rlplat.system.units import format_duration, format_score
 
 LINE_SECONDS = 10.0
 SPEED_WINDOW = 50

@@ -10,7 +10,7 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from rlplat.callbacks.base import RunCallback
-from rlplat.plain_data import decode, encode
+from rlplat.system.plain_data import decode, encode
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import json
 import logging
 from pathlib import Path
 
-from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal, writing_to
+from rlplat.system.console import out, quiet_libraries
 
 
 def main(arguments: list[str]) -> None:

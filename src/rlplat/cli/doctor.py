@@ -1,7 +1,7 @@
 """`rlplat doctor OVERRIDES`: the checks made before a run, with no training."""
 
-from rlplat.console import out, quiet_libraries
 from rlplat.runs.compose import App, checked
+from rlplat.system.console import out, quiet_libraries
 
 
 def main(arguments: list[str]) -> None:

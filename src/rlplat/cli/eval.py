@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.cli.main import TRUST_CODE_HELP
-from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal
+from rlplat.system.console import out, quiet_libraries
 
 log = logging.getLogger("rlplat")
 
@@ -55,14 +55,19 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
 
     from rlplat.config.scoring import score_of
     from rlplat.config.secret_hashes import require_as_trained
-    from rlplat.data.contestants import Trained
     from rlplat.envs.source import probe
+    from rlplat.experience.contestants import Trained
+    from rlplat.experience.evaluation.play import (
+        evaluate,
+        evaluation_seed,
+        held_out_seed,
+        requested_seed,
+    )
     from rlplat.modules.opponents import Opponents, note_seats
     from rlplat.results import video
     from rlplat.results.policy import open_saved
     from rlplat.results.recording import Recording
-    from rlplat.workers import machine
-    from rlplat.workers.evaluation import evaluate, evaluation_seed, held_out_seed, requested_seed
+    from rlplat.system import machine
 
     if options.video:
         video.check_name(options.video)

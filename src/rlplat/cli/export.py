@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.cli.main import TRUST_CODE_HELP
-from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal
+from rlplat.system.console import out, quiet_libraries
 
 HOST, PORT = "127.0.0.1", 5001
 LONGEST_REQUEST = 2000

@@ -3,12 +3,14 @@
 import argparse
 import importlib
 
-from rlplat.console import out
+from rlplat.system.console import out
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("rlplat install", description=__doc__)
     parser.add_argument("what", choices=["nmmo", "sc2"])
-    simulator = importlib.import_module(f"rlplat.envs.{parser.parse_args(arguments).what}.install")
+    simulator = importlib.import_module(
+        f"rlplat.envs.adapters.{parser.parse_args(arguments).what}.install"
+    )
     packages = simulator.PACKAGES
     out.print(f"{packages.title} {packages.version} is ready, in {simulator.install()}")

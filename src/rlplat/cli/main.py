@@ -44,9 +44,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(name: str, arguments: list[str]) -> int:
     import logging
 
-    from rlplat.console import show_messages
     from rlplat.errors import Refusal, RlplatError, suggest
     from rlplat.storage.approvals import trusting
+    from rlplat.system.console import show_messages
 
     show_messages()
     if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale must not trip over a path.

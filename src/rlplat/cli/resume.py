@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from rlplat.cli.main import TRUST_CODE_HELP
-from rlplat.streams import forgiving_output
+from rlplat.system.streams import forgiving_output
 
 
 @forgiving_output()

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlplat.cli.main import TRUST_CODE_HELP
-from rlplat.console import err, out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed, writing_to
+from rlplat.system.console import err, out, quiet_libraries
 
 if TYPE_CHECKING:
     from rlplat.results.tournament.rules import Rules

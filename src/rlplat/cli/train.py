@@ -2,7 +2,7 @@
 
 from rlplat.runs.compose import App
 from rlplat.runs.launch import run_app
-from rlplat.streams import forgiving_output
+from rlplat.system.streams import forgiving_output
 
 
 @forgiving_output()

@@ -7,9 +7,9 @@ import sys
 import time
 import webbrowser
 
-from rlplat.console import out, quiet_libraries
 from rlplat.errors import RunFailed
-from rlplat.interrupts import Abandoned, Interrupts
+from rlplat.system.console import out, quiet_libraries
+from rlplat.system.interrupts import Abandoned, Interrupts
 from rlplat.tracking.uri import resolve
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 
 from rlplat.compiling.assumptions import same, snapshot
-from rlplat.seeding import LIGHT, restore_globals, save_globals
+from rlplat.system.seeding import LIGHT, restore_globals, save_globals
 
 TORCHS_OWN = vars(nn.Module()).keys() - {"training"}
 

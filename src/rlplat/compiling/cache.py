@@ -25,8 +25,8 @@ from torch import Tensor
 
 from rlplat.compiling import NotCompilable
 from rlplat.compiling.graph import Graph
-from rlplat.folders import cache_folder
-from rlplat.heartbeat import beat
+from rlplat.system.folders import cache_folder
+from rlplat.system.heartbeat import beat
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from rlplat.errors import Refusal
-from rlplat.text import read_text
+from rlplat.system.text import read_text
 
 MAX_BYTES = 10_000_000
 MAX_DEPTH = 32

@@ -3,7 +3,7 @@
 import re
 from typing import TypeVar
 
-from rlplat.secrets import NUMBER, VARIABLE, map_text
+from rlplat.system.secrets import NUMBER, VARIABLE, map_text
 
 T = TypeVar("T")
 PLACEHOLDER = re.compile(r"\*\*\*(env|number):(\w+)\*\*\*")

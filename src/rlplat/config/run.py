@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation
 
-from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
 from rlplat.config.opponents import OpponentConfig, gathered
@@ -23,6 +22,7 @@ from rlplat.config.types import (
     Size,
     Target,
 )
+from rlplat.system import secrets
 
 MAX_EVAL_EPISODES = 1_000_000
 MAX_LEARNERS = 1024

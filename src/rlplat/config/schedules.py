@@ -13,7 +13,7 @@ import numpy as np
 from rlplat.config.agents import AgentConfig
 from rlplat.config.types import Fraction, NonNegative, Positive
 from rlplat.errors import Refusal, suggest
-from rlplat.imports import instantiate
+from rlplat.system.imports import instantiate
 
 RANGES: dict[Any, tuple[float, float]] = {
     Fraction: (0, 1),

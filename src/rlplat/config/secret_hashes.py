@@ -9,10 +9,10 @@ import os
 import re
 from typing import Any, TypeVar
 
-from rlplat import secrets
 from rlplat.config.run import Config
-from rlplat.credentials import says_secret
 from rlplat.errors import Refusal
+from rlplat.system import secrets
+from rlplat.system.credentials import says_secret
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import math
 from rlplat.config.agents import OffPolicyConfig
 from rlplat.config.run import Config
 from rlplat.errors import Refusal
-from rlplat.seeding import Stream, derive
+from rlplat.system.seeding import Stream, derive
 
 SHARED_OUT = ("num_envs", "batch_size", "buffer_size")
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from rlplat.units import parse_size
+from rlplat.system.units import parse_size
 
 
 def _not_a_flag(value: object) -> object:

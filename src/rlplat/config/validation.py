@@ -8,13 +8,13 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from rlplat import secrets
 from rlplat.config.agents import AgentConfig
 from rlplat.config.envs import EnvConfig
 from rlplat.config.run import Config, merged
 from rlplat.config.types import Settings
 from rlplat.errors import Refusal, suggest
-from rlplat.imports import load_class
+from rlplat.system import secrets
+from rlplat.system.imports import load_class
 
 S = TypeVar("S", bound=Settings)
 _adapter: Any = functools.cache(TypeAdapter)

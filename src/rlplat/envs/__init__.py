@@ -1,1 +1,1 @@
-"""One adapter a library, and the built-in tasks."""
+"""The contract that every environment is stepped through, and what lifts simulators into it."""

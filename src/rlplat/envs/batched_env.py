@@ -10,14 +10,14 @@ import numpy as np
 from rlplat.envs.batched import Batch, BatchedGame
 from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Misreport
+from rlplat.envs.small_arrays import clearer, count
 from rlplat.envs.space_codec import BatchCodec
 from rlplat.envs.spaces import MASK
 from rlplat.envs.step_log import StepLog
 from rlplat.envs.vector import VectorEnv
-from rlplat.heartbeat import beat
-from rlplat.seeding import episode_seed
-from rlplat.small_arrays import clearer, count
 from rlplat.spec import Arrays, EnvSpec
+from rlplat.system.heartbeat import beat
+from rlplat.system.seeding import episode_seed
 
 
 class BatchedEnv(VectorEnv):

@@ -10,9 +10,9 @@ from rlplat.envs.game import Bot, BotMaker, Codec, Game, Outcome
 from rlplat.envs.isolated import IsolatedGame
 from rlplat.envs.layers import layers_of
 from rlplat.errors import Refusal, RunFailed, suggest
-from rlplat.imports import constructor
-from rlplat.seeding import LIGHT, OwnGenerators, Stream, derive
 from rlplat.spec import Agent, Arrays
+from rlplat.system.imports import constructor
+from rlplat.system.seeding import LIGHT, OwnGenerators, Stream, derive
 
 BotName = str | dict[str, Any]
 """One of the game's own, or a user's by its dotted path or its `_target_`."""

@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from rlplat.errors import Refusal, RunFailed
-from rlplat.imports import load_class
 from rlplat.spec import MASK, Agent, Arrays, EnvSpec
+from rlplat.system.imports import load_class
 
 Purpose = Literal["train", "eval", "video"]
 ByAgent = Mapping[Agent, Any]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rlplat.envs.game import BotMaker, ByAgent, Game, Outcome
-from rlplat.seeding import OwnGenerators
 from rlplat.spec import Agent, EnvSpec
+from rlplat.system.seeding import OwnGenerators
 
 
 class IsolatedGame(Game):

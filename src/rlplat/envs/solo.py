@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rlplat.envs.adapters.gym import SoloGame
 from rlplat.envs.game import Game, Outcome
-from rlplat.envs.gym import SoloGame
 from rlplat.envs.space_codec import SpaceCodec
 from rlplat.spec import MASK, Arrays
 

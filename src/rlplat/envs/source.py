@@ -20,24 +20,30 @@ from rlplat.config import EnvConfig
 from rlplat.envs.batched import BatchedGame
 from rlplat.envs.batched_env import BatchedEnv
 from rlplat.envs.bots import BotName, Bots
+from rlplat.envs.checks.first_steps import (
+    first_batches,
+    first_steps,
+    interference,
+    repeats,
+    starts_alike,
+)
+from rlplat.envs.checks.misplaced_masks import misplaced_mask
+from rlplat.envs.checks.statistics import running_statistics
 from rlplat.envs.curriculum import Curriculum
-from rlplat.envs.first_steps import first_batches, first_steps, interference, repeats, starts_alike
 from rlplat.envs.game import Adapter, Game, Misreport, Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.layers import environments_in, is_atari, is_stock, state_holders
-from rlplat.envs.misplaced_masks import misplaced_mask
+from rlplat.envs.module_variables import set_from_outside, with_variables
 from rlplat.envs.spaces import too_large_for_float32, with_codes_unscaled
-from rlplat.envs.statistics import running_statistics
 from rlplat.envs.stored import with_innermost_state, without_masks
 from rlplat.envs.sync_vector import SyncVectorEnv
 from rlplat.envs.vector import VectorEnv, blank_frame
 from rlplat.envs.wrappers import wrapped
 from rlplat.errors import Refusal, RlplatError
-from rlplat.imports import load_class
-from rlplat.module_variables import set_from_outside, with_variables
-from rlplat.secrets import reveal, scrub
-from rlplat.seeding import Stream, derive, global_generators, save_globals
 from rlplat.spec import Arrays, EnvSpec, leaves_of
+from rlplat.system.imports import load_class
+from rlplat.system.secrets import reveal, scrub
+from rlplat.system.seeding import Stream, derive, global_generators, save_globals
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlplat.spec import Arrays, EnvSpec
-from rlplat.units import MIB
+from rlplat.system.units import MIB
 
 MOST_BYTES = 16 * MIB
 """About a million steps of one discrete action. A longer log is given up."""

@@ -14,10 +14,12 @@ from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Game, Outcome, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.outcomes import write_outcome, write_state, write_winners
+from rlplat.envs.small_arrays import clearer
 from rlplat.envs.solo import plain_step
 from rlplat.envs.vector import VectorEnv
-from rlplat.heartbeat import beat
-from rlplat.seeding import (
+from rlplat.spec import Agent, Arrays, EnvSpec
+from rlplat.system.heartbeat import beat
+from rlplat.system.seeding import (
     LIGHT,
     Stream,
     derive,
@@ -26,8 +28,6 @@ from rlplat.seeding import (
     save_globals,
     seed_globals,
 )
-from rlplat.small_arrays import clearer
-from rlplat.spec import Agent, Arrays, EnvSpec
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rlplat.envs.game import Adapter
 from rlplat.errors import Refusal
-from rlplat.imports import bind
+from rlplat.system.imports import bind
 
 
 def wrap(env: Any, wrappers: Sequence[dict[str, Any]]) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlplat.devices.transfers import to_device
+from rlplat.system.devices.transfers import to_device
 
 _static = ContextVar("static_shapes", default=False)
 

@@ -7,17 +7,17 @@ import torch
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.impala import Impala, ImpalaConfig
-from rlplat.algorithms.policies import Member
 from rlplat.config import Config
-from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, as_trajectory, blank, rows_of, sequences, zero_rows
+from rlplat.experience.actor import row_layout
+from rlplat.experience.batches import Groups, as_trajectory, blank, rows_of, sequences, zero_rows
+from rlplat.experience.workers.impala_actor import ImpalaActor, slots_layout
+from rlplat.experience.workers.rollout_worker import copies_by_worker
+from rlplat.experience.workers.shared_weights import SharedWeights
+from rlplat.learning.policies import Member
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import Needs
 from rlplat.spec import Arrays, Trajectory, prefixed, size_of, under
-from rlplat.workers.impala_actor import ImpalaActor, slots_layout
-from rlplat.workers.pool import LOST
-from rlplat.workers.rollout_worker import copies_by_worker
-from rlplat.workers.shared_weights import SharedWeights
+from rlplat.system.processes.pool import LOST
 
 
 def _groups_of(algorithm: Algorithm) -> Groups:

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rlplat.experience.workers.rollout_worker import POOL, Assignment
+from rlplat.experience.workers.shared_weights import SharedWeights
 from rlplat.modules.base import AgentModule
 from rlplat.modules.compiling import repays_acting
-from rlplat.seeding import Stream, derive
 from rlplat.spec import Arrays, Layout, prefixed, under
-from rlplat.workers.pool import open_pool
-from rlplat.workers.rollout_worker import POOL, Assignment
-from rlplat.workers.shared_weights import SharedWeights
+from rlplat.system.processes.pool import open_pool
+from rlplat.system.seeding import Stream, derive
 
 log = logging.getLogger(__name__)
 

@@ -16,32 +16,38 @@ from lightning.pytorch import LightningModule
 from torch import nn
 
 from rlplat.algorithms.base import Algorithm, Result, build_algorithm
-from rlplat.algorithms.learner import Learner
-from rlplat.algorithms.learners import learner_for
-from rlplat.algorithms.policies import members_in
 from rlplat.config import Config
 from rlplat.config.run import merged
 from rlplat.config.schedules import Schedules
-from rlplat.data.contestants import bots_among
-from rlplat.devices.generators import forked, random_state, seed_torch, set_random_state, state_key
-from rlplat.devices.tf32 import tf32
-from rlplat.devices.transfers import CPU
-from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
-from rlplat.imports import load_class
+from rlplat.experience.contestants import bots_among
+from rlplat.experience.evaluation.play import Stopped, evaluate, metrics_of
+from rlplat.learning.learner import Learner
+from rlplat.learning.learners import learner_for
+from rlplat.learning.policies import members_in
 from rlplat.modules.compiling import why_eager
 from rlplat.modules.lockstep import Lockstep
 from rlplat.modules.opposition import Opposition
-from rlplat.seeding import Stream, derive, seed_globals
 from rlplat.spec import EnvSpec, Layout, Trajectory
 from rlplat.storage import checkpoints
 from rlplat.storage.approvals import trusting
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.weights import ALGORITHM, load_weights
+from rlplat.system.devices.generators import (
+    forked,
+    random_state,
+    seed_torch,
+    set_random_state,
+    state_key,
+)
+from rlplat.system.devices.tf32 import tf32
+from rlplat.system.devices.transfers import CPU
+from rlplat.system.distributed.ranks import ALONE, Ranks
+from rlplat.system.imports import load_class
+from rlplat.system.seeding import Stream, derive, seed_globals
 from rlplat.tally import Tally
 from rlplat.tracking.locate import locate
-from rlplat.workers.evaluation import Stopped, evaluate, metrics_of
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from torch import nn
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.groups import trained
-from rlplat.algorithms.policies import members_in
 from rlplat.config import Config
+from rlplat.learning.groups import trained
+from rlplat.learning.policies import members_in
 
 if TYPE_CHECKING:
     from rlplat.modules.base import Needs

@@ -8,14 +8,20 @@ import torch
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
-from rlplat.data.actor import row_layout
-from rlplat.data.batches import zero_rows
+from rlplat.experience.actor import row_layout
+from rlplat.experience.batches import zero_rows
+from rlplat.experience.workers.hogwild import (
+    HogwildWorker,
+    batch_of,
+    hogwild_layout,
+    share,
+    shared_tensors,
+)
+from rlplat.experience.workers.shared_weights import tensor_layout
 from rlplat.modules.asynchronous import AsynchronousModule
 from rlplat.modules.base import STEP_SECONDS, Needs
 from rlplat.spec import Arrays, Layout, Trajectory, size_of
-from rlplat.workers.hogwild import HogwildWorker, batch_of, hogwild_layout, share, shared_tensors
-from rlplat.workers.pool import LOST
-from rlplat.workers.shared_weights import tensor_layout
+from rlplat.system.processes.pool import LOST
 
 
 class HogwildModule(AsynchronousModule):

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
-from rlplat.distributed.ranks import Ranks
 from rlplat.errors import RunFailed
 from rlplat.storage.checkpoints import detached
+from rlplat.system.distributed.ranks import Ranks
 from rlplat.tally import COUNTS, Episode, Tally
 
 ADDED_UP = tuple(name for name in COUNTS if name != "updates")

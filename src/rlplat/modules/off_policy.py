@@ -12,21 +12,21 @@ import numpy as np
 import torch
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.policies import Member, members_in
 from rlplat.config import Config, OffPolicyConfig, Sampling
-from rlplat.data.actor import row_layout
-from rlplat.data.batches import Groups, as_trajectory, by_team, rows_of, zero_rows
-from rlplat.data.priorities import Prioritised
-from rlplat.data.redeal import rows_for
-from rlplat.data.replay import Replay, replay_layout
-from rlplat.data.samplers import Episodes, Sampler, Sequences, Transitions
-from rlplat.devices.transfers import CPU
 from rlplat.envs.vector import frame_layout
 from rlplat.errors import Refusal
+from rlplat.experience.actor import row_layout
+from rlplat.experience.batches import Groups, as_trajectory, by_team, rows_of, zero_rows
+from rlplat.experience.priorities import Prioritised
+from rlplat.experience.redeal import rows_for
+from rlplat.experience.replay import Replay, replay_layout
+from rlplat.experience.samplers import Episodes, Sampler, Sequences, Transitions
+from rlplat.learning.policies import Member, members_in
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
 from rlplat.spec import Arrays, Layout, Trajectory, size_of
 from rlplat.storage.atomic import damage_in
+from rlplat.system.devices.transfers import CPU
 
 log = logging.getLogger(__name__)
 

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 
 from rlplat.algorithms.base import Algorithm
-from rlplat.algorithms.policies import Member
 from rlplat.algorithms.ppo import Ppo
 from rlplat.config import Config
-from rlplat.data.actor import row_layout
-from rlplat.data.batches import rows_of, zero_rows
-from rlplat.data.epochs import Epochs, Rollout
-from rlplat.devices.transfers import to_device
 from rlplat.envs.vector import frame_layout
+from rlplat.experience.actor import row_layout
+from rlplat.experience.batches import rows_of, zero_rows
+from rlplat.experience.epochs import Epochs, Rollout
+from rlplat.learning.policies import Member
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
 from rlplat.spec import Arrays, Layout, Trajectory, allocate, size_of
+from rlplat.system.devices.transfers import to_device
 
 
 def _rollout_layout(algorithm: Algorithm, steps: int, copies: int) -> Layout:

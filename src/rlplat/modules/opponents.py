@@ -15,17 +15,17 @@ import torch
 from rlplat.algorithms.base import build_algorithm
 from rlplat.config import Config, EnvConfig, parse
 from rlplat.config.validation import evaluation_env
-from rlplat.data.contestants import Contestant, Scripted, Trained, Uniform
-from rlplat.data.lineup import untaken_sides
 from rlplat.envs.bots import BotName
 from rlplat.envs.source import EnvSource
+from rlplat.envs.teams import sides_of
 from rlplat.errors import Refusal, suggest
+from rlplat.experience.contestants import Contestant, Scripted, Trained, Uniform
+from rlplat.experience.lineup import untaken_sides
 from rlplat.modules.wrapper_check import require_wrappers, trained_behind
 from rlplat.spec import EnvSpec
 from rlplat.storage.checkpoints import Checkpoint
 from rlplat.storage.trust import check_code_in_use
 from rlplat.storage.weights import ALGORITHM, load_weights
-from rlplat.teams import sides_of
 from rlplat.tracking.locate import locate
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ import functools
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
-from rlplat.data.contestants import Contestant
-from rlplat.data.past_selves import PastSelves
 from rlplat.envs.source import EnvSource
+from rlplat.experience.contestants import Contestant
+from rlplat.experience.past_selves import PastSelves
 from rlplat.modules.opponents import Opponents, digest_of
 from rlplat.storage.checkpoints import Checkpoint
 

@@ -6,12 +6,12 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from rlplat.data.lineup import training_actor
-from rlplat.data.queued import collector_for
+from rlplat.envs.remote import open_envs
+from rlplat.experience.lineup import training_actor
+from rlplat.experience.queued import collector_for
 from rlplat.modules.base import AgentModule
 from rlplat.modules.compiling import repays_acting
-from rlplat.seeding import Stream, generator, restore_generator, save_generator
-from rlplat.workers.remote_envs import open_envs
+from rlplat.system.seeding import Stream, generator, restore_generator, save_generator
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlplat.devices.transfers import on_host
 from rlplat.maths.shapes import is_static
+from rlplat.system.devices.transfers import on_host
 
 ALIGNMENT = 128
 """Bytes. cuDNN is given no buffer that is less well aligned."""

@@ -11,8 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from rlplat.config import AgentConfig, NetworkConfig
-from rlplat.devices.transfers import on_host, to_device
-from rlplat.imports import load_class
 from rlplat.maths.actions import ActionDistribution
 from rlplat.maths.shapes import is_static
 from rlplat.networks.cores import Core
@@ -22,6 +20,8 @@ from rlplat.networks.normaliser import Observations
 from rlplat.networks.parts import build_part
 from rlplat.networks.shortcut import Shortcut
 from rlplat.spec import EnvSpec, Head, Trajectory
+from rlplat.system.devices.transfers import on_host, to_device
+from rlplat.system.imports import load_class
 
 EVERY_ROW = slice(None)
 HeadBuilder = Callable[[EnvSpec, Head, int], nn.Module]

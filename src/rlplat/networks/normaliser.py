@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlplat.devices.transfers import on_host, to_device
-from rlplat.distributed.ranks import pooled_over
 from rlplat.networks.encoders import as_input
 from rlplat.spec import EnvSpec, Field, Trajectory
+from rlplat.system.devices.transfers import on_host, to_device
+from rlplat.system.distributed.ranks import pooled_over
 
 LIMIT = 10.0
 MOST_VALUES = 2**21

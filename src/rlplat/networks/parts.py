@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from rlplat.imports import constructor, load_class, targets_in
+from rlplat.system.imports import constructor, load_class, targets_in
 
 M = TypeVar("M", bound=nn.Module)
 

@@ -12,9 +12,9 @@ import torch
 from onnx import ModelProto
 from torch import Tensor, nn
 
-from rlplat.algorithms.policies import Seat, seats_of
 from rlplat.envs.space_codec import box_scale
 from rlplat.errors import Refusal, suggest, writing_to
+from rlplat.learning.policies import Seat, seats_of
 from rlplat.maths.actions import ActionDistribution
 from rlplat.networks.network import Network
 from rlplat.results.policy import Saved

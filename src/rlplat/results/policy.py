@@ -11,23 +11,23 @@ from typing import Any
 import torch
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
-from rlplat.algorithms.diagnosis import replay_update
-from rlplat.algorithms.policies import member_called
 from rlplat.config import Config
-from rlplat.data import estimates
-from rlplat.data.contestants import Trained
-from rlplat.data.lineup import playing_actor
 from rlplat.envs.game import codec_for
+from rlplat.envs.module_variables import require_constants
 from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
-from rlplat.module_variables import require_constants
-from rlplat.seeding import Stream, generator
+from rlplat.experience import estimates
+from rlplat.experience.contestants import Trained
+from rlplat.experience.lineup import playing_actor
+from rlplat.learning.diagnosis import replay_update
+from rlplat.learning.policies import member_called
 from rlplat.spec import Agent, Arrays, EnvSpec, Trajectory, allocate
 from rlplat.storage import checkpoints, trust
 from rlplat.storage.approvals import trusting, warn_once
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.storage.weights import ALGORITHM, load_weights
+from rlplat.system.seeding import Stream, generator
 from rlplat.tracking.locate import locate
 from rlplat.tracking.servers import is_strange_server
 from rlplat.tracking.uri import resolve

@@ -11,7 +11,7 @@ from typing import Any
 
 from rich.table import Table
 
-from rlplat.console import out
+from rlplat.system.console import out
 
 Rows = list[list[str]]
 """A row of headings, and the rows below it."""

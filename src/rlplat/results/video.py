@@ -14,17 +14,17 @@ import cloudpickle
 import imageio.v3 as iio
 import numpy as np
 
-from rlplat.data.contestants import Contestant
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import VectorEnv
 from rlplat.errors import Refusal, RlplatError, RunFailed, writing_to
+from rlplat.experience.contestants import Contestant
+from rlplat.experience.evaluation.play import evaluate
 from rlplat.results.policy import Saved
-from rlplat.secrets import scrub
 from rlplat.spec import Arrays
 from rlplat.storage.atomic import PARTIAL
+from rlplat.system.processes.pool import ProcessPool
+from rlplat.system.secrets import scrub
 from rlplat.tally import Tally
-from rlplat.workers.evaluation import evaluate
-from rlplat.workers.pool import ProcessPool
 
 MOST_FRAMES = 600
 """A longer episode is shown at every second step, or fourth, and so on."""

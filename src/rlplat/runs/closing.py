@@ -7,11 +7,11 @@ import shlex
 from typing import Any
 
 from rlplat.config import Config
-from rlplat.console import out
-from rlplat.envs.factories import is_factory
+from rlplat.envs.adapters.factories import is_factory
 from rlplat.storage.folder import RunFolder, typed
+from rlplat.system.console import out
+from rlplat.system.units import format_duration, format_score
 from rlplat.tracking.uri import resolve
-from rlplat.units import format_duration, format_score
 
 FEW = 4
 """As many teams, or values from `info`, as fit on a line."""

@@ -6,12 +6,10 @@ import contextlib
 import logging
 from typing import Any
 
-from rlplat.algorithms.groups import trained
 from rlplat.callbacks.base import Run
 from rlplat.config import Config
 from rlplat.config.run import flatten
-from rlplat.console import err
-from rlplat.distributed.peers import Peers
+from rlplat.learning.groups import trained
 from rlplat.runs import preflight
 from rlplat.runs.budget import announce_stretch
 from rlplat.runs.closing import print_closing
@@ -21,14 +19,16 @@ from rlplat.runs.learners import started_here
 from rlplat.runs.trainer import build_callbacks, open_loggers
 from rlplat.runs.user_code import UserCode
 from rlplat.runs.warm_start import warm_start
-from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
 from rlplat.storage import atomic, checkpoints, code, trust
 from rlplat.storage.folder import RunFolder
+from rlplat.system.console import err
+from rlplat.system.distributed.peers import Peers
+from rlplat.system.secrets import scrub
+from rlplat.system.watchdog import Watchdog
 from rlplat.tracking.logger import MlflowLogger
 from rlplat.tracking.tags import START_WEIGHTS, run_tags
 from rlplat.tracking.tracker import Tracker
-from rlplat.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 

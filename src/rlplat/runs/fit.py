@@ -27,15 +27,15 @@ from rlplat.callbacks.stopping import Stopping
 from rlplat.config import Config
 from rlplat.config.run import flatten
 from rlplat.config.shares import share_of
-from rlplat.distributed.peers import Peers, is_lost_contact
 from rlplat.envs.source import EnvSource
 from rlplat.errors import RlplatError
-from rlplat.imports import load_class
-from rlplat.interrupts import Abandoned
+from rlplat.experience.evaluation.play import Stopped, held_out_seed, metrics_of
 from rlplat.modules.base import AgentModule
 from rlplat.runs.trainer import build_trainer
-from rlplat.workers.evaluation import Stopped, held_out_seed, metrics_of
-from rlplat.workers.machine import keep_freed_memory
+from rlplat.system.distributed.peers import Peers, is_lost_contact
+from rlplat.system.imports import load_class
+from rlplat.system.interrupts import Abandoned
+from rlplat.system.machine import keep_freed_memory
 
 log = logging.getLogger(__name__)
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)

@@ -23,23 +23,23 @@ from lightning.pytorch.loggers.logger import DummyLogger
 from rlplat.callbacks.base import Run
 from rlplat.config import Config
 from rlplat.config.run import flatten
-from rlplat.console import quiet_libraries
-from rlplat.distributed.peers import Peers, is_lost_contact
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal, RlplatError, RunFailed
-from rlplat.imports import search_also
-from rlplat.interrupts import Interrupted
 from rlplat.runs.fit import Fit, build_module, own_torch_settings
 from rlplat.runs.trainer import build_callbacks
-from rlplat.seeding import global_generators
 from rlplat.storage import approvals
 from rlplat.storage.checkpoints import Checkpoint, detached
 from rlplat.storage.folder import RunFolder
-from rlplat.streams import forgiving_output
+from rlplat.system.console import quiet_libraries
+from rlplat.system.distributed.peers import Peers, is_lost_contact
+from rlplat.system.imports import search_also
+from rlplat.system.interrupts import Interrupted
+from rlplat.system.processes.worker import die_with
+from rlplat.system.seeding import global_generators
+from rlplat.system.streams import forgiving_output
+from rlplat.system.watchdog import Watchdog
 from rlplat.tally import Tally
 from rlplat.tracking.tracker import Tracker
-from rlplat.watchdog import Watchdog
-from rlplat.workers.worker import die_with
 
 SAID_BY_THE_LEADER = ("rlplat.callbacks", "rlplat.modules", "rlplat.runs")
 """What these have to say is the same in every learner."""

@@ -12,33 +12,33 @@ from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 
-from rlplat import secrets
 from rlplat.config import Config
 from rlplat.config.secret_hashes import require_as_trained
-from rlplat.console import copy_messages, quiet_libraries, show_messages
-from rlplat.distributed.placement import launched, placement
-from rlplat.envs.factories import Factory, id_of, is_factory, lending, preset_for
+from rlplat.envs.adapters.factories import Factory, id_of, is_factory, lending, preset_for
 from rlplat.errors import Refusal, RunFailed
-from rlplat.imports import TRAINED_IN, collector_paused, search_also
-from rlplat.interrupts import Abandoned, Interrupted
 from rlplat.runs import recovery
 from rlplat.runs.budget import stretched
 from rlplat.runs.closing import print_closing
 from rlplat.runs.compose import App, apply_overrides, checked
 from rlplat.runs.recovery import MAY_CHANGE
-from rlplat.seeding import global_generators
 from rlplat.storage import approvals, trust
 from rlplat.storage.atomic import read_json
 from rlplat.storage.calls import remember
 from rlplat.storage.folder import RunFolder, typed
-from rlplat.streams import forgiving_output
+from rlplat.system import secrets
+from rlplat.system.console import copy_messages, quiet_libraries, show_messages
+from rlplat.system.distributed.placement import launched, placement
+from rlplat.system.imports import TRAINED_IN, collector_paused, search_also
+from rlplat.system.interrupts import Abandoned, Interrupted
+from rlplat.system.seeding import global_generators
+from rlplat.system.streams import forgiving_output
+from rlplat.system.watchdog import Watchdog
 from rlplat.tracking import databricks
 from rlplat.tracking.servers import is_strange_server
 from rlplat.tracking.uri import database_of, resolve
-from rlplat.watchdog import Watchdog
 
 if TYPE_CHECKING:
-    from rlplat.distributed.peers import Peers
+    from rlplat.system.distributed.peers import Peers
 
 log = logging.getLogger(__name__)
 

@@ -18,13 +18,13 @@ from typing import Any
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 from torch import distributed as dist
 
-from rlplat.distributed.peers import Peers
-from rlplat.distributed.placement import Placement
-from rlplat.distributed.watch import JOIN_SECONDS
 from rlplat.errors import RlplatError, RunFailed
-from rlplat.interrupts import Interrupted
 from rlplat.runs.follower import follow
-from rlplat.workers.pool import finding_rlplat, how_it_ended
+from rlplat.system.distributed.peers import Peers
+from rlplat.system.distributed.placement import Placement
+from rlplat.system.distributed.watch import JOIN_SECONDS
+from rlplat.system.interrupts import Interrupted
+from rlplat.system.processes.pool import finding_rlplat, how_it_ended
 
 CLOSING_SECONDS = 5.0
 """For the other learners to close their environments."""

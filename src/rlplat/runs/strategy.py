@@ -5,7 +5,7 @@ from __future__ import annotations
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from rlplat.distributed.ranks import Ranks
+from rlplat.system.distributed.ranks import Ranks
 
 
 class Started(LightningEnvironment):

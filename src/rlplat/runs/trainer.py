@@ -15,21 +15,21 @@ from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, Progress
 from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.profilers import AdvancedProfiler, PyTorchProfiler, SimpleProfiler
 
-from rlplat.algorithms.learner import cannot_compile
 from rlplat.callbacks.checkpoints import AtomicFiles
 from rlplat.callbacks.loop import checkpoint_periods
 from rlplat.callbacks.optimizers import check_hooks
 from rlplat.config import Config
-from rlplat.credentials import redact
-from rlplat.distributed.ranks import ALONE, Ranks
 from rlplat.errors import Refusal, suggest
-from rlplat.imports import constructor, instantiate, load_class
+from rlplat.experience.evaluation.play import EVAL_METRICS
+from rlplat.learning.learner import cannot_compile
 from rlplat.modules.base import AgentModule
-from rlplat.plain_data import encode
 from rlplat.runs.strategy import LearnersStrategy, Started
-from rlplat.secrets import scrub
 from rlplat.storage.folder import RunFolder
-from rlplat.workers.evaluation import EVAL_METRICS
+from rlplat.system.credentials import redact
+from rlplat.system.distributed.ranks import ALONE, Ranks
+from rlplat.system.imports import constructor, instantiate, load_class
+from rlplat.system.plain_data import encode
+from rlplat.system.secrets import scrub
 
 SCORES = ("return", "success_rate", "win_rate")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from rlplat.config import Config
 from rlplat.config.run import flatten
-from rlplat.envs.factories import find_factory, is_factory
+from rlplat.envs.adapters.factories import find_factory, is_factory
+from rlplat.envs.module_variables import record_of, require_constants, set_from_outside
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal
-from rlplat.module_variables import record_of, require_constants, set_from_outside
 from rlplat.modules.opponents import is_run
 from rlplat.spec import EnvSpec
 from rlplat.storage import code

@@ -6,10 +6,10 @@ import logging
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
 from rlplat.algorithms.dqn import QConfig
-from rlplat.algorithms.policies import Member, members_in
 from rlplat.algorithms.targets import is_target
 from rlplat.config import AgentConfig, Config
 from rlplat.errors import Refusal
+from rlplat.learning.policies import Member, members_in
 from rlplat.modules.opponents import digest_of
 from rlplat.spec import EnvSpec, leaves_of
 from rlplat.storage.checkpoints import Checkpoint

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rlplat.folders import state_folder
+from rlplat.system.folders import state_folder
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,8 @@ from typing import Any
 import numpy as np
 
 from rlplat.config.secret_hashes import slow_hash
-from rlplat.credentials import says_secret
-from rlplat.module_variables import writes
+from rlplat.envs.module_variables import writes
+from rlplat.system.credentials import says_secret
 
 BOUND = "the values that make the environment"
 _OF_ONE_RUN = re.compile(r"seed|(^|[._])(log|logs|out|output|save|record|results?|render)([._]|$)")

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlplat import secrets
 from rlplat.config.run import merged
 from rlplat.errors import Refusal
-from rlplat.imports import find_object, is_installed
 from rlplat.storage import approvals
+from rlplat.system import secrets
+from rlplat.system.imports import find_object, is_installed
 
 Tree = dict[str, Any]
 
@@ -36,7 +36,7 @@ KINDS = {
     ),
 }
 """By setting, the classes that its `_target_` may extend."""
-_GYMNASIUM = ("rlplat.envs.gym.GymGame", "rlplat.envs.gym_vector.GymVectorGame")
+_GYMNASIUM = ("rlplat.envs.adapters.gym.GymGame", "rlplat.envs.adapters.gym_vector.GymVectorGame")
 """The adapters for which a bare `env.id` is never a module."""
 _SENDING = ("logger.", "tracking.uri")
 """Settings that can send a variable's value to a server."""

@@ -15,14 +15,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypedDict
 
-from rlplat.credentials import HIDDEN
 from rlplat.errors import Refusal
-from rlplat.folders import cache_folder
-from rlplat.imports import find_package, search_also
 from rlplat.storage import approvals
 from rlplat.storage.atomic import replacing
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.storage.sources import Sources, digest_of, modules_behind, what_runs
+from rlplat.system.credentials import HIDDEN
+from rlplat.system.folders import cache_folder
+from rlplat.system.imports import find_package, search_also
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import tokenize
 import warnings
 from collections.abc import Iterable, Iterator
 
-from rlplat.credentials import HIDDEN, SHORTEST_SECRET, redact_literal, says_secret
+from rlplat.system.credentials import HIDDEN, SHORTEST_SECRET, redact_literal, says_secret
 
 _IN_COMMENT = re.compile(r"""(([\w-]+)['"\]]* *[=:] *[bfr]{0,2}['"])([^'"\n]+)(?=['"])""")
 _FIRST_FIELD = 0xF0000

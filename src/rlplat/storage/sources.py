@@ -16,9 +16,9 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rlplat.folders import is_users_code
-from rlplat.imports import find_package
 from rlplat.storage.redaction import parse, without_secrets
+from rlplat.system.folders import is_users_code
+from rlplat.system.imports import find_package
 
 Sources = dict[str, bytes]
 """Python files, by their path below the folder that they are imported from."""

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.errors import Refusal
-from rlplat.imports import TRAINED_IN, is_importable, is_installed, search_also
 from rlplat.storage import approvals, code
 from rlplat.storage.atomic import read_json
 from rlplat.storage.calls import Call, calls_in, group_of, remember, with_opponents
 from rlplat.storage.folder import RunFolder
+from rlplat.system.imports import TRAINED_IN, is_importable, is_installed, search_also
 
 Stored = dict[str, Any]
 """A checkpoint, or as much of one as there is: `config`, `spec`, `origin` and `opponents`."""

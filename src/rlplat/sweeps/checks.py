@@ -12,8 +12,9 @@ from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.runs.compose.continuous import settle
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps import forks, job
+from rlplat.sweeps import job
 from rlplat.sweeps.grid import Planned
+from rlplat.sweeps.launchers import forks
 from rlplat.sweeps.steps import Steps
 
 log = logging.getLogger(__name__)

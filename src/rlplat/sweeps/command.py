@@ -10,13 +10,13 @@ from typing import Any
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from hydra.errors import HydraException
 
-from rlplat.imports import search_also
 from rlplat.runs.compose.overrides import parse_override
 from rlplat.runs.compose.trees import nested
 from rlplat.storage import approvals
 from rlplat.storage.calls import calls_in
 from rlplat.storage.trust import Untrusted
 from rlplat.sweeps.names import settings_in
+from rlplat.system.imports import search_also
 
 _PLAIN_HYDRA = re.compile(
     r"hydra/(sweeper|launcher)=\w+|hydra\.mode=\w+|hydra\.(run|sweep)\.dir=[^$]*"

@@ -11,10 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from rlplat.console import out, quiet_libraries
 from rlplat.errors import Refusal, RunFailed
-from rlplat.imports import search_also
-from rlplat.interrupts import Abandoned, Interrupted, Interrupts
 from rlplat.runs import launch
 from rlplat.runs.closing import ui_command
 from rlplat.runs.compose import App
@@ -22,23 +19,27 @@ from rlplat.runs.compose.internals import Callbacks
 from rlplat.runs.compose.jobs import hydra_callbacks
 from rlplat.storage import approvals
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps import forks, remote, repair, slurm
+from rlplat.sweeps import repair
 from rlplat.sweeps.checks import check_jobs
 from rlplat.sweeps.command import admit_command, arguments_of, remember_command
-from rlplat.sweeps.demands import cores_of
 from rlplat.sweeps.display import Display, closing_table, outcome_of
 from rlplat.sweeps.grid import Planned, master_of, plan_grid
 from rlplat.sweeps.hydra_job import HydraJob, acts_on_jobs
-from rlplat.sweeps.local import LocalPool
+from rlplat.sweeps.launchers import forks, remote, slurm
+from rlplat.sweeps.launchers.demands import cores_of
+from rlplat.sweeps.launchers.local import LocalPool
 from rlplat.sweeps.pool import Pool, run_jobs
 from rlplat.sweeps.seeds import add_seeds, split_seeds
 from rlplat.sweeps.steps import counted, so_many_jobs
 from rlplat.sweeps.sweep import ROUNDS, UNFINISHED, Job, Schedule, Sweep
-from rlplat.units import MIB
-from rlplat.workers import machine
+from rlplat.system import machine
+from rlplat.system.console import out, quiet_libraries
+from rlplat.system.imports import search_also
+from rlplat.system.interrupts import Abandoned, Interrupted, Interrupts
+from rlplat.system.units import MIB
 
 if TYPE_CHECKING:
-    from rlplat.sweeps.space import SearchSpace
+    from rlplat.sweeps.search.space import SearchSpace
 
 log = logging.getLogger(__name__)
 
@@ -157,9 +158,9 @@ def _ranges(app: App, master: DictConfig) -> SearchSpace | None:
         from rlplat.sweeps.pbt.population import PopulationRanges
 
         return PopulationRanges(app, master)
-    if master.hydra.sweeper._target_ != "rlplat.sweeps.search.Search":
+    if master.hydra.sweeper._target_ != "rlplat.sweeps.search.study.Search":
         raise Refusal("rlplat sweeps with hydra/sweeper=basic, optuna or pbt.")
-    from rlplat.sweeps.search import Ranges
+    from rlplat.sweeps.search.study import Ranges
 
     return Ranges(app, master)
 

@@ -13,11 +13,11 @@ from rich import progress
 from rich.table import Table
 
 from rlplat.config.scoring import check_metric, score_of
-from rlplat.console import err
 from rlplat.runs.closing import describe_evaluation
 from rlplat.sweeps.sweep import UNFINISHED, Job, Schedule, Sweep
+from rlplat.system.console import err
+from rlplat.system.units import format_duration, format_score
 from rlplat.tracking import journal
-from rlplat.units import format_duration, format_score
 
 log = logging.getLogger(__name__)
 

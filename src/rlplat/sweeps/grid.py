@@ -21,12 +21,12 @@ from rlplat.runs.compose import App, checked
 from rlplat.runs.compose.jobs import describe_job, job_environment
 from rlplat.runs.compose.overrides import normalise, readable, values_of, with_values
 from rlplat.runs.compose.resolving import conceal_all, folder_name, resolved
-from rlplat.secrets import reveal
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.composer import Composer
 from rlplat.sweeps.hydra_job import facts_of
 from rlplat.sweeps.names import name_of, settings_in
 from rlplat.sweeps.steps import counted, so_many_jobs
+from rlplat.system.secrets import reveal
 
 log = logging.getLogger(__name__)
 

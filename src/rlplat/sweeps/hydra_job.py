@@ -12,14 +12,14 @@ import cloudpickle
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from rlplat.imports import search_also
 from rlplat.runs.compose.internals import Callbacks, result_of
 from rlplat.runs.compose.jobs import describe_job, hydra_callbacks, run_as_job
 from rlplat.runs.compose.resolving import resolved
-from rlplat.secrets import variables_in
 from rlplat.storage import approvals
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.system.imports import search_also
+from rlplat.system.secrets import variables_in
 
 log = logging.getLogger(__name__)
 

@@ -17,14 +17,14 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 
 from rlplat.config import Config
-from rlplat.console import copy_messages, err, out, quiet_libraries
-from rlplat.distributed.placement import forget_launcher
 from rlplat.errors import Refusal, RunFailed
-from rlplat.interrupts import Interrupted
 from rlplat.runs import launch
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.hydra_job import HydraJob
+from rlplat.system.console import copy_messages, err, out, quiet_libraries
+from rlplat.system.distributed.placement import forget_launcher
+from rlplat.system.interrupts import Interrupted
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from rlplat.errors import Refusal
-from rlplat.interrupts import Interrupts
 from rlplat.sweeps.display import Display
 from rlplat.sweeps.sweep import Job, Schedule
+from rlplat.system.interrupts import Interrupts
 
 POLL_SECONDS = 0.2
 TERMINAL_SIGNALS = (signal.SIGINT, signal.SIGHUP)

@@ -6,10 +6,10 @@ import contextlib
 import logging
 import time
 
-from rlplat.console import out
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import typed
 from rlplat.sweeps.sweep import Job, Schedule, Sweep
+from rlplat.system.console import out
 from rlplat.tracking.binding import PARENT
 from rlplat.tracking.tags import named
 from rlplat.tracking.tracker import Tracker

@@ -22,7 +22,7 @@ from rlplat.sweeps.grid import Planned, Planner, master_of
 from rlplat.sweeps.names import settings_in
 from rlplat.sweeps.steps import counted
 from rlplat.sweeps.sweep import SPARE, Job, Sweep
-from rlplat.workers import machine
+from rlplat.system import machine
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.config import Config
-from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.names import shared_names, short_names
+from rlplat.system.console import out
 from rlplat.tracking.tags import JOB, NAME, NAME_LENGTH
 
 log = logging.getLogger(__name__)

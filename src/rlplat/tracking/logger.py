@@ -8,7 +8,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 
 from rlplat.config.run import flatten
-from rlplat.secrets import scrub
+from rlplat.system.secrets import scrub
 from rlplat.tracking import store
 from rlplat.tracking.tracker import Tracker
 

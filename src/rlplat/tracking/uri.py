@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from rlplat import secrets
-from rlplat.credentials import HIDDEN, redact, without_credentials
 from rlplat.errors import Refusal
+from rlplat.system import secrets
+from rlplat.system.credentials import HIDDEN, redact, without_credentials
 
 SECRET = "RLPLAT_TRACKING_SECRET"
 """The variable that carries the whole URI, so that a sweep's jobs have it and no file does."""

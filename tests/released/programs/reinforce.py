@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 
 from rlplat.algorithms.actor_critic import ActorCritic, PolicyGradientConfig
-from rlplat.data.actor import row_layout
-from rlplat.data.batches import as_trajectory
 from rlplat.envs.vector import frame_layout
+from rlplat.experience.actor import row_layout
+from rlplat.experience.batches import as_trajectory
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
 from rlplat.spec import allocate, size_of

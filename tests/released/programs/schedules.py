@@ -2,7 +2,7 @@
 
 import torch
 
-from rlplat.data.batches import as_trajectory
+from rlplat.experience.batches import as_trajectory
 from rlplat.modules.off_policy import OffPolicyModule
 from rlplat.modules.on_policy import OnPolicyModule
 

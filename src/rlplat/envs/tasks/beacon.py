@@ -15,9 +15,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlplat.config import BeaconConfig
-from rlplat.envs.drawing import draw_grid
+from rlplat.envs.adapters.drawing import draw_grid
+from rlplat.envs.adapters.gym import SoloGame
 from rlplat.envs.game import Purpose
-from rlplat.envs.gym import SoloGame
 from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
 from rlplat.spec import EnvSpec

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import networkx as nx
 
 from rlplat.errors import Refusal
-from rlplat.text import read_text
+from rlplat.system.text import read_text
 
 log = logging.getLogger(__name__)
 

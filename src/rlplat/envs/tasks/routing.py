@@ -15,9 +15,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlplat.config import RoutingConfig
-from rlplat.envs.drawing import draw_graph
+from rlplat.envs.adapters.drawing import draw_graph
+from rlplat.envs.adapters.gym import SoloGame
 from rlplat.envs.game import Game, Purpose
-from rlplat.envs.gym import SoloGame
 from rlplat.envs.spaces import MASK
 from rlplat.envs.tasks.edge_list import read_edges
 

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from rlplat.envs.drawing import draw_grid
+from rlplat.envs.adapters.drawing import draw_grid
 
 START, SAFE, RISKY = range(3)
 PAYOFF = {SAFE: ((7, 7), (7, 7)), RISKY: ((0, 1), (1, 8))}

@@ -7,7 +7,7 @@ import unicodedata
 
 from rlplat.results.comparison.analysis import Comparison
 from rlplat.results.comparison.groups import Group
-from rlplat.units import format_score
+from rlplat.system.units import format_score
 
 HEAD = r"""% Interquartile means of the runs' final scores, with 95% bootstrap intervals over seeds.
 % The rules look best with \usepackage{booktabs}.

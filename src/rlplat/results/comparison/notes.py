@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rlplat import secrets
 from rlplat.results.comparison.grouping import BOOKKEEPING
 from rlplat.results.comparison.groups import Group
 from rlplat.results.comparison.metrics import short
 from rlplat.results.comparison.runs import RETURN, Run
+from rlplat.system import secrets
 
 ENOUGH_SEEDS = 5
 MOST_NAMED = 6

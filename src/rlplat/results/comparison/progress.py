@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from rich.progress import track
 
-from rlplat.console import err
+from rlplat.system.console import err
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from rlplat.console import out
 from rlplat.results.comparison import curves
 from rlplat.results.comparison.analysis import Comparison
 from rlplat.results.comparison.groups import ALL_TASKS
@@ -29,7 +28,8 @@ from rlplat.results.report_parts import (
     write_csv,
     write_page,
 )
-from rlplat.units import format_score
+from rlplat.system.console import out
+from rlplat.system.units import format_score
 
 PREFACE = """A run's score is the metric's final value. IQM is the mean of the middle half of
 the runs. Intervals and bands are 95% bootstraps over seeds."""

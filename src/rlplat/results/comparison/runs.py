@@ -17,10 +17,10 @@ from rlplat.config.scoring import INFO, SUMMARY_KEYS, score_of
 from rlplat.config.secret_hashes import with_hashes
 from rlplat.errors import Refusal
 from rlplat.results.comparison.progress import with_progress
-from rlplat.secrets import variables_in
 from rlplat.storage import code
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.system.secrets import variables_in
 from rlplat.tracking import curves, journal
 from rlplat.tracking.inputs import input_tag, input_tags
 from rlplat.tracking.tags import JOB, START_WEIGHTS, TUNED_FILES, tuning_tag

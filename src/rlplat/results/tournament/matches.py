@@ -16,19 +16,19 @@ import numpy as np
 import torch
 
 from rlplat.config import Config
-from rlplat.data.contestants import Contestant
-from rlplat.data.lineup import home_sides
 from rlplat.envs.source import EnvSource
+from rlplat.envs.teams import sides_of
 from rlplat.errors import Refusal, RunFailed
-from rlplat.secrets import scrub
-from rlplat.seeding import derive
+from rlplat.experience.contestants import Contestant
+from rlplat.experience.evaluation.play import evaluation_copies, play_match
+from rlplat.experience.lineup import home_sides
 from rlplat.spec import Arrays
+from rlplat.system import machine
+from rlplat.system.processes.pool import LOST, Pool, open_pool
+from rlplat.system.secrets import scrub
+from rlplat.system.seeding import derive
+from rlplat.system.units import MIB
 from rlplat.tally import Tally
-from rlplat.teams import sides_of
-from rlplat.units import MIB
-from rlplat.workers import machine
-from rlplat.workers.evaluation import evaluation_copies, play_match
-from rlplat.workers.pool import LOST, Pool, open_pool
 
 if TYPE_CHECKING:
     from rlplat.results.tournament.rules import Rules

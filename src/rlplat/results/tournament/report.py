@@ -9,7 +9,6 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from rlplat.console import out
 from rlplat.results.report_parts import (
     Rows,
     html_image,
@@ -21,6 +20,7 @@ from rlplat.results.report_parts import (
     write_page,
 )
 from rlplat.results.tournament.standings import Standings
+from rlplat.system.console import out
 
 PAGE = "tournament.html"
 PREFACE = """A score is the share of games won, with a draw as half. Ratings have a mean of 1000,

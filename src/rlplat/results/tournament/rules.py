@@ -12,16 +12,16 @@ from pathlib import Path
 from rlplat.config import Config, EnvConfig
 from rlplat.config.run import MAX_EVAL_EPISODES, flatten
 from rlplat.config.secret_hashes import require_as_trained
-from rlplat.data.contestants import Contestant, Trained
-from rlplat.envs.first_steps import PROBE_STEPS, first_steps
+from rlplat.envs.checks.first_steps import PROBE_STEPS, first_steps
 from rlplat.envs.source import EnvSource, probe
+from rlplat.envs.teams import sides_of
 from rlplat.errors import Refusal
+from rlplat.experience.contestants import Contestant, Trained
 from rlplat.modules.opponents import Opponents, is_run
 from rlplat.modules.wrapper_check import require_wrappers, trained_behind
 from rlplat.results.policy import open_saved
 from rlplat.results.tournament.entries import Entry, entries
-from rlplat.seeding import global_generators
-from rlplat.teams import sides_of
+from rlplat.system.seeding import global_generators
 from rlplat.tracking.uri import database_of, resolve
 
 USUAL_EPISODES = 100

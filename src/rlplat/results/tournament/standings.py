@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from rlplat.data.contestants import Contestant, Scripted, Trained
-from rlplat.data.lineup import home_sides
+from rlplat.envs.teams import sides_of
 from rlplat.errors import RunFailed
+from rlplat.experience.contestants import Contestant, Scripted, Trained
+from rlplat.experience.lineup import home_sides
 from rlplat.maths.ratings import ratings
 from rlplat.results.tournament.matches import Games, Leg, Played, tables
 from rlplat.results.tournament.rules import Rules
-from rlplat.seeding import generator
-from rlplat.teams import sides_of
+from rlplat.system.seeding import generator
 
 MOST_LISTED = 10
 

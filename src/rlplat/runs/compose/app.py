@@ -22,7 +22,6 @@ from rlplat.config import Config, parse
 from rlplat.config.run import FOLLOW_DEVICE, flatten
 from rlplat.config.secret_hashes import hashes_in
 from rlplat.config.validation import unknown_key
-from rlplat.credentials import redact
 from rlplat.errors import Refusal, suggest
 from rlplat.runs.compose.internals import Hydra, get_args_parser, result_of
 from rlplat.runs.compose.jobs import describe_job, hydra_callbacks, run_as_job
@@ -31,6 +30,7 @@ from rlplat.runs.compose.overrides import OPEN_GROUPS, normalise, readable
 from rlplat.runs.compose.resolving import conceal, folder_name, resolved
 from rlplat.runs.compose.source import search_path
 from rlplat.runs.compose.trees import Tree, differences
+from rlplat.system.credentials import redact
 from rlplat.tracking import databricks
 from rlplat.tracking.uri import resolve
 

@@ -15,9 +15,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 from omegaconf.errors import OmegaConfBaseException
 
 from rlplat.errors import Refusal
-from rlplat.imports import search_also
 from rlplat.runs.compose.internals import Callbacks
 from rlplat.runs.compose.resolving import resolved
+from rlplat.system.imports import search_also
 
 
 def describe_job(composed: DictConfig, facts: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ from rlplat.runs.compose.resolving import conceal
 from rlplat.runs.compose.source import CONF, NEARBY, SHIPPED, YamlSource
 from rlplat.runs.compose.trees import Tree, differences
 from rlplat.runs.compose.tuning import Tuning
-from rlplat.secrets import interpolation
+from rlplat.system.secrets import interpolation
 from rlplat.tracking.tags import TUNED_FILES
 
 __all__ = ["CONF", "Loader"]

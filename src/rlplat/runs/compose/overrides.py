@@ -11,10 +11,10 @@ from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, Quote
 from hydra.errors import HydraException
 
 from rlplat.config.placeholders import PLACEHOLDER
-from rlplat.credentials import redact
 from rlplat.errors import Refusal
 from rlplat.runs.compose.resolving import conceal
 from rlplat.runs.compose.source import in_any_encoding
+from rlplat.system.credentials import redact
 from rlplat.tracking.uri import hide_password
 
 OPEN_GROUPS = ("callbacks", "logger", "trainer")

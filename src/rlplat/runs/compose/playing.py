@@ -9,7 +9,7 @@ from rlplat.config.validation import evaluation_env
 from rlplat.errors import Refusal
 from rlplat.runs.compose.app import App, checked
 from rlplat.runs.compose.saved import apply_overrides
-from rlplat.secrets import variables_in
+from rlplat.system.secrets import variables_in
 
 
 def for_playing(cfg: Config, overrides: Sequence[str]) -> Config:

@@ -13,9 +13,9 @@ from omegaconf import DictConfig, OmegaConf
 from yaml import YAMLError
 
 from rlplat.config.limits import read_yaml
-from rlplat.credentials import redact
 from rlplat.errors import Refusal
 from rlplat.runs.compose.internals import header_of
+from rlplat.system.credentials import redact
 
 NO_BREAK_SPACE = "\u00a0"
 

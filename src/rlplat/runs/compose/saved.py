@@ -14,7 +14,6 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlplat import secrets
 from rlplat.config.run import FOLLOW_DEVICE, flatten
 from rlplat.config.secret_hashes import hashes_in
 from rlplat.config.validation import unknown_key
@@ -28,6 +27,7 @@ from rlplat.runs.compose.overrides import (
 )
 from rlplat.runs.compose.resolving import conceal, resolved
 from rlplat.runs.compose.trees import Tree, merged, nested, without
+from rlplat.system import secrets
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig, OmegaConf
 
-from rlplat.envs.names import plain_name
+from rlplat.envs.adapters.names import plain_name
 from rlplat.runs.compose.internals import sources_of
 from rlplat.runs.compose.source import SHIPPED
 from rlplat.runs.compose.trees import Tree, merged, nested, without

@@ -11,7 +11,6 @@ from rich.table import Table
 
 from rlplat.config import Config, OffPolicyConfig
 from rlplat.envs.source import EnvSource, probe
-from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
 from rlplat.modules.compiling import why_eager
 from rlplat.modules.opponents import with_opposed
@@ -25,7 +24,8 @@ from rlplat.runs.preflight.opponents import check_opponents
 from rlplat.runs.preflight.resources import GPU, Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
 from rlplat.runs.preflight.zero_sum import choose_opponent
-from rlplat.workers import machine
+from rlplat.system import machine
+from rlplat.system.imports import load_class
 
 log = logging.getLogger(__name__)
 

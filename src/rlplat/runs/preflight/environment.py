@@ -15,17 +15,17 @@ from rlplat.config.scoring import INFO
 from rlplat.config.shares import share_of
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.source import EnvSource
+from rlplat.envs.teams import named_teams
 from rlplat.errors import Refusal
-from rlplat.imports import load_class
+from rlplat.experience.evaluation.envs import envs_a_process
 from rlplat.modules.base import AgentModule
 from rlplat.runs.preflight.opponents import has_opponent
 from rlplat.runs.preflight.trial import sketch_algorithm
-from rlplat.secrets import scrub
 from rlplat.spec import EnvSpec
 from rlplat.storage.checkpoints import Checkpoint
-from rlplat.teams import named_teams
+from rlplat.system.imports import load_class
+from rlplat.system.secrets import scrub
 from rlplat.tracking.locate import locate
-from rlplat.workers.evaluation_envs import envs_a_process
 
 log = logging.getLogger(__name__)
 

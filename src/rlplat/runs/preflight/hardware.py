@@ -10,11 +10,11 @@ import torch
 from rlplat.config import Config
 from rlplat.config.run import HardwareConfig
 from rlplat.config.shares import share_of
-from rlplat.devices.driver import find_gpus
-from rlplat.distributed.placement import local_learners, placement
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.networks.encoders import is_large_image
+from rlplat.system.devices.driver import find_gpus
+from rlplat.system.distributed.placement import local_learners, placement
 
 log = logging.getLogger(__name__)
 

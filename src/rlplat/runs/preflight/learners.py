@@ -6,9 +6,9 @@ from rlplat.config import Config
 from rlplat.config.shares import check_shares
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
-from rlplat.imports import load_class
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
+from rlplat.system.imports import load_class
 
 IN_STEP = ("cycle", "run_cycle", "training_step", "save_progress")
 """The methods in which every learner must do as the others do."""

@@ -6,10 +6,10 @@ from typing import Any
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config, OffPolicyConfig
-from rlplat.data.contestants import Trained, Uniform
-from rlplat.data.lineup import untaken_sides
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
+from rlplat.experience.contestants import Trained, Uniform
+from rlplat.experience.lineup import untaken_sides
 from rlplat.modules.opponents import NOBODY, Opponents, note_seats
 
 

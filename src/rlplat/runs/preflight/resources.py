@@ -14,12 +14,11 @@ from torch import nn
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config, OffPolicyConfig
 from rlplat.config.shares import SHARED_OUT, share_of
-from rlplat.data.actor import row_layout
-from rlplat.distributed.placement import local_learners, placement
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import frame_layout
 from rlplat.errors import Refusal
-from rlplat.imports import load_class
+from rlplat.experience.actor import row_layout
+from rlplat.experience.evaluation.play import evaluation_copies, evaluation_workers
 from rlplat.modules.base import AgentModule, Needs
 from rlplat.modules.compiling import why_eager
 from rlplat.modules.off_policy import OffPolicyModule, planned_rows
@@ -27,10 +26,11 @@ from rlplat.runs.recovery import MAY_CHANGE
 from rlplat.spec import size_of
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
-from rlplat.units import MIB, format_size, parse_size
-from rlplat.workers import machine
-from rlplat.workers.arena import arena_size
-from rlplat.workers.evaluation import evaluation_copies, evaluation_workers
+from rlplat.system import machine
+from rlplat.system.distributed.placement import local_learners, placement
+from rlplat.system.imports import load_class
+from rlplat.system.processes.arena import arena_size
+from rlplat.system.units import MIB, format_size, parse_size
 
 STEPPING_WORKER, ACTING_WORKER = 80 * MIB, 250 * MIB
 """What a worker takes before its first array: one that acts has imported PyTorch."""

@@ -11,20 +11,19 @@ import numpy as np
 import torch
 
 from rlplat.algorithms.base import Algorithm, build_algorithm
-from rlplat.algorithms.learner import Learner, cannot_compile
-from rlplat.algorithms.padding import tensors_of
-from rlplat.algorithms.policies import members_in, seats_of
 from rlplat.compiling import NotCompilable
 from rlplat.compiling.cache import cxx, toolchain
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
-from rlplat.data.actor import Actor, row_layout
-from rlplat.data.batches import Groups, as_trajectory, by_team, zero_rows
-from rlplat.devices.generators import forked
 from rlplat.envs.space_codec import box_scale
 from rlplat.errors import Refusal, RlplatError, users_frame
-from rlplat.imports import load_class
+from rlplat.experience.actor import Actor, row_layout
+from rlplat.experience.batches import Groups, as_trajectory, by_team, zero_rows
+from rlplat.experience.workers.hogwild import shared_tensors
+from rlplat.learning.learner import Learner, cannot_compile
+from rlplat.learning.padding import tensors_of
+from rlplat.learning.policies import members_in, seats_of
 from rlplat.modules.actor_learner import ActorLearnerModule
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
@@ -32,8 +31,9 @@ from rlplat.modules.off_policy import OffPolicyModule
 from rlplat.modules.on_policy import OnPolicyModule
 from rlplat.runs.warm_start import warm_start
 from rlplat.spec import EnvSpec, Trajectory, leaves_of
+from rlplat.system.devices.generators import forked
+from rlplat.system.imports import load_class
 from rlplat.tally import Tally
-from rlplat.workers.hogwild import shared_tensors
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from rlplat.config import Config
 from rlplat.config.validation import evaluation_env
-from rlplat.data.collector import Collector
-from rlplat.data.contestants import Uniform
-from rlplat.data.lineup import playing_actor
 from rlplat.envs.source import EnvSource, on_trial
+from rlplat.envs.teams import sides_of
+from rlplat.experience.collector import Collector
+from rlplat.experience.contestants import Uniform
+from rlplat.experience.lineup import playing_actor
 from rlplat.modules.opponents import RANDOM
-from rlplat.seeding import generator
+from rlplat.system.seeding import generator
 from rlplat.tally import Tally
-from rlplat.teams import sides_of
 
 log = logging.getLogger(__name__)
 

@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from rlplat.config.scoring import rank_of
-from rlplat.console import out
 from rlplat.errors import Refusal
 from rlplat.runs import recovery
 from rlplat.runs.launch import has_work_left
-from rlplat.seeding import generator
-from rlplat.sweeps.best import write_best
 from rlplat.sweeps.grid import Planned
 from rlplat.sweeps.pbt.handover import extend, take_over
 from rlplat.sweeps.pbt.history import Member, Round, ancestors, schedules_of
 from rlplat.sweeps.pbt.ranges import MemberRanges
 from rlplat.sweeps.pbt.selection import choose_parents, perturbed
+from rlplat.sweeps.search.best import write_best
 from rlplat.sweeps.steps import counted
 from rlplat.sweeps.sweep import ROUNDS, UNFINISHED, Job, Schedule, Sweep
-from rlplat.units import format_score
+from rlplat.system.console import out
+from rlplat.system.seeding import generator
+from rlplat.system.units import format_score
 
 log = logging.getLogger(__name__)
 

@@ -16,11 +16,11 @@ from rlplat.config.schedules import schedulable
 from rlplat.config.validation import check_settings
 from rlplat.errors import Refusal
 from rlplat.runs.compose import App
-from rlplat.seeding import derive
 from rlplat.sweeps.grid import Planned, Planner, require_own_folders
 from rlplat.sweeps.pbt.history import Values
 from rlplat.sweeps.pbt.selection import PbtConfig
-from rlplat.sweeps.space import SearchSpace, sweeper_settings
+from rlplat.sweeps.search.space import SearchSpace, sweeper_settings
+from rlplat.system.seeding import derive
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from rlplat.results.comparison.figures import COLOURS, STYLE, WIDTH
 from rlplat.results.comparison.metrics import in_words
 from rlplat.results.report_parts import html_image, html_table, tagged, write_csv, write_page
 from rlplat.sweeps.pbt.history import Round, ancestors, schedules_of
-from rlplat.units import format_score
+from rlplat.system.units import format_score
 
 PREFACE = """After each round the worst members took the state of one of the best, and perturbed
 its settings. The winner is the best of the last round. The scores here are those that chose

@@ -1,1 +1,0 @@
-"""Acting, collecting, replay and the batches drawn from them."""

@@ -1,0 +1,1 @@
+"""One file or folder for each library of environments."""

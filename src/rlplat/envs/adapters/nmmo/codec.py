@@ -1,0 +1,175 @@
+"""What an agent sees of Neural MMO, and how its choices become the game's actions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rlplat.config import NmmoConfig
+from rlplat.envs.adapters.nmmo.rules import BORDER, HEADS, VISION, heads_of, teams_of
+from rlplat.envs.game import ByAgent, Codec
+from rlplat.spec import Agent, Arrays, EnvSpec, Field, Head
+
+ID, ROW, COLUMN, HEALTH, FOOD, WATER = 0, 2, 3, 12, 13, 14
+"""Columns of the game's table of entities."""
+_MATERIALS = np.arange(16)
+_IMPASSABLE = np.isin(_MATERIALS, (0, 1, 5, 14, 15))  # void, water, stone, ocean, fish
+_PLANES = np.stack([_MATERIALS == 1, _MATERIALS == 4, _IMPASSABLE])  # water, food, obstacles
+_STEPS = np.array([(-1, 0), (1, 0), (0, 1), (0, -1)])  # the game's order: north, south, east, west
+_OUTWARDS = np.array([0.25, 0.5, 0.75, 0.875])
+_GAUGES = [(FOOD, 5), (WATER, 5), (HEALTH, 10)]
+_GAUGE_COLUMN = np.concatenate([np.full(100 // step, column) for column, step in _GAUGES])
+_GAUGE_LEVEL = np.concatenate([np.arange(step, 101, step) for _, step in _GAUGES])
+_SET_SCALE = 1 / 32
+_SETS = {
+    "entities": ("Entity", 100, 31),
+    "inventory": ("Inventory", 12, 16),
+    "market": ("Market", 384, 16),
+}
+
+
+class Overview(dict[Agent, np.ndarray]):
+    """Every player's row of the table of entities, and the map: all observations in one."""
+
+    materials: np.ndarray
+    entities: np.ndarray
+    """The whole table, with the other creatures."""
+    tick: int
+    tasks: np.ndarray
+    """Each player's task, as the simulator's observation has it."""
+    reach: int
+    immunity: int
+    """The age below which a player cannot be attacked."""
+
+
+def describe(cfg: NmmoConfig) -> EnvSpec:
+    """With the basic observation."""
+    side = 2 * cfg.view_radius + 1
+    obs = {
+        # Water, food, obstacles and other players.
+        "tiles": Field((4, side, side), "bool", "image"),
+        # How far out from the map's centre, drawn so that it turns and mirrors as the tiles do.
+        "bearing": Field((len(_OUTWARDS), 3, 3), "bool", "image"),
+        # Food, water and health, each as a row of lamps that are lit up to its level.
+        "gauges": Field((len(_GAUGE_LEVEL),), "bool"),
+    }
+    heads = {
+        name: Head(HEADS[name].size, masked=True, points_at=HEADS[name].points_at)
+        for name in heads_of(cfg)
+    }
+    for key, (_, *shape) in _SETS.items():
+        if any(head.points_at == key for head in heads.values()):
+            obs[key] = Field(tuple(shape), "int8", "set", _SET_SCALE)
+    return EnvSpec(
+        agents=tuple(range(1, cfg.agents + 1)),
+        obs=obs,
+        heads=heads,
+        teams=tuple(tuple(player - 1 for player in team) for team in teams_of(cfg)),
+        codec="rlplat.envs.adapters.nmmo.codec.NmmoCodec",
+        native={"map_size": cfg.map_size},
+        multi_agent=True,
+    )
+
+
+def bearing(offsets: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`[agents, levels, 3, 3]`: a lamp on each side towards which an offset passes a level."""
+    lamps = np.zeros((len(offsets), len(levels), 3, 3), bool)
+    lamps[:, :, *(1 + _STEPS).T] = (offsets @ _STEPS.T)[:, None] > levels[:, None]
+    return lamps
+
+
+def _anonymous(rows: np.ndarray) -> np.ndarray:
+    """Who it is says nothing; what it is does."""
+    rows[:, ID] = np.sign(rows[:, ID]) / _SET_SCALE
+    return rows.clip(-128, 127)
+
+
+class NmmoCodec(Codec):
+    """Takes the game's own observations, or an `Overview`, which gives the same arrays."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__(spec)
+        self._radius = spec.obs["tiles"].shape[-1] // 2
+        self._half = spec.native["map_size"] / 2
+        self._arguments = [(*name.split("."), f"action/{name}") for name in spec.heads]
+
+    def encode(self, agents: Sequence[Agent], obs: ByAgent, info: ByAgent, view: Arrays) -> None:
+        if not isinstance(obs, Overview):
+            for agent in agents:
+                self._encode_one(obs[agent], self.slot[agent], view)
+        elif agents:
+            self._encode_all(agents, obs, view)
+
+    def _encode_all(self, agents: Sequence[Agent], world: Overview, view: Arrays) -> None:
+        radius, slots = self._radius, [self.slot[agent] for agent in agents]
+        own, everyone = np.stack([world[agent] for agent in agents]), np.stack(list(world.values()))
+        crowd = np.zeros(world.materials.shape, np.int16)
+        np.add.at(crowd, (everyone[:, ROW], everyone[:, COLUMN]), 1)
+        corner = (own[:, ROW] - radius, own[:, COLUMN] - radius)
+        materials, crowds = (
+            sliding_window_view(grid, (2 * radius + 1,) * 2)[corner]
+            for grid in (world.materials, crowd)
+        )
+        self._write(slots, own, materials, crowds, view)
+        self._write_moves(slots, materials, view)
+
+    def _write_moves(self, slots: list[int], materials: np.ndarray, view: Arrays) -> None:
+        beside = materials[:, *(self._radius + _STEPS).T]
+        view["mask/Move.Direction"][slots, :4] = ~_IMPASSABLE[beside]
+        view["mask/Move.Direction"][slots, 4] = True
+
+    def _encode_one(self, obs: dict[str, Any], slot: int, view: Arrays) -> None:
+        radius, entities = self._radius, obs["Entity"]
+        near = slice(VISION - radius, VISION + radius + 1)
+        materials = obs["Tile"][:, 2].reshape(2 * VISION + 1, -1)[near, near]
+        own = entities[[np.argmax(entities[:, ID] == obs["AgentId"])]]
+        offsets = entities[:, [ROW, COLUMN]] - own[:, [ROW, COLUMN]]
+        crowd = np.zeros_like(materials)
+        np.add.at(
+            crowd,
+            tuple(offsets[(entities[:, ID] > 0) & (abs(offsets).max(1) <= radius)].T + radius),
+            1,
+        )
+        self._write([slot], own, materials[None], crowd[None], view)
+        self._copy_masks_and_items(obs, slot, view)
+        if "entities" in self.spec.obs:
+            rows = entities.copy()
+            rows[:, [ROW, COLUMN]] = 4 * offsets * (rows[:, [ID]] != 0)
+            view["obs/entities"][slot] = _anonymous(rows)
+
+    def _copy_masks_and_items(self, obs: dict[str, Any], slot: int, view: Arrays) -> None:
+        for action, argument, _ in self._arguments:
+            view[f"mask/{action}.{argument}"][slot] = obs["ActionTargets"][action][argument]
+        for key in self.spec.obs.keys() & {"inventory", "market"}:
+            view[f"obs/{key}"][slot] = _anonymous(obs[_SETS[key][0]].copy())
+
+    def _write(
+        self,
+        slots: list[int],
+        own: np.ndarray,
+        materials: np.ndarray,
+        crowd: np.ndarray,
+        view: Arrays,
+    ) -> None:
+        crowd[:, self._radius, self._radius] -= 1
+        view["obs/tiles"][slots, 3] = crowd > 0
+        outwards = (own[:, [ROW, COLUMN]] - (BORDER + self._half - 0.5)) / self._half
+        self._write_surroundings(slots, own, materials, view)
+        view["obs/bearing"][slots] = bearing(outwards, _OUTWARDS)
+
+    def _write_surroundings(
+        self, slots: list[int], own: np.ndarray, materials: np.ndarray, view: Arrays
+    ) -> None:
+        view["obs/tiles"][slots, :3] = _PLANES[:, materials].swapaxes(0, 1)
+        view["obs/gauges"][slots] = own[:, _GAUGE_COLUMN] >= _GAUGE_LEVEL
+
+    def decode(self, agents: Sequence[Agent], view: Arrays) -> dict[Agent, Any]:
+        actions: dict[Agent, Any] = {agent: {} for agent in agents}
+        for action, argument, name in self._arguments:
+            chosen = view[name].tolist()
+            for agent in agents:
+                actions[agent].setdefault(action, {})[argument] = chosen[self.slot[agent]]
+        return actions

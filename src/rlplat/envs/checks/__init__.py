@@ -1,0 +1,1 @@
+"""What a few steps show of an environment, before a run depends on it."""

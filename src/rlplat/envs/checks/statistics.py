@@ -1,0 +1,67 @@
+"""Finds wrappers that normalise by running statistics, which a run can neither save nor share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rlplat.envs.checks.first_steps import first_steps
+from rlplat.envs.game import Adapter, Game
+from rlplat.envs.layers import each_has, environments_in, layers_of
+from rlplat.spec import EnvSpec
+
+FOR_OBSERVATIONS = "agent.normalise_obs=true"
+FOR_REWARDS = "agent.normalise_rewards=true or agent.reward_scale"
+KNOWN = {"obs_rms": FOR_OBSERVATIONS, "return_rms": FOR_REWARDS, "ret_rms": FOR_REWARDS}
+"""What Gymnasium's wrappers, and their many copies, call their statistics."""
+STATISTIC = re.compile(r"(^|_)(means?|mu|avg|average|var|variance|std|sigma|m2)(_|$)")
+
+
+def running_statistics(game: Adapter, spec: EnvSpec) -> str | None:
+    """Which wrapper keeps some, and the setting to use in its place."""
+    for holder, fix in (*_known(game), *_home_made(game, spec)):
+        return (
+            f"{holder} keeps running statistics. They are not saved, so evaluation and the saved "
+            f"policy would start them afresh.\nTake it out, and use {fix} in its place."
+        )
+    return None
+
+
+def _known(game: Adapter) -> Iterator[tuple[str, str]]:
+    for name, fix in KNOWN.items():
+        for env in environments_in(game):
+            if name in getattr(env, "__dict__", {}) and getattr(env, "update_running_mean", True):
+                yield type(env).__name__, fix
+        vector = layers_of(game)[-1]
+        if hasattr(vector, "processes") and each_has(game, name):  # They are out of our sight.
+            frozen = each_has(game, "update_running_mean")
+            if not frozen or any(vector.call("update_running_mean")):
+                yield "A wrapper inside the vector environment", fix
+
+
+def _home_made(game: Adapter, spec: EnvSpec) -> Iterator[tuple[str, str]]:
+    """The same episode looks different the second time, and a wrapper's mean has moved."""
+    wrappers = [env for env in environments_in(game)[1:] if len(environments_in(env)) > 1]
+    if not isinstance(game, Game) or not any(map(_statistics_of, wrappers)):
+        return
+    first = [step.seen for step in first_steps(game, spec)]
+    before = list(map(_statistics_of, wrappers))
+    if [step.seen for step in first_steps(game, spec)] != first:
+        for wrapper, then in zip(wrappers, before, strict=True):
+            if _statistics_of(wrapper) != then:
+                yield type(wrapper).__name__, f"{FOR_OBSERVATIONS} or agent.normalise_rewards=true"
+
+
+def _statistics_of(wrapper: object) -> list[bytes]:
+    """Its own, and those of any helper object that it holds."""
+    own = getattr(wrapper, "__dict__", {})
+    helpers: list[Any] = [x for x in own.values() if not hasattr(type(x), "step")]
+    return [
+        np.asarray(value).tobytes()
+        for attributes in (own, *(getattr(x, "__dict__", {}) for x in helpers))
+        for name, value in attributes.items()
+        if STATISTIC.search(name) and isinstance(value, float | np.floating | np.ndarray)
+    ]

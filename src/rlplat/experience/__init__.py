@@ -1,0 +1,1 @@
+"""From environments to batches: acting, collecting, rollouts and replay."""

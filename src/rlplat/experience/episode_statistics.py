@@ -1,0 +1,135 @@
+"""The raw returns and lengths of the episodes in flight."""
+
+import math
+
+import numpy as np
+
+from rlplat.envs.teams import named_teams, sides_of
+from rlplat.spec import Arrays, EnvSpec, allocate
+from rlplat.tally import Episode
+
+
+class EpisodeStatistics:
+    def __init__(self, spec: EnvSpec, copies: int) -> None:
+        slots, teams = len(spec.agents), len(spec.teams)
+        self._membership = np.zeros((slots, teams))
+        for team, members in enumerate(spec.teams):
+            self._membership[list(members), team] = 1
+        self._shared = spec.shared_reward
+        self._named, self._sides = named_teams(spec), list(sides_of(spec).values())
+        self._turn_based, self._opposed = spec.turn_based, set(spec.opposed)
+        self._alone = slots == 1 and not self._named
+        self.totals: Arrays = allocate(
+            {
+                "reward": ((copies, slots), "float64"),
+                "length": ((copies, slots), "int64"),
+                "shared_reward": ((copies, teams), "float64"),
+            }
+        )
+        self.info_keys = list(spec.info)
+        self._reducers = np.array(list(spec.info.values()))
+        if spec.info:
+            self.totals |= allocate(
+                dict.fromkeys(("info", "reports"), ((copies, len(spec.info)), "float64"))
+            )
+
+    def add(self, reward: np.ndarray, valid: np.ndarray) -> None:
+        totals = self.totals
+        if reward.size == 1:  # A call to NumPy costs more than the rest of such a step.
+            totals["reward"].data[0, 0] += reward.item()
+            totals["length"].data[0, 0] += valid.item()
+        else:
+            totals["reward"] += reward.astype(np.float64)  # quicker than casting as it adds
+            totals["length"] += valid.astype(np.int64)
+        if self._shared:
+            paid = reward != 0 if self._turn_based else valid
+            members = np.maximum(paid @ self._membership, 1)
+            self.totals["shared_reward"] += reward @ self._membership / members
+
+    def add_info(self, values: np.ndarray, stepped: np.ndarray) -> None:
+        """`values` `[B, keys]` are NaN where a step has none."""
+        so_far, reports, how = self.totals["info"], self.totals["reports"], self._reducers
+        reported = np.isfinite(values) & stepped[:, None]
+        combined = np.where(how == "max", np.maximum(so_far, values), so_far + values)
+        np.copyto(
+            so_far, np.where((how == "last") | (reports == 0), values, combined), where=reported
+        )
+        reports += reported
+
+    def _info_of(self, copy: int) -> tuple[tuple[str, float], ...]:
+        if not self.info_keys:
+            return ()
+        parts = (self._reducers, self.totals["info"][copy], self.totals["reports"][copy])
+        return tuple(
+            (key, float(value / reports if how == "mean" else value))
+            for key, how, value, reports in zip(self.info_keys, *parts, strict=True)
+            if reports
+        )
+
+    def add_late(self, reward: np.ndarray, valid: np.ndarray) -> None:
+        """Rewards for agents that did not act. They count for each that acts, earlier or later."""
+        self.totals["reward"] += reward
+        if self._shared:  # A team with a member in play has had it already.
+            members = np.maximum((reward != 0) @ self._membership, 1)
+            gone = valid @ self._membership == 0
+            self.totals["shared_reward"] += gone * (reward @ self._membership / members)
+
+    def close(
+        self,
+        copy: int,
+        success: float,
+        ours: np.ndarray | None = None,
+        won: np.ndarray | None = None,
+    ) -> Episode | None:
+        """This environment's episode, if it has had a step. Its totals start again from zero.
+
+        Against an opponent it is that of the seats `ours`. `won` is as in a frame.
+        """
+        reward, length, shared, *_ = (totals[copy] for totals in self.totals.values())
+        played, episode = length > 0, None
+        if self._turn_based:  # A game may be over before everyone has had a turn.
+            played |= reward != 0
+        reward = reward * played
+        if self._alone and played[0]:
+            total, steps = reward.item(), float(length[0])
+            episode = Episode(copy, total, steps, total, success, (), self._info_of(copy))
+        elif played.any():
+            counted = played if ours is None else (played & ours if played[ours].any() else ours)
+            count, own = np.count_nonzero(counted), reward * counted
+            present = counted @ self._membership > 0
+            by_team = shared * present if self._shared else own @ self._membership
+            means = (
+                own.sum() / count,
+                length[counted].sum() / count,
+                by_team.sum() / present.sum(),
+            )
+            named = tuple(
+                (name, float(reward[slots].sum() / members))
+                for name, slots in self._named.items()
+                if (members := np.count_nonzero(played[slots]))
+                and (ours is None or ours[slots[0]] or slots[0] in self._opposed)
+            )
+            total, steps, team = map(float, means)
+            score = math.nan if ours is None else self._score(total, reward, played, ours, won)
+            episode = Episode(copy, total, steps, team, success, named, self._info_of(copy), score)
+        for totals in self.totals.values():
+            totals[copy] = 0
+        return episode
+
+    def _score(
+        self,
+        own: float,
+        reward: np.ndarray,
+        played: np.ndarray,
+        ours: np.ndarray,
+        won: np.ndarray | None,
+    ) -> float:
+        """As the game says; or else by our mean return against that of the best other side."""
+        if won is not None and won.any():
+            return (1.0 + int(won[ours].max() > 0) - int(won[~ours].max() > 0)) / 2
+        best = max(
+            reward[slots].sum() / max(1, np.count_nonzero(played[slots]))
+            for slots in self._sides
+            if not ours[slots[0]]
+        )
+        return 0.5 if math.isclose(own, best, abs_tol=1e-9) else float(own > best)

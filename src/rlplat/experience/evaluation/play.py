@@ -1,0 +1,256 @@
+"""Plays whole episodes, on seeds and streams that training never touches."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlplat.algorithms.base import Algorithm
+from rlplat.config import Config
+from rlplat.config.scoring import SUMMARY_KEYS
+from rlplat.config.validation import evaluation_env
+from rlplat.envs.game import Purpose
+from rlplat.envs.source import EnvSource
+from rlplat.envs.vector import VectorEnv
+from rlplat.experience import estimates
+from rlplat.experience.collector import Collector
+from rlplat.experience.contestants import Contestant, Trained, bots_among
+from rlplat.experience.evaluation.envs import evaluation_envs, seating
+from rlplat.experience.evaluation.limits import Ending, EpisodeLimits
+from rlplat.experience.lineup import Lineup, playing_actor
+from rlplat.spec import Arrays, prefixed
+from rlplat.system.seeding import Stream, derive, generator, global_generators
+from rlplat.tally import Episode, Tally, means_by_name, rates_of
+
+log = logging.getLogger(__name__)
+
+MAX_COPIES = 10
+MAX_AGENTS = 256
+EVAL_METRICS = {key: f"eval/{metric}" for metric, key in SUMMARY_KEYS.items()}
+EVAL_METRICS |= {
+    key: f"eval/{key}" for key in ("draw_rate", "loss_rate", "exploitability", "dropped", "cut")
+}
+Recorder = Callable[[Arrays, Arrays, np.ndarray], None]
+"""Takes a step's row, the frame after it, and which of its rows count towards the score."""
+
+
+class Stopped(Exception):
+    """Raised by a watcher to give up an evaluation."""
+
+
+def evaluation_copies(cfg: Config, source: EnvSource) -> int:
+    if source.counts_episodes:  # Side by side, every one would play its first level.
+        return min(cfg.eval.episodes, 1)
+    return min(cfg.eval.episodes, MAX_COPIES, max(2, MAX_AGENTS // len(source.spec.agents)))
+
+
+def evaluation_workers(cfg: Config, source: EnvSource) -> int:
+    """The most processes that an evaluation starts."""
+    copies = evaluation_copies(cfg, source)
+    return copies and seating(cfg, source, copies, occupied=bool(cfg.eval.every)).workers
+
+
+def evaluation_seed(cfg: Config) -> int:
+    """Of the run's own evaluations, which all play the same episodes."""
+    return derive(cfg.seed, Stream.EVALUATION)
+
+
+def held_out_seed(cfg: Config) -> int:
+    """Of the episodes that score weights which the run's own evaluations have chosen."""
+    return derive(cfg.seed, Stream.EVALUATION, 0)
+
+
+def requested_seed(number: int) -> int:
+    """Of `rlplat eval --seed`. It is the same for every run, and is neither of the two above."""
+    return derive(number, Stream.EVALUATION, 1)
+
+
+def evaluate(
+    cfg: Config,
+    source: EnvSource,
+    loss: Algorithm,
+    watch: Callable[[VectorEnv], None] | None = None,
+    purpose: Purpose = "eval",
+    restarts: Tally | None = None,
+    last: bool = False,
+    step: int = 0,
+    record: Recorder | None = None,
+    opponent: Contestant | None = None,
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """The `eval` object of `summary.json`. `watch` is called after every step.
+
+    `last` says that training is over, so that its environments may be closed to make room. `step`
+    is the one at which `env.schedules` stand. `seed` picks the episodes: by default, the run's own.
+    """
+    source = source.for_evaluation(evaluation_env(cfg)) if cfg.eval.env else source
+    source, players = source.without_state().probed(), (Trained(loss, cfg.eval.greedy), opponent)
+    with _float32(loss):
+        result = _play(cfg, source, players, watch, purpose, restarts, last, step, record, seed)
+        if purpose == "eval" and not (loss.network.state_size or loss.spec.opposed):
+            result |= source.assess(estimates.without_memory(loss, cfg.eval.greedy))
+    if purpose == "eval":
+        _explain_endings(cfg, result)
+    return result
+
+
+def play_match(
+    cfg: Config, source: EnvSource, home: Contestant, away: Contestant, opening: int = 0
+) -> dict[str, Any]:
+    """What `evaluate` gives, for `home`. Each episode's first `opening` steps are random."""
+    return _play(cfg, source.without_state().probed(), (home, away), opening=opening)
+
+
+def _play(
+    cfg: Config,
+    source: EnvSource,
+    players: tuple[Contestant, Contestant | None],
+    watch: Callable[[VectorEnv], None] | None = None,
+    purpose: Purpose = "eval",
+    restarts: Tally | None = None,
+    last: bool = False,
+    step: int = 0,
+    record: Recorder | None = None,
+    seed: int | None = None,
+    opening: int = 0,
+) -> dict[str, Any]:
+    copies, tally = evaluation_copies(cfg, source), Tally()
+    seed = evaluation_seed(cfg) if seed is None else seed
+    source = dataclasses.replace(source, max_steps=cfg.eval.max_steps, bots=bots_among(*players))
+    with (
+        global_generators(seed),
+        evaluation_envs(cfg, source, purpose, seed, copies, restarts or tally, last) as envs,
+    ):
+        frame, rows = envs.frame, len(envs.frame["over"])
+        shares = _Shares(cfg.eval.episodes, copies, frame)
+        actor = playing_actor(source.spec, *players, generator(seed, Stream.ACTIONS), rows)
+        if isinstance(actor, Lineup):
+            actor.stride, actor.opening = copies, opening
+        limits = EpisodeLimits(envs, cfg.eval.max_steps, source.frame_limit)
+        collector = Collector(dataclasses.replace(cfg, env=source.cfg), limits, actor, tally)
+        collector.clock = step
+        while shares.left.any():
+            played = collector.step()
+            if record:
+                record(played, frame, ~frame["paused"])
+            shares.count(_scored(tally.finished, limits, players[1] is not None), limits.endings)
+            tally.finished.clear()
+            if watch:
+                watch(envs)
+    episodes = shares.episodes()
+    result = describe(episodes, source.spec.multi_agent)
+    if source.spec.has_winner:
+        result["win_rate"] = result["success_rate"]
+    counts = {"dropped": shares.endings[Ending.DROPPED], "cut": shares.endings[Ending.CUT]}
+    return result | rates_of(episodes) | counts
+
+
+def _scored(finished: list[Episode], limits: EpisodeLimits, opposed: bool) -> list[Episode]:
+    """The episodes that a step has ended. A dropped one is a loss, even before its first move."""
+    episodes = {episode.copy: episode for episode in finished}
+    for row, ending in limits.endings.items():
+        if ending is Ending.DROPPED:
+            unplayed = Episode(row, 0.0, 0.0, 0.0, float(limits.frame["success"][row]))
+            episodes[row] = episodes.get(row, unplayed)._replace(score=0.0 if opposed else math.nan)
+    return list(episodes.values())
+
+
+def _explain_endings(cfg: Config, result: dict[str, Any]) -> None:
+    if result["cut"]:
+        log.warning(
+            "%d evaluation episodes were cut at eval.max_steps=%d or at the emulator's frame "
+            "limit, and are scored up to there.",
+            *(result["cut"], cfg.eval.max_steps),
+        )
+    if result["dropped"]:
+        log.warning(
+            "%d evaluation episodes met a number that is not finite, or lost their worker. They "
+            "are scored up to that step, as failures.",
+            result["dropped"],
+        )
+
+
+class _Shares:
+    """Each environment plays a fixed share of the episodes. A row of `frame` plays some in turn.
+
+    Taking the first episodes to end, wherever they do, would count short ones too often.
+    """
+
+    def __init__(self, episodes: int, copies: int, frame: Arrays) -> None:
+        self.left = np.bincount(np.arange(episodes) % copies)
+        self._frame, rows = frame, len(frame["over"])
+        self._waiting = iter(range(rows, copies))
+        self._steps, self._began = 0, [0] * rows
+        self._played: list[tuple[int, int, Episode]] = []
+        self.endings: Counter[Ending] = Counter()
+
+    def count(self, finished: list[Episode], endings: dict[int, Ending]) -> None:
+        """Call it after each step, with the episodes that it ended."""
+        frame = self._frame
+        self._steps += 1
+        for episode in finished:
+            row = episode.copy
+            copy = row + int(frame["shift"][row])
+            if not self.left[copy]:
+                continue
+            self.left[copy] -= 1
+            self.endings[endings.get(row, Ending.WHOLE)] += 1
+            self._played.append((self._steps - self._began[row], copy, episode))
+            if self.left[copy]:
+                continue
+            if (following := next(self._waiting, None)) is None:
+                frame["paused"][row] = True
+            else:
+                frame["shift"][row], frame["episode"][row] = following - row, 0
+                frame["renew"][row], self._began[row] = True, self._steps
+
+    def episodes(self) -> list[Episode]:
+        """In the order in which they would end side by side, so that a mean rounds alike."""
+        return [episode for *_, episode in sorted(self._played, key=lambda item: item[:2])]
+
+
+@contextlib.contextmanager
+def _float32(loss: Algorithm) -> Any:
+    """So that a score is that of the policy as it is loaded or exported."""
+    before = loss.network.bf16
+    loss.use_bf16(False)
+    try:
+        yield
+    finally:
+        loss.use_bf16(before)
+
+
+def describe(episodes: list[Episode], multi_agent: bool) -> dict[str, Any]:
+    if not episodes:
+        return {"episodes": 0}
+    _, returns, lengths, team_returns, successes = np.array([x[:5] for x in episodes], float).T
+    result: dict[str, Any] = {
+        "episodes": len(episodes),
+        "return_mean": float(returns.mean()),
+        "return_std": float(returns.std()),
+        "length_mean": float(lengths.mean()),
+    }
+    if multi_agent:
+        result["team_return_mean"] = float(team_returns.mean())
+    if teams := means_by_name(x.teams for x in episodes):
+        result["teams"] = {name: {"return_mean": mean} for name, mean in teams.items()}
+    if info := means_by_name(x.info for x in episodes):
+        result["info"] = info
+    if not np.isnan(successes).all():
+        result["success_rate"] = float(np.nan_to_num(successes).mean())
+    return result
+
+
+def metrics_of(result: dict[str, Any]) -> dict[str, float]:
+    """The `eval/*` metrics of what `evaluate` returned."""
+    metrics = {name: result[key] for key, name in EVAL_METRICS.items() if key in result}
+    for name, team in result.get("teams", {}).items():
+        metrics[f"eval/teams/{name}/return"] = team["return_mean"]
+    return metrics | prefixed("eval/info", result.get("info", {}))

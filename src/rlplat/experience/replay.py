@@ -1,0 +1,211 @@
+"""A ring of recorded rows, in their native types, with stacked frames stored once."""
+
+from __future__ import annotations
+
+import itertools
+import uuid
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlplat.experience.batches import Groups, Rows, belongs_on_gpu, gather
+from rlplat.spec import EnvSpec, Layout, size_of
+from rlplat.storage.atomic import replacing
+from rlplat.system.devices.transfers import CPU, Array, sent_home, to_device
+from rlplat.system.units import MIB
+
+CHUNK_BYTES = 64 * MIB
+"""The most that one saved file holds, which is also the most extra memory that loading takes."""
+
+
+def replay_layout(spec: EnvSpec, rows: Layout) -> Layout:
+    """`rows`, with only the newest frame of each stack."""
+    layout = dict(rows)
+    for key, field in spec.obs.items():
+        if field.stacked:
+            shape, dtype = rows[f"obs/{key}"]
+            layout[f"obs/{key}"] = ((*shape[:3], *shape[4:]), dtype)
+    return layout
+
+
+Chunk = tuple[int, int, str]
+"""A first row, the row after the last, and a file's name."""
+
+
+class Plan(NamedTuple):
+    """The buffer at one moment, which can be written at any later one."""
+
+    rows: int
+    chunks: list[Chunk]
+    unsaved: range
+    overwritten: dict[int, Rows]
+    """Those of its unsaved rows that newer ones have since replaced."""
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"count": self.rows, "chunks": list(self.chunks)}
+
+
+class Replay:
+    """Rows are numbered from the start of the run; those from `oldest` to `count` are held.
+
+    It starts with room for `rows`, and overwrites none until it has grown to `limit` rows.
+    With a GPU as `device`, the arrays that belong there are tensors. Its files are the same.
+    """
+
+    def __init__(
+        self, spec: EnvSpec, rows: Layout, device: torch.device = CPU, limit: int = 0
+    ) -> None:
+        self._layout = layout = replay_layout(spec, rows)
+        self._device = device
+        self._on_gpu = [n for n, (_, t) in layout.items() if device != CPU and belongs_on_gpu(n, t)]
+        self._stacks = {
+            f"obs/{k}": field.shape[0] for k, field in spec.obs.items() if field.stacked
+        }
+        (capacity, self.copies), _ = layout["over"]
+        self.arrays: Rows = {}
+        self._allocate(capacity)
+        self.limit, self.count = max(limit, capacity), 0
+        self._chunk_rows = max(1, CHUNK_BYTES * capacity // size_of(layout))
+        self._chunks: list[Chunk] = []
+        self._plan = Plan(0, [], range(0), {})
+
+    def _allocate(self, capacity: int) -> None:
+        """Rows keep their places, since the ring has not yet wrapped."""
+        for name, ((_, *shape), dtype) in self._layout.items():
+            array: Array
+            if name in self._on_gpu:
+                kind = getattr(torch, dtype)
+                array = torch.zeros((capacity, *shape), dtype=kind, device=self._device)
+            else:
+                array = np.zeros((capacity, *shape), dtype)
+            if name in self.arrays:
+                array[: self.capacity] = self.arrays[name]
+            self.arrays[name] = array
+        self.capacity: int = capacity
+        self._plain = {name: x for name, x in self.arrays.items() if name not in self._stacks}
+
+    def _make_room(self, rows: int) -> None:
+        if self.capacity < min(rows, self.limit):
+            self._allocate(min(rows + rows // 4, self.limit))
+
+    @property
+    def oldest(self) -> int:
+        """The first row that can be read, with the earlier frames of its stacks."""
+        if self.count <= self.capacity:
+            return 0
+        return self.count - self.capacity + max(self._stacks.values(), default=1) - 1
+
+    def append(self, row: Rows) -> None:
+        self._make_room(self.count + 1)
+        index, replaced = self.count % self.capacity, self.count - self.capacity
+        if replaced in (plan := self._plan).unsaved:
+            plan.overwritten[replaced] = {n: _kept(x[index]) for n, x in self.arrays.items()}
+        if self._on_gpu:
+            row = row | {name: self._sent(name, row[name]) for name in self._on_gpu}
+        for name, array in self._plain.items():
+            array[index] = row[name]
+        for name in self._stacks:
+            self.arrays[name][index] = row[name][:, :, -1]
+        self.count += 1
+
+    def _sent(self, name: str, values: np.ndarray) -> Tensor:
+        return to_device(values[:, :, -1:] if name in self._stacks else values, self._device)
+
+    def read(
+        self, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
+    ) -> Rows:
+        """As `gather`, with stacks rebuilt."""
+        batch = gather(self._plain, times % self.capacity, copies, groups, chosen)
+        for name, depth in self._stacks.items():
+            earlier = (times[..., None, None] + np.arange(1 - depth, 1)) % self.capacity
+            index = (earlier, copies[:, None, None], groups.slots[chosen][..., None])
+            # A frame belongs to another episode if one began after it.
+            starts = self.arrays["first"][index].cumsum(-1)
+            batch[name] = _frames(self.arrays[name], index, starts < starts[..., -1:])
+        return batch
+
+    def plan(self) -> Plan:
+        """Names the rows that no chunk holds yet. Checkpoints share chunks, which never change."""
+        held_from = max(0, self.count - self.capacity)
+        chunks = [chunk for chunk in self._chunks if chunk[1] > held_from]
+        first = start = chunks[-1][1] if chunks else held_from
+        while start < self.count:
+            end = min(
+                self.count, start + self._chunk_rows, start - start % self.capacity + self.capacity
+            )
+            chunks.append((start, end, f"{start:012}_{uuid.uuid4().hex[:8]}.npz"))
+            start = end
+        self._plan = Plan(self.count, chunks, range(first, self.count), {})
+        return self._plan
+
+    def write(self, plan: Plan, folder: Path) -> None:
+        for start, end, name in sorted(set(plan.chunks) - set(self._chunks)):
+            place = slice(start % self.capacity, start % self.capacity + end - start)
+            rows: dict[str, Any] = {key: _in_ram(x[place]) for key, x in self.arrays.items()}
+            if replaced := [number for number in list(plan.overwritten) if start <= number < end]:
+                rows = {key: x.copy() for key, x in rows.items()}
+                for number, key in itertools.product(replaced, rows):
+                    rows[key][number - start] = _in_ram(plan.overwritten[number][key])
+            with replacing(folder / name) as file:
+                np.savez(file, **rows)
+        self._chunks = plan.chunks
+        if plan is self._plan:
+            self._plan = plan._replace(unsaved=range(0))
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        plan = self.plan()
+        self.write(plan, folder)
+        return plan.state
+
+    def load(self, folder: Path, saved: dict[str, Any]) -> np.ndarray:
+        """Returns the rows that can no longer be learnt from, for want of a file."""
+        self.count, self._chunks = saved["count"], [tuple(x) for x in saved["chunks"]]
+        self._make_room(self.count)
+        lost: list[int] = []
+        for start, end, name in self._chunks:
+            index = start % self.capacity
+            try:
+                with np.load(folder / name, allow_pickle=False) as chunk:
+                    for key, array in self.arrays.items():
+                        values = torch.from_numpy(chunk[key]) if key in self._on_gpu else chunk[key]
+                        array[index : index + end - start] = values
+            except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
+                lost += range(max(start, self.count - self.capacity), end)
+        return self._blank(np.array(lost)) if lost else np.empty(0, np.int64)
+
+    def _blank(self, lost: np.ndarray) -> np.ndarray:
+        """The step before has lost its successor, and those after have lost their older frames."""
+        for array in self.arrays.values():
+            array[lost % self.capacity] = 0
+        rows = np.unique(lost[:, None] + np.arange(-1, max(self._stacks.values(), default=1)))
+        rows = rows[(rows >= max(0, self.count - self.capacity)) & (rows < self.count)]
+        self.arrays["valid"][rows % self.capacity] = False
+        self._chunks = []  # so that the next save holds what is left, as it now is
+        return rows
+
+    def files(self) -> list[str]:
+        return [name for _, _, name in self._chunks]
+
+
+def _frames(stored: Array, index: tuple[np.ndarray, ...], blank: np.ndarray) -> Array:
+    if isinstance(stored, Tensor):
+        places = to_device(np.ravel_multi_index(index, stored.shape[:3]), stored.device)
+        blanks = to_device(blank.reshape(*blank.shape, *[1] * (stored.ndim - 3)), stored.device)
+        return stored.flatten(0, 2)[places].masked_fill_(blanks, 0)
+    frames: np.ndarray = stored[index]
+    frames[blank] = 0
+    return frames
+
+
+def _kept(values: Array) -> Array:
+    """A copy in RAM. `write` waits for the GPU before it reads one."""
+    return sent_home(values) if isinstance(values, Tensor) else values.copy()
+
+
+def _in_ram(values: Array) -> np.ndarray:
+    return values.numpy(force=True) if isinstance(values, Tensor) else values

@@ -1,0 +1,1 @@
+"""What the workers of asynchronous agents run."""

@@ -1,0 +1,82 @@
+"""What every asynchronous agent's worker has: its own environments, network and collector."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import torch
+
+from rlplat.algorithms.base import build_algorithm
+from rlplat.config import Config
+from rlplat.config.schedules import Schedules
+from rlplat.envs.source import EnvSource
+from rlplat.experience.contestants import Contestant
+from rlplat.experience.lineup import training_actor
+from rlplat.experience.past_selves import PastSelves
+from rlplat.experience.queued import collector_for
+from rlplat.experience.workers.shared_weights import SharedWeights
+from rlplat.spec import Arrays, under
+from rlplat.system.machine import keep_freed_memory
+from rlplat.system.processes.pool import shares
+from rlplat.system.seeding import Stream, generator
+from rlplat.tally import Tally
+
+POOL = "pool"
+"""Where the pool of past selves lies in the arena."""
+
+
+@dataclass
+class Assignment:
+    cfg: Config
+    source: EnvSource
+    worker: int
+    seed: int
+    """New at each restart and resume, so that a worker does not play its episodes again."""
+    opponent: Contestant | None = None
+    compiles: bool = False
+    """For a worker that makes updates."""
+    compiles_acting: bool = False
+
+
+def copies_by_worker(cfg: Config) -> list[slice]:
+    return shares(cfg.agent.num_envs, max(1, cfg.hardware.workers))
+
+
+class RolloutWorker:
+    def __init__(
+        self, job: Assignment, log_prob: bool = False, arrays: Arrays | None = None
+    ) -> None:
+        agent = job.cfg.agent.for_worker(job.worker, job.cfg.hardware.workers)
+        cfg = self.cfg = dataclasses.replace(job.cfg, agent=agent)
+        self._schedules = Schedules(agent)
+        if cfg.hardware.workers:
+            keep_freed_memory()
+            torch.set_num_threads(1)
+            torch.set_flush_denormal(True)
+            torch.manual_seed(job.seed + job.worker)
+        mine = copies_by_worker(cfg)[job.worker]
+        self.copies = mine.stop - mine.start
+        self.tally = Tally()
+        self.loss = build_algorithm(job.source.spec, cfg.agent)
+        self.loss.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
+        rng = generator(job.seed, Stream.ACTIONS, job.worker)
+        opponent, self._past_weights = job.opponent, None
+        if shared := under(POOL, arrays or {}):
+            opponent = pool = PastSelves(self.loss, cfg.opponent)
+            pool.record, self._past_weights = shared["record"], SharedWeights(pool, shared)
+        actor = training_actor(self.loss, opponent, rng, self.copies, log_prob)
+        self.loss.report_to(self.tally)
+        envs = job.source.open_here("train", job.seed, self.copies, mine.start)
+        self.collector = collector_for(cfg, envs, actor, self.tally)
+
+    def catch_up(self, step: int) -> None:
+        """Take up the schedules and the exploration of the run's step."""
+        self._schedules.apply(step)
+        self.collector.clock = step
+        if self._past_weights:
+            self._past_weights.fetch()
+        self.collector.actor.epsilon = self.loss.exploration(step)
+
+    def close(self) -> None:
+        self.collector.envs.close()

@@ -1,0 +1,1 @@
+"""The learner: gradients, the guard, optimisers, compiled updates and averaging over ranks."""

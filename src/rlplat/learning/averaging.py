@@ -1,0 +1,88 @@
+"""Makes each learner's gradient that of all their batches together, in one all-reduce."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlplat.algorithms.base import Algorithm
+from rlplat.learning.gradients import (
+    Hooks,
+    Report,
+    backward,
+    read_back,
+    show_gradient,
+    squares_of,
+)
+from rlplat.learning.groups import Group
+from rlplat.spec import Trajectory
+from rlplat.system.devices.transfers import to_device
+from rlplat.system.distributed.ranks import Ranks
+
+
+class Average(NamedTuple):
+    norms: dict[str, float]
+    """Of the groups that any learner has trained."""
+    took_part: bool
+    """Whether this learner's batch had anything in it."""
+    culprit: int | None
+    """The first learner whose loss or gradient was not finite."""
+
+
+class Averaging:
+    def __init__(self, loss: Algorithm, groups: dict[str, Group], ranks: Ranks) -> None:
+        self._loss, self._groups, self._ranks = loss, groups, ranks
+        sizes = [len(group.gradient) for group in groups.values()]
+        sizes += [len(groups), len(groups), ranks.size]
+        self._message = next(iter(groups.values())).gradient.new_zeros(sum(sizes))
+        *self._sums, self._weights, self._trained, self._faults = self._message.split(sizes)
+
+    def eagerly(self, batch: Trajectory, hooks: Hooks) -> tuple[Report, Average]:
+        """This learner's own report, and what all came to."""
+        results = backward(self._loss, self._groups, batch, hooks, final=False)
+        squares = squares_of(self._groups, results)
+        totals = [result.total.detach().reshape(()).float() for result in results.values()]
+        finite = torch.stack([*totals, *squares]).isfinite().all()
+        report, numbers = read_back(results, squares, self._average(results, finite, batch, hooks))
+        return report, self._outcome(numbers)
+
+    def after_graph(self, report: Report, batch: Trajectory) -> Average:
+        finite = self._message.new_ones((), dtype=torch.bool)
+        return self._outcome(torch.stack(self._average(report.norms, finite, batch)).tolist())
+
+    def _average(
+        self, names: Container[str], finite: Tensor, batch: Trajectory, hooks: Hooks = None
+    ) -> list[Tensor]:
+        """A loss is a mean, so each learner counts for as much as there was in its batch."""
+        groups, weight = self._groups, self._loss.batch_weight(batch)
+        flags = np.array([name in names for name in groups])
+        self._trained.copy_(to_device(flags, self._trained.device))
+        torch.mul(self._trained, weight, out=self._weights)
+        for total, own, flag, group in zip(
+            self._sums, self._weights, flags, groups.values(), strict=True
+        ):
+            torch.mul(group.gradient, own, out=total).nan_to_num_() if flag else total.zero_()
+        self._faults.zero_()
+        self._faults[self._ranks.rank] = ~finite & (weight > 0)  # A mean of nothing may be NaN.
+        self._ranks.sum_(self._message)
+
+        for total, whole, group in zip(self._sums, self._weights, groups.values(), strict=True):
+            torch.div(total, whole.where(whole > 0, 1.0), out=group.gradient)
+        if hooks and not self._faults.any():
+            for group, trained in zip(groups.values(), self._trained, strict=True):
+                if trained:
+                    show_gradient(group, hooks)
+        fault, culprit = self._faults.max(0)
+        return [weight.float(), fault, culprit.float(), *squares_of(groups, groups), *self._trained]
+
+    def _outcome(self, numbers: list[float]) -> Average:
+        weight, fault, culprit, *rest = numbers
+        found = zip(self._groups, rest, rest[len(self._groups) :], strict=False)
+        norms = {name: math.sqrt(square) for name, square, trained in found if trained}
+        sound = not fault and math.isfinite(sum(norms.values()))
+        return Average(norms, weight > 0, None if sound else int(culprit))

@@ -1,0 +1,106 @@
+"""The first half of an update, done eagerly: each named loss, and its group's gradient."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rlplat.algorithms.base import Algorithm, Result, results_of, summed
+from rlplat.errors import RunFailed
+from rlplat.learning.groups import Group
+from rlplat.spec import Trajectory
+
+Hooks = Callable[..., None] | None
+"""Called with the name and arguments of each Lightning hook within an update."""
+
+
+class Report(NamedTuple):
+    """What an update came to. Totals and norms are by group, for those that it trained."""
+
+    result: Result
+    totals: dict[str, float]
+    norms: dict[str, float]
+    metrics: dict[str, float]
+    stepped: bool = False
+    """If not, each gradient is in its group, unclipped."""
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(sum(self.totals.values()) + sum(self.norms.values()))
+
+
+def losses_for(loss: Algorithm, groups: dict[str, Group], batch: Trajectory) -> dict[str, Result]:
+    results = results_of(loss, batch)
+    if not results or not results.keys() <= groups.keys():
+        raise RunFailed(
+            f"named_losses gives {list(results)}, and weight_groups has {list(groups)}.\n"
+            "Give at least one loss, each under the name of its group."
+        )
+    return results
+
+
+def differentiate(
+    loss: Algorithm, groups: dict[str, Group], batch: Trajectory, hooks: Hooks = None
+) -> Report:
+    results = backward(loss, groups, batch, hooks)
+    return read_back(results, squares_of(groups, results))[0]
+
+
+def backward(
+    loss: Algorithm, groups: dict[str, Group], batch: Trajectory, hooks: Hooks, final: bool = True
+) -> dict[str, Result]:
+    """Gradients are not `final` if other learners' are still to be averaged in."""
+    results = losses_for(loss, groups, batch)
+    for left, (name, result) in enumerate(results.items(), 1 - len(results)):
+        group = groups[name]
+        if hooks:
+            hooks("on_before_backward", result.total)
+        pieces = group.gradient_pieces(result.total, keep_graph=bool(left))
+        group.reached = bool(pieces)
+        torch.cat(pieces, out=group.gradient) if pieces else group.gradient.zero_()
+        if hooks and final:
+            show_gradient(group, hooks)
+    return results
+
+
+def squares_of(groups: dict[str, Group], names: Iterable[str]) -> list[Tensor]:
+    """Of their gradients' norms."""
+    return [groups[name].gradient.dot(groups[name].gradient) for name in names]
+
+
+def read_back(
+    results: dict[str, Result], squares: list[Tensor], more: Sequence[Tensor] = ()
+) -> tuple[Report, list[float]]:
+    """The scalars `more` come as numbers, in the same wait for the device."""
+    whole, totals = summed(results), [result.total for result in results.values()]
+    numbers, errors = _on_host([*totals, *squares, *whole.metrics.values(), *more], whole.errors)
+    report = Report(
+        whole if errors is whole.errors else whole._replace(errors=errors),
+        dict(zip(results, numbers, strict=False)),
+        dict(zip(results, map(math.sqrt, numbers[len(results) :]), strict=False)),
+        dict(zip(whole.metrics, numbers[2 * len(results) :], strict=False)),
+    )
+    return report, numbers[len(numbers) - len(more) :]
+
+
+def show_gradient(group: Group, hooks: Callable[..., None]) -> None:
+    with group.exposed():
+        hooks("on_after_backward")
+        for optimizer in group.optimizers:
+            hooks("on_before_optimizer_step", optimizer)
+
+
+def _on_host(values: list[Any], errors: Tensor | None) -> tuple[list[Any], Tensor | None]:
+    """Scalars as numbers, and the errors on the CPU, for one wait for the device in all."""
+    if not values[0].is_cpu:
+        scalars = [x.detach().reshape(1).float() for x in values if isinstance(x, Tensor)]
+        pieces = scalars if errors is None else [*scalars, errors.detach().reshape(-1).float()]
+        read = torch.cat([x.to(values[0].device, non_blocking=True) for x in pieces]).cpu()
+        fetched = iter(read[: len(scalars)])
+        values = [next(fetched) if isinstance(x, Tensor) else x for x in values]
+        errors = None if errors is None else read[len(scalars) :].view(errors.shape)
+    return [x.item() if isinstance(x, Tensor) else x for x in values], errors

@@ -1,0 +1,1 @@
+"""The operating system, processes and devices. Nothing here knows of reinforcement learning."""

@@ -1,0 +1,1 @@
+"""Supervised worker processes, and the memory that they share."""
