@@ -185,7 +185,7 @@ class EnvSpec:
     def from_dict(cls, saved: dict[str, Any]) -> EnvSpec:
         obs = {key: Field(**part) for key, part in saved["obs"].items()}
         heads = {name: Head(**head) for name, head in saved["heads"].items()}
-        return cls(**{"ids_in_state": True, **saved, "obs": obs, "heads": heads})
+        return cls(**{**saved, "obs": obs, "heads": heads})
 
 
 @dataclass

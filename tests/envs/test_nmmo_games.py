@@ -7,13 +7,13 @@ from support.commands import same_weights, short_run, summary
 
 import rlplat
 from rlplat.config import parse
-from rlplat.config.migration import upgrade
 from rlplat.envs.adapters.nmmo import picture, rules
 from rlplat.envs.adapters.nmmo.game import NmmoGame
 from rlplat.envs.game import codec_for
 from rlplat.envs.outcomes import write_outcome
 from rlplat.envs.vector import blank_frame
 from rlplat.errors import Refusal
+from rlplat.storage.upgrades.settings import upgrade
 
 SMALL = ["env.agents=8", "env.team_size=4", "env.map_size=32", "env.maps=2", "env.horizon=60"]
 FIGHT = ["env.heads=[Move,Attack]", "env.settings.COMBAT_SPAWN_IMMUNITY=2"]

@@ -107,8 +107,6 @@ class PlainAttributes:
         self.require_whole(saved)
         changed = saved.get("attributes", [])
         parts = {path: part for path, part, _ in self._walk()}
-        if isinstance(changed, dict):  # An earlier release saved only numbers and tensors.
-            changed = [[path, x, False] for path, x in changed.items()]
         for path, state, on_cpu in changed:
             value = _copied(state, torch.device("cpu") if on_cpu else device)
             owner, _, name = path.rpartition(".")

@@ -7,13 +7,13 @@ import logging
 from typing import Any
 
 from rlplat.config import Config
-from rlplat.config.migration import upgrade
 from rlplat.config.run import flatten
 from rlplat.errors import Refusal
 from rlplat.runs.budget import stretching_keys
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder, typed
-from rlplat.storage.formats import groups_as_stored
+from rlplat.storage.upgrades.checkpoints import groups_as_stored
+from rlplat.storage.upgrades.settings import upgrade
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ import torch
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import PARTIAL, damage_in, replacing
 from rlplat.storage.folder import NUMBERED, RunFolder, typed
-from rlplat.storage.formats import upgraded
+from rlplat.storage.upgrades.checkpoints import upgraded
 
 log = logging.getLogger(__name__)
 

@@ -16,10 +16,10 @@ import yaml
 
 from rlplat.config import Config, parse
 from rlplat.config.limits import read_yaml
-from rlplat.config.migration import upgrade
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import copy, read_json, write_json, write_text
 from rlplat.storage.calls import remember
+from rlplat.storage.upgrades.settings import upgrade
 from rlplat.system.credentials import redact_yaml
 from rlplat.system.secrets import scrub
 

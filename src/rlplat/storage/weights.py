@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from rlplat.errors import Refusal
-from rlplat.storage.formats import unsaved_weights
+from rlplat.storage.upgrades.checkpoints import unsaved_weights
 
 ALGORITHM = "loss."
 """What the names of an algorithm's tensors start with in a module's `state_dict`."""

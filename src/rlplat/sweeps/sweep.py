@@ -12,6 +12,7 @@ from rlplat.config import Config
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json, write_json
 from rlplat.storage.folder import RunFolder
+from rlplat.storage.upgrades.class_paths import with_current_paths
 from rlplat.sweeps.names import shared_names, short_names
 from rlplat.system.console import out
 from rlplat.tracking.tags import JOB, NAME, NAME_LENGTH
@@ -63,10 +64,10 @@ class Job:
 
 class Sweep:
     def __init__(self, folder: RunFolder, manifest: dict[str, Any]) -> None:
-        self.folder, self.manifest = folder, manifest
+        self.folder, self.manifest = folder, with_current_paths(manifest)
         self.jobs = [
             Job(job["name"], RunFolder(folder.path / job["folder"]), job.get("slurm_id"))
-            for job in manifest["jobs"]
+            for job in self.manifest["jobs"]
         ]
         self.parent_run_id: str | None = None
         self.ranked = False

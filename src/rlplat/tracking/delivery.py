@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rlplat.config.migration import upgrade_flat
 from rlplat.storage.folder import RunFolder
+from rlplat.storage.upgrades.settings import upgrade_flat
 from rlplat.tracking import curves, journal, names, store
 from rlplat.tracking.binding import Binding
 from rlplat.tracking.ledger import Ledger

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from rlplat.config import Config
-from rlplat.config.migration import as_format_1
 from rlplat.config.secret_hashes import with_hashes
 from rlplat.config.tags import as_text
 from rlplat.errors import Refusal
@@ -20,6 +19,7 @@ from rlplat.storage.approvals import is_own_folder
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.storage.trust import own_working_folder
+from rlplat.storage.upgrades.settings import for_digest
 
 TUNED_FILES = "tuned_files"
 """Among Hydra's choices, and as a tag: the tuned files that a run was composed with."""
@@ -100,12 +100,12 @@ def _git(folder: Path, *arguments: str) -> str:
 def group_of(cfg: Config, code_digest: str | None = None) -> str:
     """The same for runs that differ only in their seed, or in where and how they are recorded."""
     hashes = cfg.tracking.secret_hashes
-    settings = as_format_1(with_hashes(cfg.to_dict(), hashes))
+    settings = for_digest(with_hashes(cfg.to_dict(), hashes))
     if cfg.env.common("log_info"):
         del settings["env"]["log_info"]
     learning = [settings[key] for key in ("agent", "env", "total_steps", "max_time")]
     learning += [settings[key] for key in ("init_from", "callbacks") if key in settings]
-    learning += [with_hashes(cfg.eval.env, hashes)] if cfg.eval.env else []
+    learning += [settings["eval"]["env"]] if cfg.eval.env else []
     learning += [code_digest] if code_digest else []
     digest = hashlib.sha256(json.dumps(learning, sort_keys=True).encode()).hexdigest()[:6]
     return f"{cfg.agent.name}-{cfg.env.name}-{digest}"

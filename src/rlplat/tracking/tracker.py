@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rlplat.config.migration import upgrade_flat
 from rlplat.config.run import flatten
 from rlplat.errors import Refusal
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.storage.upgrades.settings import upgrade_flat
 from rlplat.tracking import journal, names, store
 from rlplat.tracking.delivery import Delivery
 from rlplat.tracking.inputs import input_tags

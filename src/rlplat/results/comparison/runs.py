@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from rlplat.config.migration import upgrade_flat
 from rlplat.config.run import flatten
 from rlplat.config.scoring import INFO, SUMMARY_KEYS, score_of
 from rlplat.config.secret_hashes import with_hashes
@@ -20,6 +19,7 @@ from rlplat.results.comparison.progress import with_progress
 from rlplat.storage import code
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
+from rlplat.storage.upgrades.settings import upgrade_flat
 from rlplat.system.secrets import variables_in
 from rlplat.tracking import curves, journal
 from rlplat.tracking.inputs import input_tag, input_tags

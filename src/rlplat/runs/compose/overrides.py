@@ -10,10 +10,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from rlplat.config.placeholders import PLACEHOLDER
 from rlplat.errors import Refusal
 from rlplat.runs.compose.resolving import conceal
 from rlplat.runs.compose.source import in_any_encoding
+from rlplat.storage.upgrades.settings import PLACEHOLDER
 from rlplat.system.credentials import redact
 from rlplat.tracking.uri import hide_password
 

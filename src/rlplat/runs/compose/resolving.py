@@ -13,9 +13,9 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from omegaconf.resolvers import oc
 
-from rlplat.config.placeholders import with_interpolations
 from rlplat.config.secret_hashes import hash_of, is_credential
 from rlplat.runs.compose.internals import key_of
+from rlplat.storage.upgrades.settings import with_interpolations
 from rlplat.system import secrets
 from rlplat.system.credentials import without_credentials
 from rlplat.tracking.uri import hide_password

@@ -1,4 +1,4 @@
-"""How the checkpoints of earlier releases differ. `config/migration.py` has their settings.
+"""How the checkpoints of earlier releases differ. `settings.py` has their settings.
 
 Format 1 had normalisers only inside the default encoder, and fewer groups of settings. Format 2
 kept no record of the user's code.
@@ -9,12 +9,14 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any
 
-from rlplat.config.migration import ADDED, upgrade
+from rlplat.storage.upgrades.class_paths import with_current_paths
+from rlplat.storage.upgrades.settings import ADDED, upgrade
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 _IN_ENCODER = re.compile(r"\.encoder\..*parts\.(\d+)\.normaliser\.")
+_SINCE_FORMAT_2 = {"init_from", "opponent", "callbacks", "logger", "trainer", "if_continuous"}
 
 
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
@@ -22,6 +24,12 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     saved = dict(saved)
     if isinstance(saved.get("config"), dict):
         saved["config"] = upgrade(saved["config"])
+    if isinstance(saved.get("spec"), dict):
+        saved["spec"] = {"ids_in_state": True} | saved["spec"]
+        if "codec" in saved["spec"]:
+            saved["spec"]["codec"] = with_current_paths(saved["spec"]["codec"])
+    for rank in (saved, *saved.get("ranks", ())):
+        _list_attributes(rank.get("optimiser", {}))
     if "opponents" in saved:
         saved["opponents"] = {name: upgraded(each) for name, each in saved["opponents"].items()}
     if saved.get("format_version") == 1 and "state_dict" in saved:
@@ -30,6 +38,13 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
             for name, values in saved["state_dict"].items()
         }
     return saved
+
+
+def _list_attributes(state: dict[str, Any]) -> None:
+    """A learner once saved its algorithm's numbers and tensors as a dict, by path."""
+    for learner in (state, *state.get("policies", {}).values()):
+        if isinstance(learner.get("attributes"), dict):
+            learner["attributes"] = [[path, x, False] for path, x in learner["attributes"].items()]
 
 
 def unsaved_weights(
@@ -48,4 +63,5 @@ def unsaved_weights(
 
 def groups_as_stored(saved: dict[str, Any]) -> set[str]:
     """The top-level keys that a whole `config.yaml` beside this checkpoint has."""
-    return set(saved["config"]) - (set(ADDED[""]) if saved.get("format_version") == 1 else set())
+    known = set() if saved.get("format_version") == 1 else _SINCE_FORMAT_2
+    return set(saved["config"]) - (ADDED.keys() - known)

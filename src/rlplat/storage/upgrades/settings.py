@@ -1,0 +1,124 @@
+"""Stored settings hold their release's class paths and placeholders, and lack the newer keys."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import re
+from typing import Any, TypeVar
+
+from rlplat.config.opponents import OpponentConfig
+from rlplat.config.run import flatten
+from rlplat.storage.upgrades.class_paths import (
+    format_1_path,
+    with_current_paths,
+    with_format_3_paths,
+)
+from rlplat.system.secrets import NUMBER, VARIABLE, map_text
+
+T = TypeVar("T")
+ADDED: dict[str, tuple[Any, str]] = {
+    "init_from": (None, "seed"),
+    "opponent": (dataclasses.asdict(OpponentConfig()), "seed"),
+    "callbacks": ({}, "seed"),
+    "logger": ({}, "seed"),
+    "trainer": ({}, "seed"),
+    "if_continuous": ({}, "seed"),
+    "agent.group_size": (None, "mixer_size"),
+    "agent.huber_delta": (None, "normalise_rewards"),
+    "agent.normalise_obs": (False, "lr"),
+    "agent.normalise_values": (False, "normalise_rewards"),
+    "agent.optimizer": (None, "lr"),
+    "agent.policies": ("shared", "lr"),
+    "agent.priority_beta_steps": (0, "priority_beta"),
+    "agent.schedules": ({}, "lr"),
+    "agent.value_clip": (None, "normalise_rewards"),
+    "checkpoint.every_seconds": (600.0, "keep"),
+    "env.columns": (None, "directed"),
+    "env.fire_after_life": (False, "episodic_life"),
+    "env.game": ("survival", "view_radius"),
+    "env.log_info": ({}, "adapter"),
+    "env.observation": ("basic", "view_radius"),
+    "env.reward": ({}, "view_radius"),
+    "env.schedules": ({}, "adapter"),
+    "env.settings": ({}, "view_radius"),
+    "env.tasks": ([], "view_radius"),
+    "env.wrappers": ([], "adapter"),
+    "eval.env": ({}, "episodes"),
+    "eval.metric": ("return", "episodes"),
+    "eval.opponent": (None, "episodes"),
+    "hardware.compile": (False, "device"),
+    "hardware.learners": (1, "device"),
+    "hardware.replay": ("auto", "device"),
+    "hardware.tf32": (False, "device"),
+    "tracking.name": (None, "experiment"),
+    "tracking.tags": ({}, "experiment"),
+}
+"""Each setting that a stored run may lack, with its value for that run and a key beside it.
+
+A new setting needs one line here. Only runs that have the second key, in the same group, get the
+setting, so that key says which schemas have it.
+"""
+_PATHS = ("agent.schema", "agent.module", "agent.loss", "env.schema", "env.adapter", "env.id")
+PLACEHOLDER = re.compile(r"\*\*\*(env|number):(\w+)\*\*\*")
+"""How format 2 wrote a secret."""
+
+
+def upgrade(settings: dict[str, Any]) -> dict[str, Any]:
+    """A copy of nested settings, as this release would have saved them."""
+    settings = with_current_paths(with_interpolations(copy.deepcopy(settings)))
+    for key, (value, beside) in ADDED.items():
+        group, name = _place_of(key, settings)
+        if beside in group:
+            group.setdefault(name, copy.deepcopy(value))
+    return settings
+
+
+def upgrade_flat(settings: dict[str, str]) -> dict[str, str]:
+    """The same for dotted keys and values as text, which is how MLflow keeps them."""
+    flat: dict[str, Any] = with_current_paths(with_interpolations(dict(settings)))
+    for key, (value, beside) in ADDED.items():
+        group, dot, _ = key.rpartition(".")
+        if group + dot + beside in flat and not any(f"{x}.".startswith(f"{key}.") for x in flat):
+            flat[key] = value
+    return {key: str(value) for key, value in flatten(flat).items()}
+
+
+def with_interpolations(settings: T) -> T:
+    """Plain data, with today's interpolation for each placeholder."""
+
+    def interpolation(found: re.Match[str]) -> str:
+        variable = f"${{oc.env:{found[2]}}}"
+        return variable if found[1] == "env" else f"${{oc.decode:{variable}}}"
+
+    current: T = map_text(settings, "", lambda text, _: PLACEHOLDER.sub(interpolation, text))
+    return current
+
+
+def for_digest(settings: dict[str, Any]) -> dict[str, Any]:
+    """Undoes `upgrade`, so that a digest of the settings is the same in every release."""
+    settings = upgrade(settings)
+    for key, (value, _) in ADDED.items():
+        group, name = _place_of(key, settings)
+        ppo_had_it = name == "normalise_obs" and "normalise_rewards" in group
+        if name in group and group[name] == value and not ppo_had_it:
+            del group[name]
+    settings = with_format_3_paths(settings)
+    for key in _PATHS:
+        group, name = _place_of(key, settings)
+        if isinstance(group.get(name), str):
+            group[name] = format_1_path(group[name], group)
+    evaluation = settings.pop("eval")  # Its digest never held placeholders.
+    return dict(map_text(settings, "", _as_placeholders), eval=evaluation)
+
+
+def _as_placeholders(text: str, _: str) -> str:
+    return VARIABLE.sub(r"***env:\1***", NUMBER.sub(r"***number:\1***", text))
+
+
+def _place_of(key: str, settings: Any) -> tuple[dict[str, Any], str]:
+    """The group that holds a dotted key, or an empty one, and the key's name in it."""
+    *groups, name = key.split(".")
+    for group in groups:
+        settings = settings[group] if isinstance(settings.get(group), dict) else {}
+    return settings, name
