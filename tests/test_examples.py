@@ -38,7 +38,7 @@ def logged(name, folder="run"):
 def test_the_public_names_exist_and_the_examples_use_no_others():
     for module, name in PUBLIC:
         assert hasattr(importlib.import_module(module), name), f"{module}.{name}"
-    for file in Path().glob("*.py"):
+    for file in [*Path().glob("*.py"), ROOT / "tests/support/extensions.py"]:
         imports = [
             x for x in ast.walk(ast.parse(file.read_text())) if isinstance(x, ast.ImportFrom)
         ]

@@ -25,7 +25,7 @@ class Metrics(RunCallback):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._curriculum = Curriculum(run.cfg.env)
-        self._unseen, self._episodes = set(run.cfg.env.common("log_info") or ()), 0
+        self._unseen, self._episodes = set(run.cfg.env.log_info), 0
         self._mark()
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:

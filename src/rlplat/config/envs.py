@@ -20,11 +20,6 @@ class EnvConfig(Settings):
     log_info: dict[str, Literal["last", "sum", "mean", "max"]] = field(default_factory=dict)
     schedules: Named = field(default_factory=dict)
 
-    def common(self, name: str) -> Any:
-        """One of the three settings above, or None where a schema has its own by that name."""
-        is_ours = self.__dataclass_fields__[name] is EnvConfig.__dataclass_fields__[name]
-        return getattr(self, name) if is_ours else None
-
 
 @dataclass(kw_only=True)
 class LibraryConfig(EnvConfig):

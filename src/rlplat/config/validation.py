@@ -46,10 +46,21 @@ def parse(data: dict[str, Any]) -> Config:
                     f"{kind.__name__} is not a dataclass, so {group}.{min(own)} is not a setting.\n"
                     "Write @dataclass(kw_only=True) above the class."
                 )
+        if base is EnvConfig:
+            _require_shared_settings(schema)
         setattr(cfg, group, check_settings(schema, values, f"{group}."))
     cfg.agent = secrets.within_reach(cfg.agent)
     evaluation_env(cfg)
     return cfg
+
+
+def _require_shared_settings(schema: type[Any]) -> None:
+    for name in ("wrappers", "log_info", "schedules"):
+        if schema.__dataclass_fields__[name].type != EnvConfig.__dataclass_fields__[name].type:
+            raise Refusal(
+                f"{schema.__name__} redefines env.{name}, which rlplat reads for every "
+                "environment.\nGive your own setting another name, or remove it from the class."
+            )
 
 
 def evaluation_env(cfg: Config) -> EnvConfig:
@@ -57,7 +68,7 @@ def evaluation_env(cfg: Config) -> EnvConfig:
     if not cfg.eval.env:
         return cfg.env
     given, settings = cfg.eval.env, dataclasses.asdict(cfg.env)
-    if isinstance(given.get("kwargs"), dict) and cfg.env.common("schedules"):
+    if isinstance(given.get("kwargs"), dict) and cfg.env.schedules:
         settings["schedules"] |= dict.fromkeys(given["kwargs"])
     return check_settings(type(cfg.env), merged(settings, given), "eval.env.")
 

@@ -23,7 +23,7 @@ class Curriculum:
     """It is false if there is nothing to set."""
 
     def __init__(self, cfg: EnvConfig) -> None:
-        given = dict(_entries(cfg.common("schedules") or {}))
+        given = dict(_entries(cfg.schedules))
         self._functions = {
             name: function_of(x, f"env.schedules.{name}") for name, x in given.items()
         }

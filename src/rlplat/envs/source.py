@@ -266,18 +266,18 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
     with on_trial(cfg):
         revealed, curriculum = reveal(cfg, "env"), Curriculum(cfg)
         make = adapter.maker(revealed)
-        if wrappers := revealed.common("wrappers"):
+        if wrappers := revealed.wrappers:
             make = functools.partial(wrapped, make, wrappers)
         before, batched = save_globals(), issubclass(adapter, BatchedGame)
         with contextlib.closing(make("train", *(PROBE_SIZE, 0) * batched)) as game:
-            if isinstance(game, VectorEnv) and (curriculum or cfg.common("log_info")):
+            if isinstance(game, VectorEnv) and (curriculum or cfg.log_info):
                 raise Refusal(
                     f"env={cfg.name} steps its environments out of Python's sight, so it has no "
                     "env.schedules or env.log_info.\nLeave them out, or use env=gym."
                 )
             curriculum.apply(game, 0)
             spec = game.describe()
-            spec = dataclasses.replace(spec, info=spec.info | (cfg.common("log_info") or {}))
+            spec = dataclasses.replace(spec, info=spec.info | cfg.log_info)
             if spec.turn_based:  # A row holds moves from several moments, so no one state.
                 spec = dataclasses.replace(spec, state_size=0)
                 game.has_unread_state = bool(state_holders(getattr(game, "env", None)))

@@ -49,7 +49,7 @@ class Collector:
         self._ours = self._seating.get("ours")
         self._streaks: dict[int, int] = {}
         self._reports_left = cfg.health.nan_reports
-        self._scheduled = bool(cfg.env.common("schedules"))
+        self._scheduled = bool(cfg.env.schedules)
         self.clock: int | None = None
         """The run's step, for `env.schedules`, where `tally` does not count it."""
 

@@ -21,7 +21,7 @@ def require_wrappers(run: str, cfg: Config, game: EnvConfig) -> None:
     """Refuses a run that was neither trained nor evaluated behind the wrappers of `game`."""
     if trained_behind(cfg, game) or _comparable(evaluation_env(cfg), cfg) == _comparable(game):
         return
-    override = f"eval.env.wrappers={_typed(game.common('wrappers') or [])}"
+    override = f"eval.env.wrappers={_typed(game.wrappers)}"
     raise Refusal(
         f"{run} cannot play here. It was trained with env.wrappers="
         f"{_typed(_comparable(cfg.env, cfg))}, and this game has {_typed(_comparable(game))}.\n"
@@ -33,7 +33,7 @@ def require_wrappers(run: str, cfg: Config, game: EnvConfig) -> None:
 
 def _comparable(env: EnvConfig, run: Config | None = None) -> list[dict[str, Any]]:
     """A variable's name stands for the value that it had in `run`, or else has now."""
-    wrappers = list(env.common("wrappers") or ())
+    wrappers = env.wrappers
     return with_hashes(wrappers, hashes_in(wrappers) | (run.tracking.secret_hashes if run else {}))
 
 

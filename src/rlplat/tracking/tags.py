@@ -101,8 +101,7 @@ def group_of(cfg: Config, code_digest: str | None = None) -> str:
     """The same for runs that differ only in their seed, or in where and how they are recorded."""
     hashes = cfg.tracking.secret_hashes
     settings = for_digest(with_hashes(cfg.to_dict(), hashes))
-    if cfg.env.common("log_info"):
-        del settings["env"]["log_info"]
+    settings["env"].pop("log_info", None)
     learning = [settings[key] for key in ("agent", "env", "total_steps", "max_time")]
     learning += [settings[key] for key in ("init_from", "callbacks") if key in settings]
     learning += [settings["eval"]["env"]] if cfg.eval.env else []

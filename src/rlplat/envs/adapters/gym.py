@@ -104,7 +104,7 @@ class GymGame(SoloGame):
         registration = find_registration(cfg.id)
         env = _make(cfg, registration, "train")
         try:
-            several = _has_several_agents(wrap(env, cfg.common("wrappers") or ()))
+            several = _has_several_agents(wrap(env, cfg.wrappers))
         finally:
             env.close()
         game: Callable[..., Game] = TupleGame if several else cls
