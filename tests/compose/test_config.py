@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from rlplat.cli.main import main
+from rlplat.errors import Refusal
 from rlplat.runs.compose import App, checked
 from rlplat.runs.compose.loader import CONF
 from rlplat.system.units import format_score, parse_size
@@ -57,13 +58,20 @@ def test_tuned_settings_follow_the_game_however_it_is_written():
     assert compose("agent=ppo", "env=atari", "env.game=qbert").agent.num_envs == 8
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_yaml_works_as_people_save_it(encoding):
     text = OWN + "total_steps: 1_000_000\nagent:\n  lr: 3e-4\n  buffer_size: 1e5 # été\n"
     Path("mes réglages").mkdir()
     Path("mes réglages/mine.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     cfg = compose("--config-dir", "mes réglages", "--config-name", "mine")
     assert (cfg.total_steps, cfg.agent.lr, cfg.agent.buffer_size) == (10**6, 3e-4, 10**5)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_yaml_in_another_encoding_is_refused(encoding):
+    Path("mine.yaml").write_text(OWN + "seed: 1 # été", encoding)
+    with pytest.raises(Refusal, match=r"mine\.yaml.*Save it as UTF-8"):
+        compose("--config-dir", ".", "--config-name", "mine")
 
 
 def test_broken_yaml_is_refused_by_its_line(capsys):

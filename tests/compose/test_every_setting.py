@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -12,7 +13,6 @@ from support.agents import CONTINUOUS_ONLY, brief, configure, learn, started
 from support.commands import sweep
 
 from rlplat.config import parse
-from rlplat.config.watching import reads_of
 from rlplat.envs.source import probe
 from rlplat.errors import Refusal
 from rlplat.modules.base import AgentModule
@@ -58,6 +58,23 @@ class Screen(gymnasium.Env):
 
 
 gymnasium.register("Screen-v0", Screen, max_episode_steps=5)
+
+
+@contextlib.contextmanager
+def reads_of(settings):
+    """The names of the attributes that are read meanwhile, other than to copy them all."""
+    names, kind = set(), type(settings)
+
+    def read(self, name):
+        if sys._getframe(1).f_globals.get("__name__") != "dataclasses":
+            names.add(name)
+        return object.__getattribute__(self, name)
+
+    settings.__class__ = type(kind.__name__, (kind,), {"__getattribute__": read})
+    try:
+        yield names
+    finally:
+        settings.__class__ = kind
 
 
 def groups(settings, prefix=""):

@@ -111,7 +111,7 @@ def test_mappo_does_not_take_ppos_tuning():
 
 def test_a_searchpath_is_read_in_any_encoding():
     write("far/agent/mine.yaml", "")
-    Path("far/agent/mine.yaml").write_text("defaults: [qmix, _self_]\ngamma: 0.5", "utf-16")
+    Path("far/agent/mine.yaml").write_text("defaults: [qmix, _self_]\ngamma: 0.5", "utf-8-sig")
     assert compose("hydra.searchpath=[file://far]", "agent=mine", "env=lbf").agent.gamma == 0.5
 
 

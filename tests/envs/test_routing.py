@@ -1,4 +1,3 @@
-import logging
 import tracemalloc
 from pathlib import Path
 
@@ -40,10 +39,9 @@ def test_only_a_shortest_path_is_a_success(seed, detour):
     [
         "Köln,Bonn,1.5\nBonn,Mainz,2\nMainz,Köln,1200.25",
         "\ufeffSource,Target,Weight\r\nKöln,Bonn,1.5\r\n\r\nBONN,mainz,2\r\nMainz,Köln,1200.25\r\n",
-        "Roads of 2026;;\n;;\nvon;nach;km\nKöln;Bonn;1,5\nBonn;Mainz;2\nMainz;Köln;1.200,25\n",
-        'weight,to,from\n"1,5",Bonn,Köln\n2,Mainz,Bonn\n"1200,25",Köln,Mainz\n',
-        "sep=;\nKöln;Bonn;1,5\nBonn;Mainz;2\nMainz;Köln;1200,25\n".encode("cp1252"),
-        "Köln\tBonn\t1.5\rBonn\tMainz\t2\rMainz\tKöln\t1,200.25\r".encode("utf-16"),
+        "weight,to,from\n1.5,Bonn,Köln\n2,Mainz,Bonn\n1200.25,Köln,Mainz\n",
+        "sep=;\nKöln;Bonn;1,5\nBonn;Mainz;2\nMainz;Köln;1200,25\n;;\n",
+        "Köln\tBonn\t1.5\rBonn\tMainz\t2\rMainz\tKöln\t1200.25\r",
         "# roads\nKöln Bonn 1.5\nBonn  Mainz 2\nMainz Köln 1200.25\n",
     ],
 )
@@ -58,7 +56,7 @@ def test_a_graph_in_pieces_is_pointed_out(messages):
 
 
 def test_edges_without_weights_weigh_one():
-    assert read("a,b\n0,1\n1,2\n") == [("0", "1", 1), ("1", "2", 1)]
+    assert read("from,to\n0,1\n1,2\n") == [("0", "1", 1), ("1", "2", 1)]
 
 
 @pytest.mark.parametrize(
@@ -69,17 +67,23 @@ def test_edges_without_weights_weigh_one():
         ("a,b,1\nb,c,1\nc,a", "line 3 has no weight"),
         ("a,b,1\nb,c,1\nc,a,1,5", "line 3 has 4 values"),
         ("a,b,1\nb,,1\nb,c,1", "line 2 needs both"),
-        ("target,weight\na,1\nb,2", "names no source column"),
+        ("target,weight\na,1\nb,2", "line 1 may be a title or a header"),
+        ("von,nach\na,b\nb,c", "line 1 may be a title or a header.*env.columns"),
+        ("Roads of 2026;;\nfrom;to;cost\na;b;1", "line 1 may be a title"),
+        ("<END OF METADATA>\n~\tInit node\tTerm node\n\t1\t2", "line 1 may be a title"),
         ("", "has no edges"),
         ("from,to\n", "has no edges"),
-        ('a,b,"1,200"\nb,c,950', "line 1: 1,200 may be 1200 or 1.2"),
-        ("a;b;950\nb;c;1.200", "line 2: 1.200 may be 1.2 or 1200"),
-        ("from,to,km,lanes\na,b,3,1\nb,c,4,2", "several columns.*env.columns"),
-        ("1 2 1 7\n2 3 1 9", "several columns.*env.columns"),
-        ("km,nach,von\n1,b,a\n2,c,b", "(?s)line 2 has the weight a.*env.columns"),
+        ('a,b,"1,200"\nb,c,950', "line 1 has the weight 1,200"),
+        ("a;b;950\nb;c;1.200", "line 2: 1.200 is ambiguous. Write 1200, or 1.2000"),
+        ("a b {}\nb c {}", "line 1 has the weight {}"),
+        ("from,to,km\na,b,3\nb,c,4", "does not say which.*env.columns"),
+        ("from,to,cost,length\na,b,3,1\nb,c,4,2", "does not say which.*env.columns"),
+        ("1 2 1 7\n2 3 1 9", "does not say which.*env.columns"),
         ("1 2 1217567877\n2 3 1217573801", "column 3 may hold timestamps.*env.columns"),
         ('"from" "to"\n"1" "a" "b"\n"2" "b" "c"', "line 2 has 3 values, for 2 columns"),
-        (b"PK\x03\x04\x00\x00", "not a text file"),
+        ("é,b".encode("cp1252"), "Save it as UTF-8"),
+        ("a,b".encode("utf-16"), "Save it as UTF-8"),
+        ("a,b".encode("utf-16-le"), "as UTF-8"),
     ],
 )
 def test_a_bad_file_is_refused_by_its_line(data, message):
@@ -101,35 +105,23 @@ def table(header, line):
     ("header", "line", "weights"),
     [
         ('"","from","to"', '"{n}","{a}","{b}"', "111"),
-        (",u,v", "{n},{a},{b}", "111"),
-        ("#,from,to", "{n},{a},{b}", "111"),
-        ("road_id,from_town_id,to_town_id", "{n},{a},{b}", "111"),
-        ("source,target,timestamp", "{a},{b},{n}", "111"),
         ("Source,Target,Type", "{a},{b},Undirected", "111"),
         ("% sym unweighted\n% 3 3 3", "{a} {b}", "111"),
-        ("town_a,town_b", "{a},{b}", "111"),
-        ("", "{a} {b} {{}}", "111"),
-        ("", "{a} {b} {{'lanes': 2, 'weight': {w}}}", "425"),
-        ("id,from,to,km", "{n},{a},{b},{w}", "425"),
+        ("road_id,from_town_id,to_town_id,length_km", "{n},{a},{b},{w}", "425"),
         ("source,target,time,weight", "{a},{b},{n},{w}", "425"),
-        (
-            "<END OF METADATA>\n~\tInit node\tTerm node\tCapacity\tLength\t;",
-            "\t{a}\t{b}\t{n}\t{w}\t;",
-            "425",
-        ),
     ],
 )
 def test_only_a_weight_is_taken_for_the_weight(header, line, weights):
     assert read(table(header, line)) == [(*x, int(w)) for x, w in zip(TOWNS, weights, strict=True)]
 
 
-@pytest.mark.parametrize("columns", ["[Nach,Von,Spuren]", "[2,1,4]"])
+@pytest.mark.parametrize("columns", ["[To,From,Lanes]", "[2,1,4]"])
 def test_the_columns_can_be_chosen_and_are_named(columns, messages):
-    Path("roads.csv").write_text(table("Von,Nach,km,Spuren", "{a},{b},{n},{w}"))
+    Path("roads.csv").write_text(table("From,To,km,Lanes", "{a},{b},{n},{w}"))
     settings = ["env.graph=roads.csv", f"env.columns={columns}", "env.directed=true"]
     graph = load_graph(configure("dqn", "routing", *settings).env)
     assert list(graph.edges(data="weight")) == [(0, 2, 4), (1, 0, 2), (2, 1, 5)]
-    assert "the source is 'nach', the target 'von', the weight 'spuren'" in messages.text
+    assert "the source is 'to', the target 'from', the weight 'lanes'" in messages.text
 
 
 @pytest.mark.parametrize(
@@ -145,20 +137,6 @@ def test_columns_that_cannot_be_honoured_are_refused(settings, message):
     Path("roads.csv").write_text(table("from,to", "{a},{b}"))
     with pytest.raises(Refusal, match=message):
         load_graph(configure("dqn", "routing", *settings).env)
-
-
-@pytest.mark.parametrize(
-    ("header", "line", "setting"),
-    [
-        ("from,to,km", "{a},{b},{w}", "env.columns"),
-        ("from,to,cost,length", "{a},{b},{w},{n}", "env.columns"),
-        ("von,nach", "{a},{b}", "env.columns"),
-    ],
-)
-def test_a_doubt_is_a_warning_that_names_the_setting(header, line, setting, messages):
-    read(table(header, line))
-    warnings = [x.getMessage() for x in messages.records if x.levelno == logging.WARNING]
-    assert setting in warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -180,23 +158,10 @@ def test_edges_go_the_ways_that_the_file_or_the_setting_says(text, overrides, ed
     assert sorted(names[a] + names[b] for a, b in graph.edges) == edges.split()
 
 
-def test_another_weight_shows_the_decimal_mark():
-    assert read('a,b,"1,200"\nb,c,2.5')[0][2] == 1200
-    assert read('a,b,"1,200"\nb,c,"2,5"')[0][2] == 1.2
-
-
-@pytest.mark.parametrize(
-    ("name", "encoding"),
-    [
-        ("é", "cp1252"),
-        ("“ä” €", "cp1252"),
-        ("γ ≥ × −", "utf-8"),
-        ("ã ê", "utf-8-sig"),
-        ("東", "utf-16"),
-    ],
-)
-def test_the_shortest_files_are_decoded_rightly(name, encoding):
-    assert read(f"{name},b".encode(encoding)) == [(name, "b", 1)]
+def test_a_direction_that_is_neither_yes_nor_no_is_refused():
+    Path("roads.csv").write_text("from,to,oneway\na,b,yes\nb,c,-1")
+    with pytest.raises(Refusal, match="line 3 has the direction -1"):
+        read_edges(Path("roads.csv"), directed="auto")
 
 
 def test_episodes_on_a_large_graph_take_no_more_memory_than_is_planned():

@@ -1,29 +1,20 @@
-"""Finds out which settings some code reads."""
+"""Finds out which scheduled settings some code reads."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
-from typing import Any
+from unittest import mock
 
-from rlplat.config.types import Settings
+from rlplat.config.agents import AgentConfig
 
 
 @contextlib.contextmanager
-def reads_of(settings: Settings) -> Iterator[set[str]]:
-    """The names of the attributes that are read meanwhile. It slows every read.
-
-    Copying them all, as `dataclasses.asdict` and `replace` do, is not a read.
-    """
-    names: set[str] = set()
-    kind = type(settings)
-
-    def read(self: Any, name: str) -> Any:
-        if sys._getframe(1).f_globals.get("__name__") != "dataclasses":
-            names.add(name)
-        return object.__getattribute__(self, name)
-
-    settings.__class__ = type(kind.__name__, (kind,), {"__getattribute__": read})
-    try:
-        yield names
-    finally:
-        settings.__class__ = kind
+def reads_of(agent: AgentConfig) -> Iterator[set[str]]:
+    """Gives a set that afterwards holds the names in `agent.schedules` that were read."""
+    names = [name for name in agent.schedules if hasattr(agent, name)]
+    spies = {name: mock.PropertyMock(return_value=getattr(agent, name)) for name in names}
+    read: set[str] = set()
+    with contextlib.ExitStack() as stack:
+        for name, spy in spies.items():
+            stack.enter_context(mock.patch.object(type(agent), name, spy, create=True))
+        yield read
+    read.update(name for name, spy in spies.items() if spy.called)
