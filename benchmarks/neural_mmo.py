@@ -18,7 +18,6 @@ import torch
 from matches import worst_win_rate
 from timing import settings_of
 
-from rlplat.algorithms.base import build_algorithm
 from rlplat.config import parse
 from rlplat.envs.adapters.nmmo.game import NmmoGame
 from rlplat.envs.game import ByAgent, Outcome
@@ -26,10 +25,12 @@ from rlplat.envs.remote import open_envs
 from rlplat.envs.source import probe
 from rlplat.experience.actor import Actor
 from rlplat.experience.collector import Collector
+from rlplat.experience.contestants import Trained
 from rlplat.experience.evaluation.play import evaluate
+from rlplat.learning.policies import build_algorithm
 from rlplat.results.policy import Saved, open_saved
 from rlplat.system import machine
-from rlplat.system.seeding import episode_seed, generator
+from rlplat.system.seeding import episode_seed
 from rlplat.tally import Tally
 
 TICKS = 250
@@ -87,9 +88,9 @@ def collect(saved: Saved, copies: int, workers: int) -> tuple[float, list[ByAgen
     """The seconds that `TICKS` steps take, and the first copy's actions."""
     cfg, tally = copy.deepcopy(saved.cfg), Tally()
     cfg.hardware.num_workers = workers
-    actor = Actor(saved.loss.network, generator(0), 0.0, copies)
+    actor = Actor(saved.spec, copies, Trained(saved.loss, greedy=True))
     with contextlib.closing(open_envs(cfg, probe(cfg.env), "train", 0, copies, tally)) as envs:
-        collector, moves = Collector(cfg, envs, actor, tally), []
+        collector, moves = Collector(cfg, envs, actor, tally, learning=False), []
         collector.step()
         began = time.perf_counter()
         for _ in range(TICKS):

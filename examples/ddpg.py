@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from rlplat.algorithms.base import NEXT, NOW, Algorithm, WeightGroup
+from rlplat.algorithms.base import NEXT, NOW, Algorithm, Decision, WeightGroup
 from rlplat.algorithms.targets import follow, target_of
 from rlplat.config import OffPolicyConfig
 from rlplat.config.types import Fraction, NonNegative, Positive
@@ -45,9 +45,12 @@ class Ddpg(Algorithm):
     def weight_groups(self):
         return {"actor": WeightGroup(self.network), "critic": WeightGroup(self.critic, "critic_lr")}
 
-    def explore(self, scores, masks, epsilon, rng):
+    def act(self, seen, greedy, epsilon):
+        scores, memory = self.network.step(seen.obs, seen.memory)
         action = scores["action"]
-        return {"action": (action + rng.normal(0, self.cfg.noise, action.shape)).clip(-1, 1)}
+        if not greedy:
+            action = (action + self.cfg.noise * torch.randn_like(action)).clamp(-1, 1)
+        return Decision({"action": action}, memory)
 
     def named_losses(self, batch):
         with torch.no_grad():

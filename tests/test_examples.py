@@ -13,7 +13,7 @@ from rlplat.tracking import journal
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = re.findall(r"(?m)^rlplat (.*)$", (ROOT / "examples/README.md").read_text())
-RND, DDPG, MIXER, EXPERIMENT, BATCHED, WRAPPED = map(shlex.split, COMMANDS)
+RND, DDPG, MIXER, EXPERIMENT, BATCHED, WRAPPED, BETA, CORE, ROVER = map(shlex.split, COMMANDS)
 PUBLIC = {
     (module, name)
     for module, section in re.findall(
@@ -94,3 +94,14 @@ def test_the_batched_simulator_is_learnt_in_workers_and_resumes_bit_for_bit():
 def test_the_wrapper_hides_the_velocities():
     Command(*WRAPPED, "total_steps=100", "eval.episodes=0", "hydra.run.dir=run").wait()
     assert saved()["spec"]["obs"]["obs"]["shape"] == (2,)
+
+
+@pytest.mark.parametrize("command", [BETA, CORE], ids=["beta", "traces"])
+def test_the_distribution_and_the_core_train_from_their_commands(command):
+    Command(*command, "total_steps=2000", "eval.episodes=2", "hydra.run.dir=run").wait()
+    assert summary()["updates"] and not summary()["nan_events"]
+
+
+def test_the_rover_learns_to_arrive():
+    Command(*ROVER, "total_steps=10_000", "hydra.run.dir=run").wait()
+    assert summary()["eval"]["success_rate"] >= 0.8

@@ -105,7 +105,9 @@ def test_a_team_acts_in_dicts_by_agent_and_each_has_its_own_memory(mlflow):
             answer, states[agent] = onnx(given, states.get(agent))
             assert answer["action/action"] == action
             slot = env.possible_agents.index(agent)
-            np.testing.assert_allclose(states[agent], policy._actor.hidden[0, slot], atol=1e-5)
+            np.testing.assert_allclose(
+                states[agent], policy._actor.carried["hidden"][slot], atol=1e-5
+            )
         obs, *_ = env.step(actions)
     assert len(states) == 3
 

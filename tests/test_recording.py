@@ -10,10 +10,10 @@ from support import tasks
 from support.agents import configure, started
 
 from rlplat.errors import Refusal
-from rlplat.experience.actor import trained_actor
+from rlplat.experience.actor import Actor
 from rlplat.experience.collector import Collector
+from rlplat.experience.contestants import Trained
 from rlplat.results.recording import Recording
-from rlplat.system.seeding import generator
 from rlplat.tally import Tally
 
 
@@ -22,11 +22,11 @@ def recorded(cfg, steps, counted=(True,)):
     tally, counted = Tally(), np.array(counted)
     with started(cfg) as module:
         recording = Recording(Path("new/play.npz"), module.spec)
-        actor = trained_actor(module.loss, generator(0), False, len(counted))
+        actor = Actor(module.spec, len(counted), Trained(module.loss, False))
         with contextlib.closing(module.source.open_here("eval", 0, len(counted))) as envs:
-            collector = Collector(cfg, envs, actor, tally)
+            collector = Collector(cfg, envs, actor, tally, learning=False)
             for _ in range(steps):
-                recording.step(collector.step(), envs.frame, counted)
+                recording.step(collector.step(), envs.buffer, counted)
     scored = [episode for episode in tally.finished if counted[episode.copy]]
     assert recording.write() == len(scored) > 1
     with np.load("new/play.npz", allow_pickle=False) as file:

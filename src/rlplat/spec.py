@@ -8,6 +8,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,9 +21,10 @@ if TYPE_CHECKING:
 Agent = str | int
 Arrays = dict[str, np.ndarray]
 """Data at rest, by flat names: `obs/KEY`, `mask/HEAD`, `action/HEAD`, `reward` and so on."""
+Tensors = dict[str, "Tensor"]
 Layout = dict[str, tuple[tuple[int, ...], str]]
 """The shape and dtype of each array, so that memory is sized before it is allocated."""
-PER_COPY = ("state", "over")
+PER_ENV = ("state", "done")
 """The arrays that have no agent axis."""
 MASK = "action_mask"
 
@@ -101,6 +104,8 @@ class EnvSpec:
     state_dtype: str = "float32"
     info: dict[str, str] = field(default_factory=dict)
     """`env.log_info`: the keys of `info` that are read, each with how an episode reduces it."""
+    kept_info: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """`env.keep_info`: the keys of `info` that are stored with each step, and their shapes."""
     has_winner: bool = False
     """A success is a win."""
     lockstep: bool = False
@@ -132,7 +137,7 @@ class EnvSpec:
         """What agents see before they act, under the leading axes `lead`."""
         slots = (*lead, len(self.agents))
         layout: Layout = dict.fromkeys(("alive", "first", "valid"), (slots, "bool"))
-        layout["over"] = (lead, "bool")
+        layout["done"] = (lead, "bool")
         for key, part in self.obs.items():
             layout[f"obs/{key}"] = ((*slots, *part.shape), part.dtype)
         for name, head in self.heads.items():
@@ -147,6 +152,8 @@ class EnvSpec:
         slots = (*lead, len(self.agents))
         layout: Layout = dict.fromkeys(("terminated", "truncated"), (slots, "bool"))
         layout["reward"] = (slots, "float32")
+        for key, shape in self.kept_info.items():
+            layout[f"info/{key}"] = ((*slots, *shape), "float32")
         for name, head in self.heads.items():
             layout[f"action/{name}"] = (
                 ((*slots, head.size), "float32") if head.continuous else (slots, "int64")
@@ -155,15 +162,22 @@ class EnvSpec:
 
     def observing_as(self, saved: EnvSpec) -> EnvSpec:
         """This environment, with observations that mean what they did to saved weights."""
-        obs = {
-            key: part.continuing(saved.obs.get(key, part))
-            for key, part in self.obs.items()
-            if key in saved.obs or MASK not in key.split(".")  # A mask was once never observed.
-        }
-        native = self.native
-        if obs.keys() != self.obs.keys():
-            kinds = [[part for part in parts if part["key"] in obs] for parts in native["obs"]]
-            native = native | {"obs": kinds}
+        obs = {key: part.continuing(saved.obs.get(key, part)) for key, part in self.obs.items()}
+        masks = [key for key in obs if key not in saved.obs and MASK in key.split(".")]
+        return dataclasses.replace(self, obs=obs).without(masks)  # A mask was once never observed.
+
+    def parts_named(self, names: Iterable[str]) -> list[str]:
+        """The keys of `obs` that these name. The name of a Dict or a Tuple is of all its parts."""
+        patterns = [re.compile(rf"(kind\d+\.)?{re.escape(name)}(\..+)?") for name in names]
+        return [key for key in self.obs if any(x.fullmatch(key) for x in patterns)]
+
+    def without(self, names: Iterable[str]) -> EnvSpec:
+        """As it is for a policy that does not see these parts of the observation."""
+        if not (hidden := self.parts_named(names)):
+            return self
+        obs, native = {k: x for k, x in self.obs.items() if k not in hidden}, dict(self.native)
+        if "obs" in native:
+            native["obs"] = [[x for x in parts if x["key"] in obs] for parts in native["obs"]]
         return dataclasses.replace(self, obs=obs, native=native)
 
     def continuing(self, saved: EnvSpec) -> EnvSpec:
@@ -209,7 +223,9 @@ class Trajectory:
     hidden: Tensor | None = None
     """`[B, N, H]`: the recurrent state before row 0."""
     extra: dict[str, Tensor] = field(default_factory=dict)
-    """What one algorithm adds, such as advantages."""
+    """What the algorithm's `act` recorded, and what its `prepare` or a sampler has added."""
+    info: dict[str, Tensor] = field(default_factory=dict)
+    """`[T, B, N, …]`: what each step's `info` held under the keys of `env.keep_info`."""
     policy: str | None = None
     """Where there are several, the one whose agents these are."""
 

@@ -7,7 +7,7 @@ from support.commands import same_weights, short_run
 
 import rlplat
 from rlplat.errors import Refusal
-from rlplat.maths.actions import squashed_gaussian
+from rlplat.maths.distributions import squashed_gaussian
 
 QUICK = ["agent.network.hidden=[32]", "agent.batch_size=32", "agent.learning_starts=200"]
 QUICK += ["agent.lr=1e-2", "agent.critic_lr=1e-2", "agent.num_envs=4", "agent.update_every=4"]
@@ -87,7 +87,7 @@ def test_dicts_images_and_workers_resume_to_the_same_bits(agent, mlflow):
     [
         ("mixed", "seed=0", "needs continuous actions"),
         ("unbounded", "seed=0", "acts between two bounds"),
-        ("continuous", "agent.recurrent=true", "has no agent.recurrent"),
+        ("continuous", "agent.unroll_length=4", "has no agent.unroll_length"),
     ],
 )
 def test_what_it_cannot_do_is_refused_by_name(agent, kind, setting, message):

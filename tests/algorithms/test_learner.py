@@ -130,7 +130,7 @@ def test_hogwild_workers_share_every_optimiser_and_it_is_saved(mlflow):
     settings += ["agent.optimizer={_target_:torch.optim.RMSprop}"]
     result = rlplat.train(short_run("a3c", "Counter", *settings))
     for group in ("main", "probe"):
-        state = saved()["optimiser"][f"group/{group}"]["state"][0]
+        state = saved()["learners"][""][f"group/{group}"]["state"][0]
         assert 0.8 * result["updates"] < state["step"] <= result["updates"]
         assert state["square_avg"].any()
 
@@ -209,7 +209,7 @@ def test_beta_rises_to_one_and_weighs_samples_so():
     with started(any_task("dqn", *settings)) as module, batches_of(module) as batches:
         learn(module, 300)
         module.sampler.follow(module.agent, 300)
-        weight = module.sampler.sample(32)["extra/weight"][0, :, 0]
+        weight = module.sampler.draw(32)["extra/weight"][0, :, 0]
         priority = module.sampler._tree.leaves[module.sampler._drawn]
     assert weight == pytest.approx(priority.min() / priority, rel=1e-5)
     assert batches[1].extra["weight"].min() > batches[-1].extra["weight"].min()

@@ -42,7 +42,7 @@ def test_an_on_policy_algorithm_needs_none_of_ppos_settings(mlflow):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("NeedsLogProb", "trial update"), ("PreparesOneNumber", r"mean the shape \[\]")],
+    [("NeedsMemory", "trial update"), ("PreparesOneNumber", r"mean the shape \[\]")],
 )
 def test_what_would_fail_in_training_is_refused_before_it(name, message):
     with pytest.raises(Refusal, match=message):

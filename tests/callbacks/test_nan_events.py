@@ -59,7 +59,7 @@ def test_an_event_is_counted_tagged_reported_and_can_be_replayed(
     assert (report["worker"] is not None) == bool(workers)
     assert report["origin"].startswith(origin)
     assert rlplat.replay_nan("run/nan_events/1.ckpt").origin == report["origin"]
-    assert not list(non_finite([saved()["state_dict"], saved()["optimiser"]]))
+    assert not list(non_finite([saved()["state_dict"], saved()["learners"]]))
 
 
 @pytest.mark.parametrize("agent", ["dqn", "ppo", "impala", "async_q"])
@@ -75,7 +75,7 @@ def test_persistent_nans_fail_the_run_and_leave_a_good_checkpoint(agent, mlflow)
     assert "25 times in a row" in run.wait(1)
     assert summary()["status"] == "failed"
     assert saved()["counts"]["nan_events"] < 10
-    assert not list(non_finite([saved()["state_dict"], saved()["optimiser"]]))
+    assert not list(non_finite([saved()["state_dict"], saved()["learners"]]))
 
 
 def test_an_environment_that_only_gives_nans_fails_the_run(mlflow):

@@ -1,7 +1,6 @@
 import pytest
 from support.compiled import interpreted
 
-from rlplat.experience import compiled_scores
 from rlplat.learning import traced
 
 
@@ -16,7 +15,5 @@ def cache(tmp_path, monkeypatch):
 def graphs(monkeypatch):
     """Each graph is run as it was traced, without the compiler's seconds. They are listed here."""
     built = []
-
-    for module in (traced, compiled_scores):
-        monkeypatch.setattr(module, "machine_code", lambda x: built.append(x) or interpreted(x))
+    monkeypatch.setattr(traced, "machine_code", lambda x: built.append(x) or interpreted(x))
     return built

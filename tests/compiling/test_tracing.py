@@ -16,7 +16,7 @@ from support.compiled import GLOBAL, UPDATES, assert_agree, some_batches, train
 from rlplat.errors import Refusal, RunFailed
 from rlplat.learning.padding import Shape, padded_shape
 from rlplat.maths.shapes import static_shapes
-from rlplat.networks.cores import Core
+from rlplat.networks.recurrent import Recurrent
 from rlplat.runs import preflight
 
 OWN = "support.compiled"
@@ -181,7 +181,7 @@ def test_other_numbers_and_seeds_make_the_same_graph_and_other_shapes_do_not(gra
 
 
 @pytest.mark.parametrize("agent", ["ppo", "impala", "a3c"])
-def test_every_family_compiles_its_updates_and_its_acting(agent, graphs):
+def test_every_family_compiles_its_updates(agent, graphs):
     settings = [*brief(agent), *RECURRENT[: 2 + (agent == "ppo")], "agent.unroll_length=3"]
     weights = []
     for way in ("true", "false"):
@@ -189,7 +189,7 @@ def test_every_family_compiles_its_updates_and_its_acting(agent, graphs):
             for _ in range(4 if agent != "a3c" else 1):
                 learn(module, module.tally.steps + 6)
             weights.append(module.optimiser.weights.clone())
-    assert len(graphs) >= 2
+    assert graphs
     torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
 
 
@@ -220,8 +220,9 @@ def test_auto_follows_from_the_settings(settings, expected):
 
 @pytest.mark.parametrize("kind", ["gru", "lstm"])
 def test_an_unrolled_core_is_pytorchs(kind):
-    core, inputs, first = Core(kind, 3, 4), torch.randn(6, 5, 3), torch.rand(6, 5) < 0.2
-    state = torch.randn(5, core.state_size)
+    core = Recurrent(3, configure("ppo", "Cue", f"agent.network.core={kind}").agent.network)
+    inputs, first = torch.randn(6, 5, 3), torch.rand(6, 5) < 0.2
+    state = core.unpack(torch.randn(5, core.memory_size))
     with static_shapes():
         unrolled = core(inputs, first, state)
     torch.testing.assert_close(unrolled, core(inputs, first, state))

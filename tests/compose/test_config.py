@@ -29,7 +29,7 @@ def compose(*arguments):
         ("agent.lr=nan", "agent.lr=nan is not valid"),
         ("total_steps=2.5", "total_steps=2.5 is not valid"),
         ("hardware.shm_size=lots", "such as 512m"),
-        ("agent.network.core=rnn", "'lstm' or 'gru'"),
+        ("agent.network.core=rnn", "'gru' or 'transformer'"),
         ("env=gym", "env.id is not set"),
         ("seed=1,2", "Add -m"),
         ("ppo", "agent=ppo"),

@@ -128,15 +128,14 @@ def test_every_setting_of_an_agent_is_read_or_says_what_it_needs(agent):
             configure(agent, "cartpole", f"{key}={value + 1 if type(value) is int else value / 2}")
 
     on = [f"agent.{key}={x}" for key, x in SWITCHES.items() if hasattr(plain.agent, key)]
-    on = [line for line in on if not (continuous and "recurrent" in line)]
+    on += ["agent.network.core=transformer", "agent.network.context=3"]
+    on += ["agent.sequence_length=4"] * continuous
     cfg = configure(
         agent, "cartpole", "env.id=Screen-v0", *brief(agent), *on, continuous=continuous
     )
     never, idle = unread_in_training(cfg)
-    # SAC and TD3 refuse `recurrent`, so they never have a core.
-    cores = {"agent.network.core", "agent.network.core_size"} if continuous else set()
-    assert never == cores | ({"agent.unroll_length"} if continuous else set())
-    assert idle & left <= cores
+    assert never == ({"agent.unroll_length"} if continuous else set())
+    assert not idle & left
 
 
 @pytest.mark.parametrize("env", ENVS)

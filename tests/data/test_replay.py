@@ -32,7 +32,7 @@ def test_whole_episodes_are_drawn_after_the_ring_has_wrapped():
     cfg = configure("vdn", "Counter", *brief("vdn"), "agent.replay=episodes", lengths=[2, 9])
     with started(cfg) as module:
         learn(module, 900)
-        batch = module.sampler.sample(200)
+        batch = module.sampler.draw(200)
     ages, alive = batch["obs/obs"][..., 0, 0], batch["alive"][..., 0]
     assert (ages == np.arange(10)[:, None])[alive].all()
     assert set(batch["valid"].sum(0).ravel()) == {2, 9}
@@ -56,9 +56,9 @@ def test_prioritised_replay_favours_large_errors_and_corrects_for_it():
     with started(configure("dqn", "Counter", *brief("dqn"), *settings)) as module:
         learn(module, 700)
         for _ in range(5):
-            ages = module.sampler.sample(2000)["obs/obs"][:1, ..., 0]
-            module.sampler.learnt(torch.tensor(np.where(ages == 0, 8.0, 1.0)))
-        batch = module.sampler.sample(2000)
+            ages = module.sampler.draw(2000)["obs/obs"][:1, ..., 0]
+            module.sampler.update_priorities(torch.tensor(np.where(ages == 0, 8.0, 1.0)))
+        batch = module.sampler.draw(2000)
     favoured = batch["obs/obs"][0, :, 0, 0] == 0
     assert batch["valid"][0].all()
     assert favoured.mean() == pytest.approx(0.8, abs=0.03)

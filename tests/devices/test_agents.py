@@ -90,15 +90,18 @@ def test_a_rollouts_observations_travel_once_however_many_its_epochs():
 def test_a_nan_on_the_gpu_is_dropped_and_traced_with_the_gpus_generator():
     with stand_in() as gpu, started(configure("sac", "Aim", *brief("sac"), CUDA)) as module:
         update = module.optimiser.update
-        module.optimiser.update = lambda batch, step: update(
-            dataclasses.replace(batch, reward=batch.reward * torch.nan), step
-        )
-        drawn_from = gpu.generator.get_state()
+        states = []
+
+        def poisoned(batch, step):
+            states.append(gpu.generator.get_state())
+            return update(dataclasses.replace(batch, reward=batch.reward * torch.nan), step)
+
+        module.optimiser.update = poisoned
         while not module.tally.events:
             module.run_cycle()
     (event,) = module.tally.events
     assert (event.origin, module.tally.updates) == ("the batch's reward", 0)
-    assert torch.equal(event.evidence["cuda_rng"], drawn_from)
+    assert torch.equal(event.evidence["cuda_rng"], states[0])
 
 
 def test_a_run_that_began_on_the_gpu_goes_on_without_it(mlflow, messages):

@@ -7,13 +7,12 @@ import torch
 from support.agents import brief, configure, started
 from support.stand_in import CUDA, stand_in
 
-from rlplat.experience.actor import layout_of
 from rlplat.experience.batches import Groups
 from rlplat.experience.replay import Replay
 from rlplat.learning.groups import views_of
 from rlplat.modules.on_policy import OnPolicyModule
-from rlplat.networks.cores import Core, start_a_storage
 from rlplat.networks.normaliser import Normaliser
+from rlplat.networks.recurrent import Recurrent, start_a_storage
 from rlplat.runs import preflight
 from rlplat.spec import EnvSpec, Field, Head
 from rlplat.system.devices.tf32 import tf32
@@ -91,12 +90,17 @@ def assert_same_rows(one, other):
 def test_replay_on_the_gpu_reads_and_saves_what_it_would_in_ram(gpu):
     obs = {"frames": Field((3, 2, 2), "uint8", stacked=True), "wide": Field((2,), "uint16")}
     spec = EnvSpec(("a", "b"), obs, {"move": Head(3, masked=True)}, ((0, 1),), "", state_size=2)
-    rng, layout = np.random.default_rng(0), layout_of(spec, 4, 8, 2)
-    replays = [Replay(spec, layout, device) for device in (CPU, CUDA)]
+    rng = np.random.default_rng(0)
+    layout = spec.view_layout(2) | spec.step_layout(2) | {"hidden": ((2, 2, 4), "float32")}
+
+    def replay_on(device):
+        return Replay(spec, 16, 2, device, row=layout, on_device=True)
+
+    replays = [replay_on(device) for device in (CPU, CUDA)]
 
     def append(count):
         for _ in range(count):
-            row = {n: rng.integers(0, 3, shape[1:]).astype(t) for n, (shape, t) in layout.items()}
+            row = {n: rng.integers(0, 3, shape).astype(t) for n, (shape, t) in layout.items()}
             for replay in replays:
                 replay.append(row)
 
@@ -110,12 +114,12 @@ def test_replay_on_the_gpu_reads_and_saves_what_it_would_in_ram(gpu):
 
     for replay, plan, other in zip(replays, plans, (CUDA, CPU), strict=True):
         replay.write(plan, Path("replay"))
-        loaded = Replay(spec, layout, other)
+        loaded = replay_on(other)
         assert not len(loaded.load(Path("replay"), plan.state))
         assert_same_rows(loaded.arrays, then)
 
     Path("replay", plan.chunks[0][2]).unlink()
-    damaged = [Replay(spec, layout, device) for device in (CPU, CUDA)]
+    damaged = [replay_on(device) for device in (CPU, CUDA)]
     assert all(len(replay.load(Path("replay"), plan.state)) for replay in damaged)
     assert_same_rows(*(replay.arrays for replay in damaged))
 
@@ -130,7 +134,7 @@ def starts_a_storage(core):
 
 @pytest.mark.parametrize("kind", ["lstm", "gru"])
 def test_recurrent_weights_start_a_storage_and_stay_in_the_flat_buffer(kind):
-    core = Core(kind, 3, 4)
+    core = Recurrent(3, configure("ppo", "Cue", f"agent.network.core={kind}").agent.network)
     weights = list(core.parameters())
     flat = torch.randn(64 + sum(x.numel() for x in weights))
     for weight, view in zip(weights, views_of(flat[64:], weights), strict=True):

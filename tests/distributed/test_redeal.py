@@ -16,7 +16,10 @@ LEARNERS = st.sampled_from([1, 2, 3, 6])
 
 
 def replays_of(learners):
-    return [Replay(SPEC, SPEC.view_layout(CAPACITY, ENVS // learners)) for _ in range(learners)]
+    each = ENVS // learners
+    return [
+        Replay(SPEC, CAPACITY * each, each, row=SPEC.view_layout(each)) for _ in range(learners)
+    ]
 
 
 def stack_of(env, step):
@@ -37,7 +40,7 @@ def test_each_environments_steps_reach_its_new_learner_with_their_frames(before,
     with tempfile.TemporaryDirectory() as folder:
         saved = [replay.save(Path(folder)) for replay in earlier]
         for rank, replay in enumerate(later):
-            envs = range(rank * replay.copies, (rank + 1) * replay.copies)
+            envs = range(rank * replay.num_envs, (rank + 1) * replay.num_envs)
             for row in rows_for(envs, each, saved, Path(folder), SPEC, CAPACITY):
                 replay.append(row)
             for time, copy, _ in np.argwhere(replay.arrays["valid"]):

@@ -4,7 +4,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from support import quirks
 from support.agents import brief, configure, learn, started
 from support.commands import short_run
@@ -15,6 +14,7 @@ from rlplat.envs.source import probe
 from rlplat.envs.teams import named_teams
 from rlplat.errors import Refusal, RunFailed
 from rlplat.experience.evaluation.play import evaluate
+from rlplat.storage.checkpoints import detached
 
 
 def gym(name, *overrides, agent="ppo", **kwargs):
@@ -50,7 +50,7 @@ def test_a_run_that_learnt_without_a_wrappers_masks_goes_on_without_them(message
     envs, total = source.open_here("eval", 0, 1), 0
     for _ in range(6):
         envs.receive()
-        total += envs.frame["reward"].item()
+        total += envs.buffer["reward"].item()
     assert total == 203
     assert "trained without the environment's action_masks()" in messages.text
 
@@ -161,12 +161,9 @@ def test_the_state_is_called_and_stored_only_if_it_is_used(agent, overrides, use
 def test_progress_that_holds_an_unused_state_still_loads(messages):
     with started(zoo(agent="qmix")) as old, started(zoo()) as new:
         learn(old, 8)
-        saved = old.collector.state_dict()
-        saved["hidden"] = torch.from_numpy(new.collector.actor.hidden)
-        saved["row"] = {k: x for k, x in saved["row"].items() if k != "hidden"}
-        saved["frame"] = {k: torch.from_numpy(x) for k, x in saved["frame"].items()}
-        new.collector.load_state_dict(saved)
-        assert np.array_equal(new.collector.scoreboard.totals["reward"], [[4, 4, 40]] * 2)
+        saved = detached(old.collector.state_dict())
+        new.collector.load_state_dict(saved | {"actor": new.collector.actor.state_dict()})
+        assert np.array_equal(new.collector.episode_statistics.totals["reward"], [[4, 4, 40]] * 2)
         assert "cannot be restored" not in messages.text
 
 

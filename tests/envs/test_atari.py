@@ -44,8 +44,8 @@ def test_stacks_rebuilt_from_frames_stored_once_are_those_that_the_game_gave():
     with started(configure("dqn", "atari", *brief("dqn"), *SMALL, *settings)) as module:
         seen = []
         for _ in range(110):
+            seen.append(module.collector.envs.buffer["obs/obs"].copy())
             module.cycle()
-            seen.append(module.collector.row["obs/obs"].copy())
         replay, alone = module.replay, Groups.of(module.spec, teams=False)
         times = np.arange(replay.oldest, replay.count)[:, None]
         batch = replay.read(times, np.arange(2), alone, np.zeros(2, int))

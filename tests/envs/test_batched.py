@@ -1,13 +1,9 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
-import torch
-from support.agents import brief, configure, learn, score, started
+from support.agents import brief, configure, learn, resumes_exactly, score, started
 
 from rlplat.errors import Refusal
 from rlplat.experience.evaluation.play import evaluate
-from rlplat.storage.checkpoints import detached
 
 MODES = ["NEXT_STEP", "SAME_STEP", "DISABLED"]
 
@@ -47,20 +43,6 @@ def test_an_evaluation_cuts_an_episode_that_the_simulator_would_not_end(mode):
         result = evaluate(module.cfg, module.source, module.loss)
     assert result["episodes"] == 30
     assert result["return_mean"] == result["length_mean"] == result["info"]["age"] < 9
-
-
-def resumes_exactly(cfg, steps):
-    with started(cfg) as whole:
-        learn(whole, steps)
-        saved = detached(whole.training_state(Path("replay")) | whole.standing())
-        saved |= {"state_dict": detached(whole.state_dict()), "format_version": 2}
-        learn(whole, 2 * steps)
-    resumed = type(whole)(cfg, whole.source)
-    with resumed.resources:
-        resumed.begin(saved, Path("replay"))
-        learn(resumed, 2 * steps)
-    pairs = zip(whole.parameters(), resumed.parameters(), strict=True)
-    return whole.tally.counts() == resumed.tally.counts() and all(torch.equal(*x) for x in pairs)
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ from gymnasium import spaces
 from support.agents import brief, configure, learn, score, started
 from support.awkward import Signal, named
 
-from rlplat.algorithms.base import build_algorithm
 from rlplat.envs.game import codec_for
 from rlplat.envs.source import probe
 from rlplat.envs.spaces import describe_spaces, with_state
 from rlplat.errors import Refusal, RunFailed
+from rlplat.learning.policies import build_algorithm
 from rlplat.networks.encoders import as_input
 from rlplat.networks.team_state import TeamState
 from rlplat.results.export import export
@@ -155,13 +155,10 @@ def test_onnx_agrees_on_uneven_categories_and_open_bounds(tmp_path):
     assert len(np.unique(actions[:, 3])) == 3
 
 
-def test_numpy_and_torch_agree_on_uneven_categories():
-    network = build_algorithm(described(UNEVEN), configure("dqn", "Cue").agent).network
-    obs = np.int32([[2, 0, 6], [0, 1, 3]])
-    assert network.shortcut.takes(2)
-    quick = network.shortcut.scores(network.shortcut.features({"obs": obs}))["action"]
-    full = network.step({"obs": torch.from_numpy(obs)}, None)[0]["action"]
-    np.testing.assert_allclose(quick, full.detach(), atol=1e-6)
+def test_uneven_categories_are_one_hot_end_to_end():
+    field = described(UNEVEN).obs["obs"]
+    lit = as_input(field, torch.tensor([[2, 0, 6]]))[0].nonzero()[:, 0]
+    assert lit.tolist() == [2, field.sizes[0], sum(field.sizes[:2]) + 6]
 
 
 def test_stored_weights_keep_the_encoding_that_they_were_trained_with():

@@ -50,8 +50,8 @@ def test_a_stored_vector_run_that_learnt_without_masks_still_plays():
     source.require_same_as(dataclasses.replace(source.spec, heads=heads, native=native))
     envs = source.open_here("eval", 0, 2)
     envs.receive()
-    assert envs.frame["valid"].all()
-    assert "mask/action" not in envs.frame
+    assert envs.buffer["valid"].all()
+    assert "mask/action" not in envs.buffer
 
 
 def test_the_newest_of_stacked_masks_is_used():
@@ -74,7 +74,7 @@ def test_a_stored_run_that_never_saw_that_mask_keeps_its_inputs():
     source.require_same_as(dataclasses.replace(source.spec, obs={"seen": source.spec.obs["seen"]}))
     envs = source.open_here("eval", 0, 1)
     envs.receive()
-    assert [name for name in envs.frame if name.startswith("obs/")] == ["obs/seen"]
+    assert [name for name in envs.buffer if name.startswith("obs/")] == ["obs/seen"]
 
 
 def test_a_mask_in_info_beside_a_box_action_is_refused():

@@ -27,17 +27,17 @@ def test_the_quick_step_plays_the_same_game_as_the_simulators_own():
     for _ in range(90):
         for envs in (quick, stock):
             envs.receive()
-        acting = stock.frame["valid"]
-        for name, expected in stock.frame.items():
+        acting = stock.buffer["valid"]
+        for name, expected in stock.buffer.items():
             rows = acting if name.startswith(("obs/", "mask/")) else ...
-            np.testing.assert_allclose(quick.frame[name][rows], expected[rows], 1e-5, err_msg=name)
-        moves = (stock.frame["mask/Move.Direction"] * rng.random((1, 16, 5))).argmax(-1)
+            np.testing.assert_allclose(quick.buffer[name][rows], expected[rows], 1e-5, err_msg=name)
+        moves = (stock.buffer["mask/Move.Direction"] * rng.random((1, 16, 5))).argmax(-1)
         for envs in (quick, stock):
-            envs.frame["action/Move.Direction"][:] = moves
-        deaths += stock.frame["terminated"].sum()
+            envs.buffer["action/Move.Direction"][:] = moves
+        deaths += stock.buffer["terminated"].sum()
     assert deaths
     assert quick.games[0].world.game_state is None  # which the full tick makes
-    assert stock.frame["episode"] >= 3
+    assert stock.buffer["episode"] >= 3
 
 
 def thrice_the_pay(env):

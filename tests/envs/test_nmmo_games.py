@@ -11,7 +11,7 @@ from rlplat.envs.adapters.nmmo import picture, rules
 from rlplat.envs.adapters.nmmo.game import NmmoGame
 from rlplat.envs.game import codec_for
 from rlplat.envs.outcomes import write_outcome
-from rlplat.envs.vector import blank_frame
+from rlplat.envs.vector import blank_buffer
 from rlplat.errors import Refusal
 from rlplat.storage.upgrades.settings import upgrade
 
@@ -31,7 +31,7 @@ def play(game, seed, bots=None, chance=0.0):
     codec, acted, outcome = codec_for(spec), (), game.reset(seed)
     seated = {agent: game.bots()[name](agent, seed) for agent, name in (bots or {}).items()}
     while True:
-        view = {name: array[0, ...] for name, array in blank_frame(spec, 1).items()}
+        view = {name: array[0, ...] for name, array in blank_buffer(spec, 1).items()}
         write_outcome(codec, view, acted, outcome)
         yield view, outcome
         if not (acted := outcome.acting):

@@ -149,7 +149,7 @@ def test_a_stored_run_keeps_the_state_that_it_was_trained_with(name, state):
     source.require_same_as(probe(settings(name).env).spec)
     envs = source.open_here("train", 0, 1)
     envs.receive()
-    np.testing.assert_equal(envs.frame.get("state"), state)
+    np.testing.assert_equal(envs.buffer.get("state"), state)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from rlplat.envs.adapters.sc2.game import Sc2Game
 from rlplat.envs.adapters.sc2.process import Pysc2Error
 from rlplat.envs.game import codec_for
 from rlplat.envs.source import probe
-from rlplat.envs.vector import blank_frame
+from rlplat.envs.vector import blank_buffer
 from rlplat.errors import Refusal
 
 MOCK = ["env.mock=true", "env.screen_size=8", "env.minimap_size=6", "env.step_mul=240"]
@@ -54,16 +54,16 @@ def envs(source):
 
 
 def new_episode(envs):
-    envs.frame["over"][:] = True
+    envs.buffer["done"][:] = True
     envs.receive()
-    return {name: array[0, 0] for name, array in envs.frame.items() if array.ndim > 1}
+    return {name: array[0, 0] for name, array in envs.buffer.items() if array.ndim > 1}
 
 
 def play(envs, **options):
     for head, option in options.items():
-        envs.frame[f"action/{head}"][:] = option
+        envs.buffer[f"action/{head}"][:] = option
     envs.receive()
-    return tuple(envs.frame[name].item() for name in ("reward", "terminated", "truncated"))
+    return tuple(envs.buffer[name].item() for name in ("reward", "terminated", "truncated"))
 
 
 def test_each_argument_is_a_head_of_the_functions_that_take_it(source):
@@ -88,7 +88,7 @@ def test_categories_stay_apart_and_scalars_are_log_scaled(source):
     screen[6, 1, 2] = 48  # a marine
     screen[8, 0, :3] = 39, 1599, 10_000  # hit points, of which 1,599 fill the scale
     obs = {"feature_screen": screen, "feature_minimap": minimap, "player": np.arange(11) * 100}
-    view = {name: array[0, ...] for name, array in blank_frame(source.spec, 1).items()}
+    view = {name: array[0, ...] for name, array in blank_buffer(source.spec, 1).items()}
     codec_for(source.spec).encode([AGENT], {AGENT: obs | {"available_actions": [0, 7]}}, {}, view)
     planes = view["obs/screen"][0]
     assert planes.dtype == np.uint8
@@ -103,8 +103,8 @@ def test_whatever_the_mask_allows_passes_pysc2s_validation(envs):
     new_episode(envs)
     for _ in range(150):
         options = {name: rng.integers(head.size) for name, head in heads.items()}
-        options["function"] = rng.choice(envs.frame["mask/function"][0, 0].nonzero()[0])
-        if not envs.frame["over"].item():
+        options["function"] = rng.choice(envs.buffer["mask/function"][0, 0].nonzero()[0])
+        if not envs.buffer["done"].item():
             used.add(options["function"])
         play(envs, **options)
     assert len(used) > 30
@@ -137,7 +137,7 @@ def test_the_maps_time_limit_is_a_truncation(envs):
     new_episode(envs)
     endings = [play(envs, function=NO_OP) for _ in range(120 * 16 // 240)]
     assert endings == [(0, False, False)] * 7 + [(0, False, True)]
-    assert envs.frame["obs/screen"].any()
+    assert envs.buffer["obs/screen"].any()
 
 
 def test_the_scores_are_in_info_and_the_screen_can_be_filmed(envs):
@@ -189,7 +189,7 @@ for part in (lambda timestep: timestep, lambda timestep: timestep.observation):
 
 
 def test_a_policys_codec_takes_pysc2s_own_objects_and_gives_what_its_step_takes(source):
-    view = {name: array[0, ...] for name, array in blank_frame(source.spec, 1).items()}
+    view = {name: array[0, ...] for name, array in blank_buffer(source.spec, 1).items()}
     Path("policy").write_bytes(pickle.dumps((codec_for(source.spec), view, SMART_SCREEN, NEUTRAL)))
     path = os.pathsep.join([str(install.build_folder()), *sys.path])
     command = [sys.executable, "-c", IN_PYSC2S_OWN_LOOP]

@@ -12,9 +12,8 @@ from rlplat.envs.source import probe
 from rlplat.errors import Refusal
 from rlplat.experience.actor import Actor
 from rlplat.experience.collector import Collector
-from rlplat.networks.network import Network
+from rlplat.experience.contestants import Uniform
 from rlplat.runs import preflight
-from rlplat.system.seeding import generator
 from rlplat.tally import Tally
 
 SMALL = {"img_height": 8, "img_width": 8, "num_threads": 1, "episodic_life": True}
@@ -30,7 +29,7 @@ SMALL = {"img_height": 8, "img_width": 8, "num_threads": 1, "episodic_life": Tru
 def test_the_learner_sees_clipped_lives_and_the_score_is_of_a_whole_raw_game(env, name, kwargs):
     cfg, tally, rewards, deaths = configure("ppo", env, f"env.id={name}", **kwargs), Tally(), [], 0
     source = probe(cfg.env)
-    actor = Actor(Network(source.spec, cfg.agent, False), generator(0), 1.0, 1)
+    actor = Actor(source.spec, 1, Uniform())
     collector = Collector(cfg, source.open_here("train", 0, 1), actor, tally)
     while not tally.finished:
         row = collector.step()

@@ -38,10 +38,10 @@ def test_each_policy_learns_its_own_task_on_its_own_spaces(agent, policies):
         result, seats = module.evaluate(), seats_of(module.loss)
     assert result["teams"] == {"red": {"return_mean": 4}, "blue": {"return_mean": 4}}
     assert [seat.name for seat in seats] == NAMES[policies]
-    weights = [x.data_ptr() for seat in seats for x in seat.network.parameters()]
+    weights = [x.data_ptr() for seat in seats for x in seat.algorithm.network.parameters()]
     assert len(set(weights)) == len(weights)
     if agent != "vdn":  # whose mixer joins all three, as they are one team by default
-        assert [seat.network.spec.heads["action"].size for seat in seats][-2:] == [3, 2]
+        assert [seat.algorithm.network.spec.heads["action"].size for seat in seats][-2:] == [3, 2]
         assert {f"loss/{name}/total" for name in NAMES[policies]} <= module.tally.sums.keys()
     policy, (obs, _) = Policy(Saved(cfg, module.spec, module.loss)), duel.Duel().reset(seed=1)
     best = {name: chances.argmax() for name, chances in policy.probabilities(obs).items()}

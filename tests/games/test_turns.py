@@ -5,29 +5,27 @@ import contextlib
 import numpy as np
 import pyspiel
 import pytest
+import torch
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from open_spiel.python.algorithms.exploitability import exploitability
 from open_spiel.python.policy import TabularPolicy
 from support import nim
-from support.agents import configure, learn, started
+from support.agents import collector_of, configure, learn, started
 
 from rlplat.envs.game import Game, Outcome
 from rlplat.envs.spaces import describe_spaces
 from rlplat.envs.sync_vector import SyncVectorEnv
-from rlplat.envs.vector import blank_frame
+from rlplat.envs.vector import blank_buffer
 from rlplat.errors import Refusal, RunFailed
-from rlplat.experience import turns
-from rlplat.experience.actor import Actor, row_layout
+from rlplat.experience import queue
 from rlplat.experience.evaluation.play import evaluate
-from rlplat.experience.queued import collector_for
-from rlplat.networks.network import Network
+from rlplat.experience.players import row_layout
+from rlplat.learning.policies import build_algorithm
 from rlplat.results.policy import Policy, Saved
 from rlplat.results.recording import Recording
 from rlplat.spec import EnvSpec, allocate
-from rlplat.system.seeding import generator
-from rlplat.tally import Tally
 
 AGENTS = ("a", "b", "c")
 
@@ -80,20 +78,20 @@ class Scramble(Game):
 @contextlib.contextmanager
 def collecting(games, seed=0):
     cfg, spec, made = configure("ppo", "cartpole"), games[0].describe(), iter(games)
-    network, frame = Network(spec, cfg.agent, False), blank_frame(spec, len(games))
-    with contextlib.closing(SyncVectorEnv(lambda: next(made), spec, frame, seed)) as envs:
-        actor = Actor(network, generator(0), None, len(games))
-        yield collector_for(cfg, envs, actor, Tally()), network
+    algorithm, buffer = build_algorithm(spec, cfg.agent), blank_buffer(spec, len(games))
+    with contextlib.closing(SyncVectorEnv(lambda: next(made), spec, buffer, seed)) as envs:
+        torch.manual_seed(seed)
+        yield collector_of(cfg, envs, algorithm), algorithm
 
 
 @given(st.integers(0, 1000), st.integers(1, 3), st.integers(1, 9), st.sampled_from([0.0, 0.05]))
 def test_rows_hold_each_agents_steps_as_a_diary_of_the_game_has_them(seed, copies, length, poison):
     games, seen = [Scramble({}, poison) for _ in range(copies)], set()
-    with collecting(games, seed) as (collector, network):
-        rows = allocate(row_layout(network, length + 1, copies))
+    with collecting(games, seed) as (collector, algorithm):
+        rows = allocate(row_layout(algorithm, length + 1, copies))
         for _ in range(40 // length):
             collector.unroll(rows)
-            assert not (rows["over"][..., None] & rows["valid"]).any()
+            assert not (rows["done"][..., None] & rows["valid"]).any()
             for t, b, n in np.argwhere(rows["valid"][:-1]):
                 number = int(rows["obs/obs"][t, b, n, 0])
                 step = games[b].steps[number]
@@ -123,8 +121,11 @@ def test_an_agent_that_is_never_given_another_turn_is_named_as_the_cause(monkeyp
             self.left = [agent for agent in AGENTS if agent != next(iter(self.open))]
             return Outcome(*self._turn(), {})
 
-    monkeypatch.setattr(turns, "LONGEST_WAIT", 50)
-    with collecting([Hog({})]) as (collector, _), pytest.raises(RunFailed, match="waited for its"):
+    monkeypatch.setattr(queue, "LONGEST_WAIT", 50)
+    with (
+        collecting([Hog({})]) as (collector, _),
+        pytest.raises(RunFailed, match="for its agent's next turn"),
+    ):
         for _ in range(9):
             collector.step()
 
@@ -171,7 +172,7 @@ def test_memory_carries_across_turns_in_training_and_in_a_loaded_policy():
             place = (rows["valid"][:, 0, slot].argmax() + t, 0, slot)
             assert rows["hidden"][place].any() == (t > 0)
             np.testing.assert_allclose(
-                policy._actor.hidden[0, slot], rows["hidden"][place], atol=1e-6
+                policy._actor.carried["hidden"][slot], rows["hidden"][place], atol=1e-6
             )
             policy.act(
                 {agent: {"observation": rows["obs/observation"][place][0], "action_mask": [1, 1]}}

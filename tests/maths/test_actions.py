@@ -6,7 +6,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlplat.maths import choosing
 from rlplat.maths.actions import ActionDistribution
 from rlplat.spec import Head
 
@@ -19,24 +18,17 @@ def one_head(scores, mask):
     )
 
 
-def on_host(tensors):
-    return {name: tensor.detach().numpy() for name, tensor in tensors.items()}
-
-
 def sampled(choices):
-    heads, scores, masks = choices
-    action = choosing.sample(heads, on_host(scores), on_host(masks), np.random.default_rng(0))
-    return {name: torch.from_numpy(chosen) for name, chosen in action.items()}
+    torch.manual_seed(0)
+    return choices.sample()
 
 
 @given(st.lists(st.tuples(EXTREME, st.booleans()), min_size=1, max_size=6))
 def test_extreme_logits_and_empty_masks_stay_finite_and_legal(options):
     scores = torch.tensor([[score for score, _ in options]], requires_grad=True)
-    mask, rng = torch.tensor([[legal for _, legal in options]]), np.random.default_rng(0)
+    mask = torch.tensor([[legal for _, legal in options]])
     choices = one_head(scores, mask)
-    anything = choosing.uniform(choices.heads, 1, on_host(choices.mask), rng)
-    best = choosing.greedy(choices.heads, on_host(choices.scores), on_host(choices.mask))
-    actions = [choices.greedy(), sampled(choices), anything, best]
+    actions = [choices.greedy(), sampled(choices), choices.epsilon_greedy(1.0)]
     for action in actions:
         assert mask[0, action["a"]] or not mask.any()
     log_prob, entropy = choices.log_prob_and_entropy(actions[1])

@@ -5,10 +5,16 @@ from support.agents import AGENTS, batches_of, brief, configure, learn, rollout,
 from rlplat.learning.groups import trained
 
 
-@pytest.mark.parametrize("core", ["lstm", "gru"])
+@pytest.mark.parametrize("core", ["lstm", "gru", "transformer"])
 @pytest.mark.parametrize("name", ["crowd", "beacon"])
 def test_learning_over_a_sequence_sees_what_acting_step_by_step_saw(name, core):
-    cfg = configure("impala", name, "agent.recurrent=true", f"agent.network.core={core}")
+    cfg = configure(
+        "impala",
+        name,
+        "agent.recurrent=true",
+        f"agent.network.core={core}",
+        "agent.network.context=5",
+    )
     with started(cfg) as module:
         module.optimiser.weights += 0.1 * torch.randn_like(module.optimiser.weights)
         batch = rollout(module, 40)
@@ -38,25 +44,6 @@ def test_axes_of_size_one_work(agent):
         learn(module, 60)
     assert module.tally.updates > 0
     assert module.tally.nan_events == 0
-
-
-@pytest.mark.parametrize("agent", ["dqn", "ppo"])
-@pytest.mark.parametrize(
-    ("name", "kwargs"), [("Noise", {"kind": "several"}), ("crowd", {}), ("routing", {})]
-)
-def test_the_shortcut_gives_the_networks_scores_also_after_its_weights_move(agent, name, kwargs):
-    with started(
-        configure(agent, name, "agent.num_envs=4", "agent.network.hidden=[32,32]", **kwargs)
-    ) as module:
-        batch = rollout(module, 3)
-    network, optimiser, rows = module.loss.network, module.optimiser, slice(2, 4)
-    for _ in range(2):
-        assert network.shortcut.takes(batch.alive[rows].numel())
-        optimiser.weights += 0.1 * torch.randn_like(optimiser.weights)
-        with torch.no_grad():
-            quick = network(batch, rows)
-        torch.testing.assert_close(quick, network(batch, rows), atol=1e-4, rtol=0)
-        optimiser.move_weights_to(torch.empty_like(optimiser.weights))
 
 
 def test_bf16_stays_close_to_float32():

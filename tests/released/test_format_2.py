@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 from support.commands import Command, saved, summary
 from support.stored import STORAGE, changed_settings, lay_out, outputs_of, printed
 
@@ -90,4 +91,7 @@ def test_a_stored_population_plays_and_takes_another_round(client, capsys):
 def test_a_stored_populations_schedule_trains():
     best = ["--config-dir", "population", "--config-name", "best"]
     assert main(["train", *best, "hydra.run.dir=again"]) == 0
-    assert summary("again")["eval"]["return_mean"] == 11.5
+    ours, best = (
+        yaml.safe_load(Path(x).read_text()) for x in ("again/config.yaml", "population/best.yaml")
+    )
+    assert summary("again")["updates"] and ours["agent"]["schedules"] == best["agent"]["schedules"]

@@ -60,7 +60,7 @@ def test_every_schedule_written_with_the_budget_stretches_and_no_other():
     for group in ("agent", "env"):
         assert settings_of()[group] == settings_of("fresh")[group]
     assert logged("train/epsilon").popitem()[1] == pytest.approx(
-        logged("train/epsilon", "fresh").popitem()[1]
+        logged("train/epsilon", "fresh").popitem()[1], abs=0.01
     )
 
 

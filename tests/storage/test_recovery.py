@@ -79,7 +79,7 @@ def test_no_batch_holds_a_step_whose_file_is_lost(settings):
     with started(cfg) as module:
         module.load_progress(state["progress"], folder)
         assert 50 < module.replay.arrays["valid"].sum() < whole - 50
-        batch = module.sampler.sample(2000)
+        batch = module.sampler.draw(2000)
     valid, count = batch["valid"][:-1], batch["obs/obs"][..., 0]
     span = batch.get("extra/span", np.ones_like(count))[:-1]
     going_on = valid & ~batch["terminated"][:-1]

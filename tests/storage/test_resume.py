@@ -68,7 +68,7 @@ def test_a_signal_checkpoints_and_the_run_goes_on_from_there(agent, workers, num
         "run", [f"total_steps={stopped['steps'] + 100}", "hardware.num_workers=0"]
     )
     assert after["resumed_from_step"] == stopped["steps"]
-    assert saved()["optimiser"]["step"] > before["optimiser"]["step"] > 0
+    assert saved()["learners"][""]["step"] > before["learners"][""]["step"] > 0
     assert mlflow.get_run(stopped["mlflow_run_id"]).info.status == "FINISHED"
 
 

@@ -95,7 +95,7 @@ def test_a_checkpoint_that_lists_no_frozen_weights_resumes():
     rlplat.train(short_run("ppo", "Cue", "total_steps=100"))
     for file in Path("run/checkpoints").glob("*.ckpt"):
         with editing(file) as contents:
-            contents.get("optimiser", {}).pop("frozen", None)
+            contents.get("learners", {}).get("", {}).pop("frozen", None)
     assert rlplat.resume("run", ["total_steps=200"])["resumed_from_step"] >= 100
 
 

@@ -33,7 +33,7 @@ def test_attributes_that_were_saved_as_a_dict_become_a_list():
     own = {"optimiser": {"policies": {"red": {"attributes": {".count": 3}}}}}
     checkpoints.write({"ranks": [own], "format_version": 2}, Path("old.ckpt"))
     (rank,) = checkpoints.read(Path("old.ckpt"))["ranks"]
-    assert rank["optimiser"]["policies"]["red"]["attributes"] == [[".count", 3, False]]
+    assert rank["learners"]["red"]["attributes"] == [[".count", 3, False]]
 
 
 def test_an_added_setting_reaches_old_runs_and_leaves_their_digest(monkeypatch):

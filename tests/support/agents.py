@@ -6,17 +6,21 @@ import functools
 import re
 from pathlib import Path
 
+import torch
+
 from rlplat.config import parse
-from rlplat.experience.actor import Actor, row_layout
+from rlplat.experience.actor import Actor
 from rlplat.experience.batches import as_trajectory
 from rlplat.experience.collector import Collector
+from rlplat.experience.contestants import Trained
 from rlplat.experience.evaluation.play import evaluate
+from rlplat.experience.players import row_layout
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
 from rlplat.runs.compose import App, apply_overrides, checked
 from rlplat.spec import allocate
+from rlplat.storage.checkpoints import FORMAT_VERSION, detached
 from rlplat.system.imports import load_class
-from rlplat.system.seeding import generator
 from rlplat.tally import Tally
 
 REPLAYING = ["dqn", "vdn", "qmix", "iql", "qrdqn"]
@@ -105,12 +109,30 @@ def batches_of(module):
         kind.forward = forward
 
 
+def collector_of(cfg, envs, algorithm, epsilon=None, tally=None):
+    actor = Actor(envs.spec, len(envs.buffer["done"]), Trained(algorithm, False), training=True)
+    actor.epsilon = epsilon
+    return Collector(cfg, envs, actor, tally or Tally())
+
+
 def rollout(module, steps):
-    """A trajectory that the module's network plays in copies of its own."""
-    cfg, network, copies = module.cfg, module.loss.network, module.cfg.agent.num_envs
-    log_prob, loss = cfg.agent.name not in CONTINUOUS_ONLY, module.loss
-    actor = Actor(network, generator(0), loss.exploration(0), copies, log_prob, loss.explore)
-    rows = allocate(row_layout(network, steps + 1, copies, log_prob=log_prob))
-    with contextlib.closing(module.source.open_here("train", cfg.seed, copies)) as envs:
-        Collector(cfg, envs, actor, Tally()).unroll(rows)
+    """A trajectory that the module's algorithm plays in environments of its own."""
+    cfg, algorithm, num_envs = module.cfg, module.loss, module.cfg.agent.num_envs
+    rows = allocate(row_layout(algorithm, steps + 1, num_envs))
+    with contextlib.closing(module.source.open_here("train", cfg.seed, num_envs)) as envs:
+        collector_of(cfg, envs, algorithm, algorithm.exploration(0)).unroll(rows)
     return as_trajectory(rows, module.place)
+
+
+def resumes_exactly(cfg, steps):
+    with started(cfg) as whole:
+        learn(whole, steps)
+        saved = detached(whole.training_state(Path("replay")) | whole.standing())
+        saved |= {"state_dict": detached(whole.state_dict()), "format_version": FORMAT_VERSION}
+        learn(whole, 2 * steps)
+    resumed = type(whole)(cfg, whole.source)
+    with resumed.resources:
+        resumed.begin(saved, Path("replay"))
+        learn(resumed, 2 * steps)
+    pairs = zip(whole.parameters(), resumed.parameters(), strict=True)
+    return whole.tally.counts() == resumed.tally.counts() and all(torch.equal(*x) for x in pairs)

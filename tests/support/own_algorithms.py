@@ -48,9 +48,9 @@ class TeamBandit(Bandit):
     uses_state = True
 
 
-class NeedsLogProb(Bandit):
+class NeedsMemory(Bandit):
     def forward(self, batch):
-        return Result(super().forward(batch).total + batch.log_prob.mean(), {})
+        return Result(super().forward(batch).total + batch.hidden.mean(), {})
 
 
 class PreparesOneNumber(Bandit):

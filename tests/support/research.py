@@ -101,8 +101,13 @@ class SteppingByItself(Ppo):
 
 
 class AlwaysLeft(QLearning):
-    def explore(self, scores, masks, epsilon, rng):
-        return {"action": np.zeros(len(scores["action"]), np.int64)}
+    def act(self, seen, greedy, epsilon):
+        decision = super().act(seen, greedy, epsilon)
+        return (
+            decision
+            if greedy
+            else decision._replace(action={"action": 0 * decision.action["action"]})
+        )
 
 
 class WithSgd(OnPolicyModule):

@@ -102,6 +102,9 @@ class StandIn(TorchDispatchMode):
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         with torch._C.DisableTorchFunction():
+            if func.overloadpacket is aten.to:  # Only inference mode leaves it whole.
+                with self:
+                    return func.decompose(*args, **kwargs or {})
             graph, kwargs = self._capturing, kwargs or {}
             if graph and func._schema.is_mutable:
                 old = self._run(aten.clone.default, args[:1], {})

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from rlplat.cli.main import main
-from rlplat.experience.actor import row_layout
 from rlplat.experience.batches import as_trajectory
-from rlplat.learning.policies import members_in
+from rlplat.experience.players import row_layout
+from rlplat.learning.policies import policies_of
 from rlplat.results.policy import open_saved
 from rlplat.spec import allocate
 from rlplat.tracking import store
@@ -47,9 +47,10 @@ def printed(capsys, *arguments):
 def outputs_of(run):
     """Each policy's action scores, and its loss, which also needs its other networks."""
     numbers = []
-    for member in members_in(open_saved(run).loss):
-        algorithm = member.algorithm
-        rows = allocate(row_layout(algorithm.network, 3, 1))
+    for policy in policies_of(open_saved(run).loss).values():
+        algorithm = policy.algorithm
+        rows = allocate(row_layout(algorithm, 3, 1))
+        rows.pop("log_prob", None)
         for name, array in rows.items():
             if name in ("alive", "valid"):
                 array.fill(True)

@@ -34,6 +34,23 @@ class Cue(gymnasium.Env):
 
 
 @registered
+class Recall(gymnasium.Env):
+    """Shows ±0.6, and then nothing. The second action costs its squared distance from that."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.age = self.np_random.choice([-0.6, 0.6]), 0
+        return np.float32([self.cue, 0]), {}
+
+    def step(self, action):
+        self.age += 1
+        cost = (action[0] - self.cue) ** 2 if self.age == 2 else 0.0
+        return np.float32([0, 1]), -float(cost), self.age == 2, False, {}
+
+
+@registered
 class HighestLegal(gymnasium.Env):
     """Shows nothing but a mask. The highest legal action pays 1, and an illegal one raises."""
 

@@ -94,7 +94,7 @@ def test_one_run_with_a_members_schedule_has_its_very_weights(finished, mlflow):
     ]
     rlplat.train(short_run("dqn", "cartpole", *SETTINGS, *lines))
     assert same_weights("run", finished / str(number))
-    assert saved()["optimiser"]["lr/main"] == rounds_of(finished)[-1][number]["values"]["lr"]
+    assert saved()["learners"][""]["lr/main"] == rounds_of(finished)[-1][number]["values"]["lr"]
 
     scores = [member["score"] for member in rounds_of(finished)[-1]]
     best = [f"--config-dir={finished}", "--config-name=best", "hydra.run.dir=best"]
@@ -205,8 +205,8 @@ def test_a_handover_may_be_killed_before_any_of_its_writes(finished, longer, mon
         assert same_weights("sweep/2", parent)
         ours, theirs = saved("sweep/2"), saved(parent)
         assert all(
-            torch.equal(x, ours["optimiser"][key])
-            for key, x in theirs["optimiser"].items()
+            torch.equal(x, ours["learners"][""][key])
+            for key, x in theirs["learners"][""].items()
             if torch.is_tensor(x)
         )
         assert all(Path("sweep/2/checkpoints/replay", x).exists() for x in theirs["replay_files"])

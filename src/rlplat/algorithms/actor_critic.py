@@ -13,10 +13,10 @@ from rlplat.config import AgentConfig
 from rlplat.config.types import NonNegative
 from rlplat.maths.shapes import masked_mean, require_same_shape
 from rlplat.networks.critic import Critic
-from rlplat.networks.heads import ChoiceHead
+from rlplat.networks.heads import ChoiceHead, build_head
 from rlplat.networks.network import Network
 from rlplat.networks.team_state import state_width
-from rlplat.spec import EnvSpec, Trajectory
+from rlplat.spec import EnvSpec, Head, Trajectory
 
 
 @dataclass(kw_only=True)
@@ -35,18 +35,23 @@ class ActorCritic(Algorithm):
         super().__init__(spec, cfg)
         self.central = cfg.critic == "central"
         self.uses_state = self.uses_state or self.central
-        self.network = Network(spec, cfg, value=cfg.critic == "shared")
+        self.network = Network(spec, cfg, cfg.critic == "shared", self.build_head)
         self.critic = None
         if cfg.critic != "shared":
-            self.critic = Critic(spec, cfg, state_width(spec) if self.central else 0)
+            memory_width = 0 if self.network.core is None else self.network.core.width
+            self.critic = Critic(spec, cfg, state_width(spec) if self.central else 0, memory_width)
         self._initialise()
+
+    def build_head(self, spec: EnvSpec, head: Head, width: int) -> nn.Module:
+        """The layers of one action head, over features of this `width`."""
+        return build_head(spec, head, width)
 
     def _initialise(self) -> None:
         """Orthogonal weights, and a nearly uniform first policy (Andrychowicz et al., 2021)."""
         gains: dict[nn.Module | None, float] = {(self.critic or self.network).value: 1.0}
         gains |= {head.linear: 0.01 for head in self.modules() if isinstance(head, ChoiceHead)}
         for name, layer in self.named_modules():
-            custom = self.cfg.network.encoder and ".encoder" in name
+            custom = ".core" in name or (self.cfg.network.encoder and ".encoder" in name)
             if isinstance(layer, nn.Linear | nn.Conv2d) and not custom:
                 weight = layer.weight.new_empty(layer.weight.shape)
                 layer.weight.data.copy_(nn.init.orthogonal_(weight, gains.get(layer, math.sqrt(2))))

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rlplat.algorithms.targets import is_target
-from rlplat.config import AgentConfig
 from rlplat.errors import Refusal
-from rlplat.maths import choosing
 from rlplat.networks.network import Network, Torso
 from rlplat.networks.normaliser import InputNormaliser, update_normalisers
 from rlplat.networks.team_state import team_state
-from rlplat.spec import Arrays, EnvSpec, Trajectory
+from rlplat.spec import EnvSpec, Tensors, Trajectory
 from rlplat.system.distributed.ranks import Ranks
-from rlplat.system.imports import load_class
 from rlplat.tally import Tally, of_policy
 
 MAIN = "main"
@@ -40,6 +37,28 @@ class Result(NamedTuple):
     """`[T, B, …]`, zero where not valid; prioritised replay ranks samples by them."""
 
 
+class Observation(NamedTuple):
+    """What `Algorithm.act` is given. Every tensor is `[M, …]`, for M agents."""
+
+    obs: Tensors
+    mask: Tensors
+    memory: Tensor | None
+    """`[M, H]` if the network is recurrent. It is zeros at an agent's first step."""
+    last_action: Tensors
+    """By head. It is zeros at an agent's first step."""
+
+
+class Decision(NamedTuple):
+    """What `Algorithm.act` returns. Every tensor is `[M, …]`."""
+
+    action: Tensors
+    memory: Tensor | None
+    extra: Mapping[str, Tensor] = MappingProxyType({})
+    """Stored with the step, and found again in `batch.extra`."""
+    log_prob: Tensor | None = None
+    """Of the action. An on-policy batch has it as `batch.log_prob`."""
+
+
 class WeightGroup(NamedTuple):
     """The weights that one named loss trains, and how."""
 
@@ -52,7 +71,7 @@ class WeightGroup(NamedTuple):
 
 
 class Algorithm(nn.Module):
-    """Owns every network, and says how to explore, what to minimise and what follows an update.
+    """Owns every network, and says how to act, what to minimise and what follows an update.
 
     With one loss, define `forward`. With several, define `named_losses` and `weight_groups`.
     A resume keeps parameters, buffers, optimisers, and the attributes that have changed.
@@ -92,11 +111,26 @@ class Algorithm(nn.Module):
         has_epsilon = step is not None and hasattr(self.cfg, "epsilon_at")
         return self.cfg.epsilon_at(step) if has_epsilon else None
 
-    def explore(
-        self, scores: Arrays, masks: Arrays, epsilon: float | None, rng: np.random.Generator
-    ) -> Arrays:
-        """Actions by head for some agents, from the network's outputs `[agents, …]` by head."""
-        return choosing.explore(self.spec.heads, scores, masks, epsilon, rng)
+    def act(self, seen: Observation, greedy: bool, epsilon: float | None) -> Decision:
+        """Chooses actions, in training, in evaluation and in an exported policy.
+
+        It is a function of tensors, which changes none of them. Random numbers come from PyTorch's
+        global generator.
+
+        Args:
+            seen: What M agents see.
+            greedy: Whether to take the best action, and not to explore.
+            epsilon: What `exploration` gave. With None, actions are sampled.
+        """
+        scores, memory = self.network.step(seen.obs, seen.memory)
+        choices = self.network.distribution(scores, seen.mask)
+        if greedy:
+            return Decision(choices.greedy(), memory)
+        if epsilon is not None:
+            return Decision(choices.epsilon_greedy(epsilon), memory)
+        action = choices.sample()
+        log_prob = choices.log_prob(action) if self.cfg.on_policy else None
+        return Decision(action, memory, log_prob=log_prob)
 
     def prepare(self, rollout: Trajectory) -> dict[str, Tensor]:
         """On-policy only: `[T, B, N, …]` tensors that each minibatch then has in its `extra`."""
@@ -162,6 +196,10 @@ class Algorithm(nn.Module):
             module.eval()
         return self
 
+    @property
+    def uses_bf16(self) -> bool:
+        return any(module.bf16 for module in self.modules() if isinstance(module, Torso))
+
     def use_bf16(self, enabled: bool) -> None:
         for module in self.modules():
             if isinstance(module, Torso):
@@ -195,17 +233,3 @@ def summed(results: dict[str, Result]) -> Result:
     errors = (result.errors for result in results.values() if result.errors is not None)
     total = torch.stack([each.reshape(()) for each in totals.values()]).sum()
     return Result(total, totals | metrics, next(errors, None))
-
-
-def build_algorithm(spec: EnvSpec, cfg: AgentConfig, seed: int = 0) -> Algorithm:
-    """With weights that depend on `seed` alone, and the global generator left as it was."""
-    from rlplat.learning.policies import Policies
-
-    kind = load_class(cfg.loss, Algorithm, "agent.loss")
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        built = Policies(spec, cfg, kind) if cfg.several_policies else kind(spec, cfg)
-    for module in built.modules():
-        # Python otherwise finds each of these only after a failed look-up, at every call.
-        vars(module).update(module._modules)
-    return built

@@ -68,7 +68,7 @@ class ReplayConfig(QConfig, OffPolicyConfig):
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling("sequences", self.batch_size, self.window, self.burn_in)
+        return Sampling("sequences", self.batch_size, self.window, self.warm_up(self.burn_in))
 
     def __post_init__(self) -> None:
         if self.burn_in and not self.recurrent:
@@ -129,7 +129,7 @@ class QLearning(Algorithm):
         for layer in filter(None, (self.network.value, *self.network.heads)):
             for weights in layer.parameters():
                 weights.data *= FIRST_VALUES
-        self.burn_in = cfg.burn_in if isinstance(cfg, ReplayConfig) else 0
+        self.burn_in = cfg.sampling.burn_in if isinstance(cfg, ReplayConfig) else 0
         self.mixer = cfg.build_mixer(spec)
         mixes_by_state = self.mixer is not None and self.mixer.uses_state
         self.uses_state = self.uses_state or mixes_by_state
@@ -226,8 +226,8 @@ class QLearning(Algorithm):
             batch, target_batch = self._burn(self.network, batch), self._burn(self.target, batch)
         online = self.network(batch)
         with torch.no_grad():
-            later = _rows(self.target(target_batch), NEXT)
-        return batch, _rows(online, NOW), later, _rows(online, NEXT) if self.cfg.double else later
+            later = self.target(target_batch, NEXT)
+        return batch, online.at(NOW), later, online.at(NEXT) if self.cfg.double else later
 
     @torch.no_grad()
     def _burn(self, network: Network, batch: Trajectory) -> Trajectory:
@@ -242,8 +242,3 @@ class QLearning(Algorithm):
         follow(self.target, self.network)
         if self.mixer is not None and self.target_mixer is not None:
             follow(self.target_mixer, self.mixer)
-
-
-def _rows(output: Output, rows: slice) -> Output:
-    scores = {name: values[rows] for name, values in output.scores.items()}
-    return Output(scores, None if output.value is None else output.value[rows], None, None)

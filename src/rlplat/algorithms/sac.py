@@ -6,16 +6,15 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from rlplat.algorithms.base import NEXT, NOW, Result, WeightGroup
+from rlplat.algorithms.base import Result, WeightGroup
 from rlplat.algorithms.targets import follow
 from rlplat.algorithms.twin_critic import TwinCritic, TwinCriticConfig
 from rlplat.config.types import Positive
-from rlplat.maths.actions import squashed_gaussian
+from rlplat.maths.distributions import SquashedGaussian
 from rlplat.maths.shapes import masked_mean
 from rlplat.networks.heads import LOG_STD_RANGE
 from rlplat.spec import EnvSpec, Head, Trajectory
@@ -35,6 +34,8 @@ class SacConfig(TwinCriticConfig):
 
 class SquashedGaussianHead(nn.Module):
     """The greedy action, then the mean and the log deviation before squashing."""
+
+    distribution = SquashedGaussian
 
     def __init__(self, spec: EnvSpec, head: Head, inputs: int) -> None:
         super().__init__()
@@ -56,21 +57,17 @@ class Sac(TwinCritic):
         temperature = {"temperature": WeightGroup(self.log_alpha, lr="alpha_lr")}
         return super().weight_groups() | (temperature if self.cfg.learn_alpha else {})
 
-    def perturb(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        _, mean, log_std = np.split(scores, 3, -1)
-        return np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32))
-
     def named_losses(self, batch: Trajectory) -> dict[str, Any]:
-        cfg, valid = self.cfg, batch.valid
+        cfg, valid = self.cfg, self.valid(batch)
         alpha = self.log_alpha.detach().exp() if cfg.learn_alpha else cfg.alpha
 
         with torch.no_grad():
-            next_action, next_log_probs = self._sample(batch, NEXT)
+            next_action, next_log_probs = self._sample(batch, self.next)
             next_value = self.next_q(batch, next_action) - alpha * next_log_probs.sum(-1)
-        features = self.critics.features(batch, NOW)
+        features = self.critics.features(batch, self.now)
         critic = self.critic_loss(batch, features, next_value)
 
-        action, log_probs = self._sample(batch, NOW)
+        action, log_probs = self._sample(batch, self.now)
         q, log_prob = self.critics(features.detach(), action).amin(0), log_probs.sum(-1)
         entropy = -masked_mean(log_prob.detach(), valid)
         actor = Result(
@@ -79,8 +76,8 @@ class Sac(TwinCritic):
         if not cfg.learn_alpha:
             return {"critic": critic, "actor": actor}
 
-        ones = {name: torch.ones_like(x) for name, x in batch.action.items()}
-        wanted = cfg.target_entropy * masked_mean(self.joined(ones, batch, NOW).sum(-1), valid)
+        ones = {name: torch.ones_like(x[self.now.start :]) for name, x in batch.action.items()}
+        wanted = cfg.target_entropy * masked_mean(self.joined(ones, batch, self.now).sum(-1), valid)
         return {
             "critic": critic,
             "actor": actor,
@@ -91,10 +88,8 @@ class Sac(TwinCritic):
         """A reparameterised action, and the log-density of each of its numbers."""
         actions, log_probs = {}, {}
         for name, scores in self.network(batch, rows).scores.items():
-            _, mean, log_std = scores.chunk(3, -1)
-            actions[name], log_probs[name] = squashed_gaussian(
-                mean, log_std, torch.randn_like(mean)
-            )
+            head = SquashedGaussian(scores, self.spec.heads[name].size)
+            actions[name], log_probs[name] = head.sample_with_log_probs()
         return self.joined(actions, batch, rows), self.joined(log_probs, batch, rows)
 
     def after_update(self, updates: int) -> None:

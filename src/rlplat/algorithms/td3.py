@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlplat.algorithms.base import NEXT, NOW
+from rlplat.algorithms.base import Decision, Observation
 from rlplat.algorithms.targets import follow, target_of
 from rlplat.algorithms.twin_critic import TwinCritic, TwinCriticConfig
 from rlplat.config.types import NonNegative, PositiveCount
@@ -45,24 +44,27 @@ class Td3(TwinCritic):
         self.target = target_of(self.network)
         self.register_buffer("waiting", torch.zeros((), dtype=torch.int64))
 
-    def perturb(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        noise = self.cfg.exploration_noise * rng.standard_normal(scores.shape, np.float32)
-        return (scores + noise).clip(-1, 1)
+    def act(self, seen: Observation, greedy: bool, epsilon: float | None) -> Decision:
+        if greedy or epsilon is not None:
+            return super().act(seen, greedy, epsilon)
+        best, deviation = super().act(seen, True, None), self.cfg.exploration_noise
+        noisy = {name: x + deviation * torch.randn_like(x) for name, x in best.action.items()}
+        return best._replace(action={name: x.clamp(-1, 1) for name, x in noisy.items()})
 
     def named_losses(self, batch: Trajectory) -> dict[str, Any]:
         with torch.no_grad():
             smoothed = {
-                name: self._smooth(x) for name, x in self.target(batch, NEXT).scores.items()
+                name: self._smooth(x) for name, x in self.target(batch, self.next).scores.items()
             }
-            next_value = self.next_q(batch, self.joined(smoothed, batch, NEXT))
-        features = self.critics.features(batch, NOW)
+            next_value = self.next_q(batch, self.joined(smoothed, batch, self.next))
+        features = self.critics.features(batch, self.now)
         critic = self.critic_loss(batch, features, next_value)
         if self.waiting if is_static() else on_host(self.waiting):
             return {"critic": critic}
 
-        action = self.joined(self.network(batch, NOW).scores, batch, NOW)
+        action = self.joined(self.network(batch, self.now).scores, batch, self.now)
         q = self.critics(features.detach(), action, count=1)[0]
-        return {"critic": critic, "actor": -masked_mean(q, batch.valid)}
+        return {"critic": critic, "actor": -masked_mean(q, self.valid(batch))}
 
     def _smooth(self, action: Tensor) -> Tensor:
         noise, limit = self.cfg.target_noise * torch.randn_like(action), self.cfg.target_noise_clip

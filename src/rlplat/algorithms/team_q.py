@@ -30,7 +30,8 @@ class TeamQConfig(ReplayConfig):
 
     @property
     def sampling(self) -> Sampling:
-        return super().sampling._replace(kind=self.replay, teams=self.mixer != "none")
+        sampling = super().sampling._replace(kind=self.replay, teams=self.mixer != "none")
+        return sampling._replace(burn_in=0) if self.replay == "episodes" else sampling
 
     def build_mixer(self, spec: EnvSpec) -> Mixer | None:
         shape = (spec.team_size, state_width(spec))

@@ -5,21 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from rlplat.algorithms.base import NEXT, NOW, Algorithm, Result, WeightGroup
+from rlplat.algorithms.base import Algorithm, Result, WeightGroup
 from rlplat.algorithms.targets import target_of
 from rlplat.config import OffPolicyConfig, Sampling
-from rlplat.config.types import Fraction, Positive, PositiveCount
+from rlplat.config.types import Count, Fraction, Positive, PositiveCount
 from rlplat.errors import Refusal
 from rlplat.maths.actions import ByHead
-from rlplat.maths.returns import td_target
+from rlplat.maths.returns import lambda_return, links, td_target
 from rlplat.maths.shapes import masked_mean
 from rlplat.networks.critic import ActionCritics
 from rlplat.networks.network import HeadBuilder, Network
-from rlplat.spec import Arrays, EnvSpec, Trajectory, leaves_of
+from rlplat.spec import EnvSpec, Trajectory, leaves_of
 
 
 @dataclass(kw_only=True)
@@ -29,17 +28,24 @@ class TwinCriticConfig(OffPolicyConfig):
     critic_lr: Positive
     tau: Fraction
     n_step: PositiveCount
+    sequence_length: PositiveCount = 16
+    burn_in: Count = 4
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling("transitions", self.batch_size, self.n_step)
+        if not self.recurrent:
+            return Sampling("transitions", self.batch_size, self.n_step)
+        steps = self.sequence_length
+        return Sampling(
+            "sequences", -(-self.batch_size // steps), steps, self.warm_up(self.burn_in)
+        )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.recurrent or self.unroll_length != 1:
+        if self.unroll_length != 1:
             raise Refusal(
-                f"{self.name} learns from single transitions, so it has no agent.recurrent or "
-                "agent.unroll_length.\nFor memory, try agent=ppo agent.recurrent=true."
+                f"{self.name} has no agent.unroll_length.\nFor sequences, set "
+                "agent.recurrent=true and agent.sequence_length."
             )
 
     def check_spaces(self, spec: EnvSpec) -> None:
@@ -67,6 +73,15 @@ class TwinCritic(Algorithm):
         self.network = Network(spec, cfg, value=False, head=head)
         self.critics = ActionCritics(spec, cfg, count=2)
         self.target_critics = target_of(self.critics)
+        burn_in = cfg.sampling.burn_in
+        self.now, self.next = slice(burn_in, -1), slice(burn_in + 1, None)
+        """The rows of a batch before the steps that are learnt from, and after them."""
+
+    def batch_weight(self, batch: Trajectory) -> Tensor:
+        return self.valid(batch).sum()
+
+    def valid(self, batch: Trajectory) -> Tensor:
+        return batch.valid[self.now.start :]
 
     def weight_groups(self) -> dict[str, WeightGroup]:
         return {
@@ -77,17 +92,6 @@ class TwinCritic(Algorithm):
     def exploration(self, step: int | None) -> float | None:
         warming_up = step is not None and step < self.cfg.learning_starts
         return 1.0 if warming_up and not self.warm_started else None
-
-    def explore(
-        self, scores: Arrays, masks: Arrays, epsilon: float | None, rng: np.random.Generator
-    ) -> Arrays:
-        if epsilon is not None:
-            return super().explore(scores, masks, epsilon, rng)
-        return {name: np.nan_to_num(self.perturb(x, rng)) for name, x in scores.items()}
-
-    def perturb(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """An exploring action from one head's outputs."""
-        raise NotImplementedError
 
     def joined(self, parts: ByHead, batch: Trajectory, rows: slice) -> Tensor:
         """Every head's `[T, B, N, size]` side by side, with zeros for heads that an agent lacks."""
@@ -100,14 +104,20 @@ class TwinCritic(Algorithm):
     def next_q(self, batch: Trajectory, next_action: Tensor) -> Tensor:
         """The smaller of the two targets' values: clipped double Q-learning."""
         targets = self.target_critics
-        value: Tensor = targets(targets.features(batch, NEXT), next_action).amin(0)
+        value: Tensor = targets(targets.features(batch, self.next), next_action).amin(0)
         return value
 
     def critic_loss(self, batch: Trajectory, features: Tensor, next_value: Tensor) -> Result:
         """`features` are the critics' own, of the rows before the steps."""
-        valid, discount = batch.valid, self.cfg.gamma ** batch.extra.get("span", 1)
-        target = td_target(batch.reward, next_value, batch.terminated, discount)
-        q = self.critics(features, self.joined(batch.action, batch, NOW))
+        cfg, steps = self.cfg, batch.since(self.now.start, None)
+        valid, reward, terminated = steps.valid, steps.reward, steps.terminated
+        if cfg.recurrent and cfg.n_step > 1:
+            linked = links(valid, terminated, steps.truncated)
+            target = lambda_return(reward, next_value, terminated, linked, cfg.gamma, 1, cfg.n_step)
+        else:
+            discount = cfg.gamma ** steps.extra.get("span", 1)
+            target = td_target(reward, next_value, terminated, discount)
+        q = self.critics(features, self.joined(steps.action, batch, self.now))
         errors = (target - q).where(valid, 0.0)
         metrics = {"q_mean": masked_mean(q.detach().mean(0), valid)}
         return Result(masked_mean(errors.square().mean(0), valid), metrics, errors.detach()[0])

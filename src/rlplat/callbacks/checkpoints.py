@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 KNOWN_KEYS = {
     *("callbacks", "loops", "lr_schedulers", "optimizer_states", "state_dict"),
-    *("config", "opponents", "optimiser", "pool", "progress", "ranks", "spec"),
+    *("config", "opponents", "learners", "pool", "progress", "ranks", "spec"),
 }
 """Any other key of a checkpoint may have been added by a user's `on_save_checkpoint`."""
 FILES_SECONDS = 8.0
@@ -39,7 +39,7 @@ class AtomicFiles(CheckpointIO):
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
         contents = checkpoint | (storage_options or {})
-        if "optimiser" in contents:  # which has them all, with those that Lightning never sees
+        if "learners" in contents:  # which has them all, with those that Lightning never sees
             del contents["optimizer_states"], contents["lr_schedulers"]
         contents["callbacks"] = encode_each(contents.get("callbacks", {}))
         by_hooks = {key: contents.pop(key) for key in contents.keys() - KNOWN_KEYS}

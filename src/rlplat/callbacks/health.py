@@ -26,7 +26,9 @@ class Health(RunCallback):
         self._reports = len(list(run.folder.nan_events.glob("*.json")))
         self._origin = ""
         self._updates_at_last_drop = -1
-        self._idle, self._updates_at_start = run.module.optimiser.norm_metrics(), 0
+        learners = run.module.learners.values()
+        self._idle = {name: x for learner in learners for name, x in learner.norm_metrics().items()}
+        self._updates_at_start = 0
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._updates_at_start = self.tally.updates

@@ -83,7 +83,7 @@ class Metrics(RunCallback):
             "health/nan_events": tally.nan_events,
             "health/worker_restarts": tally.worker_restarts,
         }
-        if seconds_compiling := self.run.module.optimiser.compile_seconds:
+        if seconds_compiling := self.run.module.compile_seconds:
             metrics["perf/compile_seconds"] = seconds_compiling
         metrics |= prefixed("schedule", self.run.module.scheduled.values)
         for name, value in self._curriculum.at(tally.steps).items():

@@ -70,7 +70,6 @@ class Optimizers(RunCallback):
         self._by_epoch: list[Any] = []
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        learner = self.run.module.optimiser
         if overridden(type(module), ["configure_optimizers"]):
             self._adopt(trainer)
         listeners = [c for c in trainer.callbacks if overridden(type(c), IN_AN_UPDATE)]  # type: ignore[attr-defined]
@@ -81,7 +80,8 @@ class Optimizers(RunCallback):
             getattr(module, hook)(*arguments)
 
         if listeners or overridden(type(module), IN_AN_UPDATE):
-            learner.listen(call)
+            for learner in self.run.module.learners.values():
+                learner.listen(call)
 
     def _adopt(self, trainer: Trainer) -> None:
         configs, agent = trainer.lr_scheduler_configs, self.cfg.agent
@@ -101,8 +101,8 @@ class Optimizers(RunCallback):
         self._by_epoch = [x.scheduler for x in configs if x.interval != "step"]
         learner = self.run.module.optimiser
         learner.adopt(trainer.optimizers, each_update, self._by_epoch)
-        if self.run.saved and "optimiser" in self.run.saved:
-            learner.load_state_dict(self.run.saved["optimiser"])
+        if self.run.saved and "learners" in self.run.saved:
+            learner.load_state_dict(self.run.saved["learners"][""])
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         for scheduler in self._by_epoch:

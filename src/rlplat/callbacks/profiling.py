@@ -17,7 +17,8 @@ class Profiling(RunCallback):
     def on_train_start(self, trainer: Trainer, _module: LightningModule) -> None:
         module = self.run.module
         profiler: Any = vars(trainer)["profiler"]
-        for owner, method in ((module, "cycle"), (module.optimiser, "update")):
+        updates = [(learner, "update") for learner in module.learners.values()]
+        for owner, method in [(module, "cycle"), *updates]:
             setattr(owner, method, profiler.profile(f"[rlplat]{method}")(getattr(owner, method)))
         if profiler.dirpath and profiler.filename:
             folder = self.run.folder.path / profiler.dirpath

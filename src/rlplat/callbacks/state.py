@@ -70,7 +70,7 @@ class Restoring(RunCallback):
             if (before.get(name) or {}).get(key) != value
         }
         if changed:  # A new callback has the last word on what is frozen.
-            self.run.module.optimiser.restore_frozen()
+            self._restore_frozen()
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             callback.on_load_checkpoint(trainer, module, saved)
             if state := saved.get("callbacks", {}).get(callback.state_key):
@@ -85,4 +85,8 @@ class Restoring(RunCallback):
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         """The hooks that start a fit have run again, and may have frozen what was since thawed."""
-        self.run.module.optimiser.restore_frozen()
+        self._restore_frozen()
+
+    def _restore_frozen(self) -> None:
+        for learner in self.run.module.learners.values():
+            learner.restore_frozen()

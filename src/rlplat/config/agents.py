@@ -19,10 +19,16 @@ class NetworkConfig(Settings):
     hidden: list[PositiveCount]
     activation: Literal["relu", "tanh"]
     convolutions: Literal["nature", "small"]
-    core: Literal["lstm", "gru"]
+    core: Literal["lstm", "gru", "transformer"] | Target
     core_size: PositiveCount
+    context: PositiveCount = 32
     skip: bool
     encoder: str | Target | None
+
+    @property
+    def window(self) -> int | None:
+        """How many earlier steps the memory depends on, or None if it may depend on all."""
+        return self.context - 1 if self.core == "transformer" else None
 
 
 @dataclass(kw_only=True)
@@ -31,6 +37,8 @@ class AgentConfig(Settings):
     asynchronous: ClassVar[bool] = False
     """Its workers act, each with a copy of the network, instead of only stepping environments."""
     cpu_only: ClassVar[bool] = False
+    on_policy: ClassVar[bool] = True
+    """It has no replay, so the probability of each sampled action is recorded."""
 
     name: str
     schema: str
@@ -48,6 +56,7 @@ class AgentConfig(Settings):
     recurrent: bool
     network: NetworkConfig
     normalise_obs: bool = False
+    critic_only: list[str] = field(default_factory=list)
     policies: Literal["shared", "by_team", "by_agent"] = "shared"
     optimizer: Target | None = None
     schedules: Named = field(default_factory=dict)
@@ -96,6 +105,8 @@ class Sampling(NamedTuple):
 
 @dataclass(kw_only=True)
 class OffPolicyConfig(AgentConfig):
+    on_policy = False
+
     batch_size: PositiveCount
     buffer_size: PositiveCount
     learning_starts: Count
@@ -106,6 +117,10 @@ class OffPolicyConfig(AgentConfig):
     @property
     def sampling(self) -> Sampling:
         return Sampling("transitions", self.batch_size, 1)
+
+    def warm_up(self, burn_in: int) -> int:
+        """The steps replayed before a sequence: enough to rebuild a transformer's memory."""
+        return max(burn_in, self.network.window or 0) if self.recurrent else 0
 
     def groups_of(self, spec: EnvSpec) -> Sequence[Sequence[int]]:
         """The slots that one sample may hold."""

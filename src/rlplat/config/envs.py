@@ -6,6 +6,9 @@ from typing import Any, ClassVar, Literal
 from rlplat.config.types import Count, Fraction, Named, PositiveCount, Settings, Target
 from rlplat.errors import Refusal
 
+TASK_KEYS = ("id", "game", "map", "scenario")
+"""The settings that say which of a library's tasks is meant."""
+
 
 @dataclass(kw_only=True)
 class EnvConfig(Settings):
@@ -18,6 +21,7 @@ class EnvConfig(Settings):
     clip_rewards: bool = False
     wrappers: list[Target] = field(default_factory=list)
     log_info: dict[str, Literal["last", "sum", "mean", "max"]] = field(default_factory=dict)
+    keep_info: list[str] = field(default_factory=list)
     schedules: Named = field(default_factory=dict)
 
 

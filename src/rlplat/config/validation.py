@@ -55,7 +55,7 @@ def parse(data: dict[str, Any]) -> Config:
 
 
 def _require_shared_settings(schema: type[Any]) -> None:
-    for name in ("wrappers", "log_info", "schedules"):
+    for name in ("wrappers", "log_info", "keep_info", "schedules"):
         if schema.__dataclass_fields__[name].type != EnvConfig.__dataclass_fields__[name].type:
             raise Refusal(
                 f"{schema.__name__} redefines env.{name}, which rlplat reads for every "

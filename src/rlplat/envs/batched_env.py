@@ -1,7 +1,12 @@
-"""Drives a `BatchedGame` through a frame, with no loop over its environments."""
+"""Lifts a `BatchedGame` into the contract, with no loop over its environments.
+
+The step buffer is NumPy's on the host and PyTorch's on a GPU, and this code serves both. On a GPU
+it never looks at a value, so it never waits.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,147 +15,190 @@ import numpy as np
 from rlplat.envs.batched import Batch, BatchedGame
 from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Misreport
-from rlplat.envs.small_arrays import clearer, count
+from rlplat.envs.outcomes import NOT_GIVEN
 from rlplat.envs.space_codec import BatchCodec
-from rlplat.envs.spaces import MASK
 from rlplat.envs.step_log import StepLog
 from rlplat.envs.vector import VectorEnv
-from rlplat.spec import Arrays, EnvSpec
+from rlplat.spec import MASK, Arrays, EnvSpec
+from rlplat.system.devices import arrays
 from rlplat.system.heartbeat import beat
-from rlplat.system.seeding import episode_seed
+from rlplat.system.seeding import episode_seed, episode_seeds
 
 
 class BatchedEnv(VectorEnv):
     """Under `spec.lockstep` the simulator cannot step some rows while others start an episode.
 
-    So the rows in play are `held` for one step of the frame, in which the others start.
+    So the rows in play are `held` for one step of the buffer, in which the others start.
     """
 
     def __init__(
         self,
         game: BatchedGame,
         spec: EnvSpec,
-        frame: Arrays,
+        buffer: Arrays,
         seed: int,
         first: int,
         curriculum: Curriculum,
     ) -> None:
-        self.game, self.spec, self.frame = game, spec, frame
+        self.game, self.spec, self.buffer = game, spec, buffer
         self._seed, self._first, self._curriculum = seed, first, curriculum
-        self._codec = BatchCodec(spec, frame)
-        self._acting = np.zeros_like(frame["valid"])
-        self._seeds = np.zeros(len(frame["over"]), np.int64)
-        news = ["first", "reward", "late_reward", "terminated", "truncated"]
-        self._clear = clearer(frame[x] for x in news)
-        self._log = StepLog(spec, frame, game.independent)
+        self._on_host = isinstance(buffer["done"], np.ndarray)
+        self._codec = BatchCodec(spec, buffer) if self._on_host else _device_codec(spec, buffer)
+        self._acting = arrays.zeros(buffer["valid"].shape, buffer["valid"])
+        self._numbers = self._array(first + np.arange(len(buffer["done"])))
+        self._started = self._holding = False
+        self._log = StepLog(spec, buffer, game.independent)
+        self._replays = type(game).state_dict is BatchedGame.state_dict
+        self.latest_info: Any = {}
 
     def receive(self) -> Sequence[int]:
-        frame, lockstep = self.frame, self.spec.lockstep
-        self._log.add()
-        over = frame["over"]
-        playing, ended = ~over, count(over)
-        self._clear()
-        if ended:
-            self._acting[over] = False
+        buffer, lockstep = self.buffer, self.spec.lockstep
+        if self._replays:
+            self._log.add()
+        for name in ("first", "reward", "terminated", "truncated"):
+            buffer[name][...] = 0
+        playing, starting = ~buffer["done"], buffer["done"] & ~buffer["paused"]
+        self._acting = self._acting & playing[:, None]
         if self._curriculum:
-            self._curriculum.apply(self.game, int(frame["clock"][0]))
-        stepping = ended < len(over) and not (lockstep and frame["held"].any())
-        if stepping:
-            self._read("step", playing, self.game.step(playing, self._codec.actions()))
-        if ended and not (lockstep and stepping):
-            starting = over & ~frame["paused"]
-            if count(starting):
-                self._reset(starting, everyone=ended == len(over))
-        np.logical_not(self._acting.any(1) if self.spec.multi_agent else self._acting[:, 0], over)
-        np.logical_or(self._acting, frame["truncated"], frame["alive"])
-        frame["valid"][...] = self._acting
+            self._curriculum.apply(self.game, int(buffer["clock"][0]))
+        holding = buffer["held"].any() if self._on_host else self._holding
+        in_play = self._started and arrays.maybe_any(playing)
+        if stepping := in_play and not holding:
+            which, actions = self._for_game((playing, self._codec.actions()))
+            self._read("step", playing, self.game.step(which, actions))
+        if not (lockstep and stepping) and arrays.maybe_any(starting):
+            self._reset(starting, everyone=not in_play)
+
+        buffer["done"][...] = ~self._acting.any(1)
+        buffer["alive"][...] = self._acting | buffer["truncated"]
+        buffer["valid"][...] = self._acting
         if lockstep:
-            frame["held"][:] = ~over & bool(stepping and (over & ~frame["paused"]).any())
-            frame["valid"][frame["held"]] = False
+            self._holding = stepping and arrays.maybe_any(buffer["done"] & ~buffer["paused"])
+            buffer["held"][...] = ~buffer["done"] & self._holding
+            buffer["valid"] &= ~buffer["held"][:, None]
         beat()
         return ()
 
-    def _reset(self, starting: np.ndarray, everyone: bool) -> None:
+    def _for_game(self, given: Any) -> Any:
+        device = self.game.device
+        return given if device is None else arrays.on_device(given, device)
+
+    def _array(self, given: Any) -> Any:
+        return arrays.like(given, self.buffer["done"])
+
+    def _reset(self, starting: Any, everyone: bool) -> None:
         """With `everyone`, a simulator that can only be reset as a whole may be."""
-        episodes = self.frame["episode"]
-        for row in starting.nonzero()[0].tolist():
-            self._seeds[row] = episode_seed(self._seed, self._first + row, episodes.item(row) + 1)
-        batch = self.game.reset(starting | everyone, self._seeds.copy())
-        if np.count_nonzero(started := starting & batch.started):
+        episodes, self._started = self.buffer["episode"], True
+        if self.game.device is None:
+            seeds = np.zeros_like(episodes)
+            for row in starting.nonzero()[0].tolist():
+                seeds[row] = episode_seed(self._seed, self._first + row, episodes.item(row) + 1)
+        else:
+            seeds = episode_seeds(self._seed, self._numbers, episodes + 1)
+        batch = self.game.reset(*self._for_game((starting | everyone, seeds)))
+        if arrays.maybe_any(started := starting & self._array(batch.started)):
             episodes += started
             self._read("reset", started, batch)
 
-    def _read(self, method: str, rows: np.ndarray, batch: Batch) -> None:
-        frame = self.frame
+    def _read(self, method: str, rows: Any, batch: Batch) -> None:
+        buffer = self.buffer
         try:
             if method == "reset":
-                self._acting[rows] = frame["first"][rows] = True
-                seeing = self._acting & rows[:, None]
-            else:
-                seeing = self._read_step(rows, batch)
-            self._codec.write(batch.obs, batch.info.get(MASK), seeing)
+                self._acting = self._acting | rows[:, None]
+                buffer["first"] |= rows[:, None]
+            seeing = self._acting & rows[:, None]
+            if method == "step":
+                self._read_step(rows, batch)
+            seen = (batch.obs, batch.info.get(MASK))
+            obs, mask = arrays.on_host(seen) if self._on_host else seen
+            self._codec.write(obs, mask, seeing)
             if self.spec.state_size:
-                frame["state"][rows] = np.reshape(batch.state, frame["state"].shape)[rows]
-        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+                state = self._array(batch.state).reshape(buffer["state"].shape)
+                arrays.set_where(buffer["state"], rows, state)
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise Misreport.by(method, str(error)) from error
 
-    def _read_step(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
-        frame, acted = self.frame, self._acting.copy()
-        self._read_rewards(rows, np.asarray(batch.reward))
+    def _read_step(self, rows: Any, batch: Batch) -> None:
+        buffer, info = self.buffer, batch.info
+        self.latest_info = info
+        self._read_rewards(rows, self._array(batch.reward))
+        for key, shape in self.spec.kept_info.items():
+            if key not in info:
+                raise ValueError(NOT_GIVEN.format(key))
+            values = self._array(info[key]).reshape(len(rows), -1, *shape)
+            arrays.set_where(buffer[f"info/{key}"], self._acting, values)
         for name in ("terminated", "truncated"):  # An agent that is both has terminated.
-            flags = self._by_agent(name, getattr(batch, name))
-            if np.count_nonzero(flags):
-                self._acting ^= np.logical_and(flags, self._acting, frame[name])
+            buffer[name][...] = (self._by_agent(name, getattr(batch, name)) != 0) & self._acting
+            self._acting = self._acting & ~buffer[name]
         if batch.life_lost is not None:
-            frame["terminated"] |= self._by_agent("life_lost", batch.life_lost) & self._acting
-        frame["success"][:] = self._by_row(
-            batch, "is_success" if "is_success" in batch.info else "success"
+            buffer["terminated"] |= self._by_agent("life_lost", batch.life_lost) & self._acting
+        buffer["success"][:] = self._by_row(
+            info, "is_success" if "is_success" in info else "success"
         )
         for column, key in enumerate(self.spec.info):
-            frame["info"][:, column] = self._by_row(batch, key)
-        return acted
+            buffer["logged"][:, column] = self._by_row(info, key)
 
-    def _read_rewards(self, rows: np.ndarray, given: np.ndarray) -> None:
+    def _read_rewards(self, rows: Any, given: Any) -> None:
         """One reward for a whole row is for those who acted, not for those who have left."""
         size, agents = self._acting.shape
-        if given.ndim > 1 and len(given) == size and given[0].size not in (1, agents):
-            raise Misreport.of_objectives(f"reward has shape {given.shape[1:]}")
-        reward = self._by_agent("reward", given)
-        np.copyto(self.frame["reward"], reward, "unsafe", self._acting)
+        if given.ndim > 1 and len(given) == size and math.prod(given.shape[1:]) not in (1, agents):
+            raise Misreport.of_objectives(f"reward has shape {tuple(given.shape[1:])}")
+        reward, paid = self._by_agent("reward", given), self._acting
         if agents > 1 and reward.shape == (size, agents):
-            late = rows[:, None] & ~self._acting & np.isfinite(reward)
-            np.copyto(self.frame["late_reward"], reward, "unsafe", late)
+            paid = paid | (rows[:, None] & (abs(reward) < math.inf))
+        arrays.set_where(self.buffer["reward"], paid, reward)
 
-    def _by_agent(self, name: str, given: Any) -> np.ndarray:
-        values, (size, agents) = np.asarray(given), self._acting.shape
+    def _by_agent(self, name: str, given: Any) -> Any:
+        values, (size, agents) = self._array(given), self._acting.shape
         if values.shape not in ((), (size,), (size, 1), (size, agents)):
-            raise ValueError(f"{name} has shape {values.shape}, for {size} environments")
+            raise ValueError(f"{name} has shape {tuple(values.shape)}, for {size} environments")
         return values[:, None] if values.ndim == 1 else values
 
-    def _by_row(self, batch: Batch, key: str) -> Any:
-        if key not in batch.info:
-            return np.nan
-        values = self._by_agent(f"info[{key!r}]", batch.info[key]).astype(float)
+    def _by_row(self, info: Any, key: str) -> Any:
+        if key not in info:
+            return math.nan
+        values = self._by_agent(f"info[{key!r}]", info[key]) * 1.0
         return values.mean(1) if values.ndim else values
 
     def histories(self) -> list[Any]:
-        others = [None] * (len(self._seeds) - 1)
-        return [{"actions": None, "steps": self._log.saved(), "first": self._first}, *others]
+        saved: dict[str, Any] = {"actions": None, "first": self._first}
+        if self._replays:
+            saved["steps"] = self._log.saved()
+        else:
+            saved |= {"game": self.game.state_dict(), "buffer": dict(self.buffer)}
+            saved |= {"acting": self._acting, "flags": [self._started, self._holding]}
+        return [saved, *[None] * (len(self._acting) - 1)]
 
     def restore(self, histories: list[Any]) -> list[bool]:
         saved = histories[0] if isinstance(histories[0], dict) else {}
-        episodes = self.frame["episode"].copy()
-        if saved.get("first") != self._first or not self._log.fits(saved.get("steps")):
+        if saved.get("first") != self._first:
+            return [False] * len(histories)
+        if "game" in saved and len(saved["acting"]) == len(histories):
+            self.game.load_state_dict(saved["game"])
+            self._fill(saved["buffer"])
+            self._acting, (self._started, self._holding) = (
+                self._array(saved["acting"]),
+                saved["flags"],
+            )
+            return [True] * len(histories)
+        episodes = arrays.copy(self.buffer["episode"])
+        if not self._log.fits(saved.get("steps")):
             return [False] * len(histories)
         try:
             for _ in self._log.replay(saved["steps"]):
                 self.receive()
         except Exception:  # A simulator that has drifted may reject the actions that it once took.
             return [False] * len(histories)
-        return (self.frame["episode"] == episodes).tolist()
+        return (self.buffer["episode"] == episodes).tolist()
 
     def render(self) -> np.ndarray | None:
         return self.game.render()
 
     def close(self) -> None:
         self.game.close()
+
+
+def _device_codec(spec: EnvSpec, buffer: Arrays) -> Any:
+    from rlplat.envs.tensor_codec import DeviceCodec  # A worker on the host imports no PyTorch.
+
+    return DeviceCodec(spec, buffer)

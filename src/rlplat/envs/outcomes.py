@@ -1,4 +1,4 @@
-"""Writes what a game reports into its row of a frame, or says what is wrong with the report."""
+"""Writes what a game reports into its row of a buffer, or says what is wrong with the report."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from rlplat.envs.game import Codec, Misreport, Outcome
 from rlplat.spec import Agent, Arrays
 
 SUCCESS_KEYS = ("is_success", "success")
+NOT_GIVEN = "its info has no {!r}, which env.keep_info needs at every step"
 
 
 def write_outcome(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome) -> None:
@@ -34,9 +35,12 @@ def _write(codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome)
     codec.encode(observing, outcome.obs, outcome.info, view)
     if acting != acted and np.count_nonzero(view["terminated"]):
         _write_last_observations(codec, view, outcome)
-    view["over"][()] = not acting
+    view["done"][()] = not acting
     if codec.spec.info and acted:
-        view["info"][:] = [_mean_info(outcome.info, key) for key in codec.spec.info]
+        view["logged"][:] = [_mean_info(outcome.info, key) for key in codec.spec.info]
+    for key, shape in codec.spec.kept_info.items():
+        for agent in acted:
+            view[f"info/{key}"][slot[agent]] = kept_value(outcome.info, agent, key, shape)
     if not acting:
         view["success"][...] = _success(outcome.info)
 
@@ -130,7 +134,7 @@ def _pay_late(codec: Codec, view: Arrays, agent: Agent, reward: Any) -> None:
     """A reward for an agent that did not act. Some environments fill those in with NaN."""
     if agent in codec.slot:
         value = _number(codec, agent, reward)
-        view["late_reward"][codec.slot[agent]] = value if math.isfinite(value) else 0.0
+        view["reward"][codec.slot[agent]] = value if math.isfinite(value) else 0.0
     elif not str(agent).startswith("__") and np.any(reward):  # RLlib's `__all__` is no agent.
         raise ValueError(f"there is a reward for {_stranger(codec, agent)}")
 
@@ -141,6 +145,21 @@ def info_at(info: Any, key: str) -> Any:
         return None
     outer, dot, inner = key.partition(".")
     return info_at(info.get(outer), inner) if dot and key not in info else info.get(key)
+
+
+def kept_value(
+    infos: Mapping[Any, Any], agent: Agent, key: str, shape: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """For `env.keep_info`: the agent's own value, or else one that stands beside the agents'."""
+    value = info_at(infos.get(agent), key)
+    if value is None and (value := info_at(infos, key)) is None:
+        raise ValueError(NOT_GIVEN.format(key))
+    values = np.asarray(value)
+    if values.dtype.kind not in "biuf" or shape not in (None, values.shape):
+        raise ValueError(
+            f"info[{key!r}] is {value!r}, and env.keep_info needs numbers of one shape"
+        )
+    return values
 
 
 def _mean_info(infos: Mapping[Any, Any], key: str) -> float:

@@ -1,4 +1,4 @@
-"""Environments stepped by worker processes, through one frame in shared memory."""
+"""Environments stepped by worker processes, through one buffer in shared memory."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from rlplat.config import Config
 from rlplat.envs.game import Purpose
 from rlplat.envs.source import EnvSource
-from rlplat.envs.vector import VectorEnv, frame_layout
+from rlplat.envs.vector import VectorEnv, buffer_layout
 from rlplat.spec import Arrays
 from rlplat.system.processes.pool import LOST, ProcessPool, shares
 from rlplat.tally import Tally
@@ -19,22 +19,36 @@ REPLAY_PATIENCE = 100
 
 
 def open_envs(
-    cfg: Config, source: EnvSource, purpose: Purpose, seed: int, copies: int, tally: Tally
+    cfg: Config,
+    source: EnvSource,
+    purpose: Purpose,
+    seed: int,
+    copies: int,
+    tally: Tally,
+    device: Any = None,
 ) -> VectorEnv:
+    """Here or in workers. Here, a simulator that can run on `device` keeps its tensors there."""
     if cfg.hardware.workers == 0:
-        return source.open_here(purpose, seed, copies)
+        return source.open_here(purpose, seed, copies, device=device)
     return RemoteEnvs(cfg, source, purpose, seed, copies, tally)
 
 
 class _Share:
-    """What a worker runs: its own rows of the frame."""
+    """What a worker runs: its own rows of the buffer."""
 
     def __init__(
-        self, source: EnvSource, purpose: Purpose, seed: int, rows: slice, arrays: Arrays
+        self,
+        source: EnvSource,
+        purpose: Purpose,
+        seed: int,
+        rows: slice,
+        first: int,
+        arrays: Arrays,
     ) -> None:
-        frame = {name: array[rows] for name, array in arrays.items()}
-        self._envs = envs = source.open(purpose, seed, frame, rows.start)
+        buffer = {name: array[rows] for name, array in arrays.items()}
+        self._envs = envs = source.open(purpose, seed, buffer, first + rows.start)
         self.histories, self.restore, self.close = envs.histories, envs.restore, envs.close
+        self.start_again = envs.start_again
 
     def step(self) -> None:
         self._envs.send()
@@ -47,14 +61,15 @@ class RemoteEnvs(VectorEnv):
     ) -> None:
         self.spec = source.spec
         self._shares = shares(copies, min(cfg.hardware.workers, copies))
-        self._pool = ProcessPool(cfg, len(self._shares), frame_layout(self.spec, copies), tally)
-        self.frame = self._pool.arrays
-        self.frame["over"][:] = True
+        self._pool = ProcessPool(cfg, len(self._shares), buffer_layout(self.spec, copies), tally)
+        self.buffer = self._pool.arrays
+        self.buffer["done"][:] = True
         self._lost: list[int] = []
+        self._first = 0
         try:
             self._pool.start(
                 lambda worker: functools.partial(
-                    _Share, source, purpose, seed, self._shares[worker]
+                    _Share, source, purpose, seed, self._shares[worker], self._first
                 )
             )
         except BaseException:
@@ -63,7 +78,7 @@ class RemoteEnvs(VectorEnv):
 
     def send(self) -> None:
         for worker in self._lost:  # replaced between steps: the new worker must start episodes
-            self.frame["over"][self._shares[worker]] = True
+            self.buffer["done"][self._shares[worker]] = True
         for worker in range(self._pool.size):
             self._pool.send(worker, "step")
 
@@ -71,6 +86,14 @@ class RemoteEnvs(VectorEnv):
         self._gather()
         lost, self._lost = self._lost, []
         return [b for w in set(lost) for b in range(self._shares[w].start, self._shares[w].stop)]
+
+    def start_again(self, first: int) -> None:
+        self._first = first
+        for worker, rows in enumerate(self._shares):
+            self._pool.send(worker, "start_again", first + rows.start)
+        self._gather()
+        self._clear_buffer()
+        self._lost.clear()  # Their replacements are as new as the others.
 
     def worker_of(self, copy: int) -> int:
         return next(worker for worker, rows in enumerate(self._shares) if copy < rows.stop)

@@ -26,7 +26,7 @@ def plain_step(game: Game, codec: Any, view: Arrays) -> Callable[[], Outcome | N
     (part, *others), field = spec.native["obs"][0], next(iter(spec.obs.values()))
     if others or part["path"] or field.kind != "vector" or spec.native["masked"]:
         return None
-    if spec.info or spec.state_size or spec.multi_agent:
+    if spec.info or spec.kept_info or spec.state_size or spec.multi_agent:
         return None
     shape, dtype = tuple(part["shape"]), np.dtype(field.dtype)
     seen, read = view[f"obs/{part['key']}"].reshape(shape), codec.reader(0)

@@ -27,6 +27,7 @@ from rlplat.envs.checks.first_steps import (
     repeats,
     starts_alike,
 )
+from rlplat.envs.checks.kept_info import kept_by_game, kept_in_batch
 from rlplat.envs.checks.misplaced_masks import misplaced_mask
 from rlplat.envs.checks.statistics import running_statistics
 from rlplat.envs.curriculum import Curriculum
@@ -37,10 +38,11 @@ from rlplat.envs.module_variables import set_from_outside, with_variables
 from rlplat.envs.spaces import too_large_for_float32, with_codes_unscaled
 from rlplat.envs.stored import with_innermost_state, without_masks
 from rlplat.envs.sync_vector import SyncVectorEnv
-from rlplat.envs.vector import VectorEnv, blank_frame
+from rlplat.envs.vector import VectorEnv, blank_buffer
 from rlplat.envs.wrappers import wrapped
 from rlplat.errors import Refusal, RlplatError
 from rlplat.spec import Arrays, EnvSpec, leaves_of
+from rlplat.system.devices.arrays import is_tensor
 from rlplat.system.imports import load_class
 from rlplat.system.secrets import reveal, scrub
 from rlplat.system.seeding import Stream, derive, global_generators, save_globals
@@ -77,10 +79,12 @@ class EnvSource:
     """It has a `state()` that its adapter cannot give."""
     batched: bool = False
     """It makes a `BatchedGame`."""
+    gpu: str | None = None
+    """That game's."""
     trained_on: Any = None
     """For the source of `eval.env`: the `make` of training's."""
     bots: tuple[BotName, ...] = ()
-    """Those that a frame's `bot` may seat."""
+    """Those that a buffer's `bot` may seat."""
     assesses: bool = False
     """Its game has an `assess` of its own."""
     frame_limit: bool = False
@@ -229,28 +233,37 @@ class EnvSource:
         return functools.partial(self.make, purpose)
 
     def open(
-        self, purpose: Purpose, seed: int, frame: Arrays, first: int = 0, own_process: bool = True
+        self, purpose: Purpose, seed: int, buffer: Arrays, first: int = 0, own_process: bool = True
     ) -> VectorEnv:
-        """The environments from number `first` on, as many as `frame` has rows, in this process."""
+        """The environments from number `first` on, one for each row of `buffer`, here."""
         if self.make is None:
-            return self.probed().open(purpose, seed, frame, first, own_process)
+            return self.probed().open(purpose, seed, buffer, first, own_process)
         curriculum = Curriculum(self.cfg)
         if self.batched:
-            game = self.make(purpose, len(frame["over"]), derive(seed, Stream.EPISODES, first))
-            return BatchedEnv(game, self.spec, frame, seed, first, curriculum)
+            game = self.make(purpose, len(buffer["done"]), derive(seed, Stream.EPISODES, first))
+            if is_tensor(buffer["done"]):
+                game = game.to(buffer["done"].device)
+            return BatchedEnv(game, self.spec, buffer, seed, first, curriculum)
         if self.vectorised:
-            envs: VectorEnv = self.make(purpose, seed, frame, first, self.max_steps)
+            envs: VectorEnv = self.make(purpose, seed, buffer, first, self.max_steps)
             return envs
         make = self._maker(purpose)
         envs = SyncVectorEnv(
-            make, self.spec, frame, seed, first, self.draws, own_process, curriculum, self.bots
+            make, self.spec, buffer, seed, first, self.draws, own_process, curriculum, self.bots
         )
         _opened[envs] = self.make
         return envs
 
-    def open_here(self, purpose: Purpose, seed: int, copies: int, first: int = 0) -> VectorEnv:
-        """Beside a network, whose generator is not the environments' to seed."""
-        return self.open(purpose, seed, blank_frame(self.spec, copies), first, own_process=False)
+    def open_here(
+        self, purpose: Purpose, seed: int, copies: int, first: int = 0, device: Any = None
+    ) -> VectorEnv:
+        """Beside a network, whose generator is not the environments' to seed.
+
+        A simulator that can run on the GPU `device` gets its step buffer there.
+        """
+        on_gpu = device is not None and device.type != "cpu" and self.gpu in ("any", str(device))
+        buffer = blank_buffer(self.spec, copies, device if on_gpu else None)
+        return self.open(purpose, seed, buffer, first, own_process=False)
 
     def open_in_this_process(self) -> list[SyncVectorEnv]:
         ours = self.trained_on or self.make
@@ -270,10 +283,10 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
             make = functools.partial(wrapped, make, wrappers)
         before, batched = save_globals(), issubclass(adapter, BatchedGame)
         with contextlib.closing(make("train", *(PROBE_SIZE, 0) * batched)) as game:
-            if isinstance(game, VectorEnv) and (curriculum or cfg.log_info):
+            if isinstance(game, VectorEnv) and (curriculum or cfg.log_info or cfg.keep_info):
                 raise Refusal(
                     f"env={cfg.name} steps its environments out of Python's sight, so it has no "
-                    "env.schedules or env.log_info.\nLeave them out, or use env=gym."
+                    "env.schedules, env.log_info or env.keep_info.\nLeave them out, or use env=gym."
                 )
             curriculum.apply(game, 0)
             spec = game.describe()
@@ -286,16 +299,21 @@ def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
                 make = functools.partial(with_variables, variables, os.getpid(), make)
             source = EnvSource(cfg, spec, make, not isinstance(game, Game), game.memory)
             source.stock, source.batched = is_stock(game), batched
+            source.gpu = getattr(game, "gpu", None)
             source.frame_limit, source.has_unread_state = is_atari(game), game.has_unread_state
             seen = []
             if batched:
-                envs = BatchedEnv(game, spec, blank_frame(spec, PROBE_SIZE), 0, 0, curriculum)
+                envs = BatchedEnv(game, spec, blank_buffer(spec, PROBE_SIZE), 0, 0, curriculum)
                 seen = list(first_batches(envs))
+                kept = kept_in_batch(cfg.keep_info, envs.latest_info, spec)
+                source.spec = dataclasses.replace(spec, kept_info=kept)
             asks = type(game).describe_state is not Adapter.describe_state
             source.state_unasked = asks and not (spec.state_size or spec.turn_based)
             if ask_state and source.state_unasked:
                 source.spec, source.state_unasked = game.describe_state(source.spec), False
             if isinstance(game, Game):
+                kept = kept_by_game(cfg.keep_info, game, source.spec)
+                source.spec = dataclasses.replace(source.spec, kept_info=kept)
                 source.assesses = type(game).assess is not Game.assess
                 steps = list(first_steps(game, source.spec))
                 source.step_seconds = min(step.seconds for step in steps)

@@ -88,7 +88,7 @@ class SpaceCodec(Codec):
         start = np.asarray(part["start"]) if np.any(part.get("start", 0)) else None
 
         def write(obs: Any, view: Arrays, slot: int) -> None:
-            value = given = np.asarray(_follow(obs, path, key) if path else obs)
+            value = given = np.asarray(part_of(obs, path, key) if path else obs)
             if value.shape != declared:
                 raise ValueError(f"the observation {key} has shape {value.shape}, not {declared}")
             if batched:
@@ -111,7 +111,7 @@ class SpaceCodec(Codec):
                 raise ValueError(f"the observation {key} is {given}, which is outside its space")
 
         def write_one(obs: Any, view: Arrays, slot: int) -> None:
-            value = _follow(obs, path, key) if path else obs
+            value = part_of(obs, path, key) if path else obs
             if isinstance(value, int | np.integer) and 0 <= value < field.classes:
                 view[name][slot] = value
             else:
@@ -139,10 +139,10 @@ class SpaceCodec(Codec):
 
 
 class BatchCodec:
-    """The same for all the rows of a frame at once, where every agent has the same spaces."""
+    """The same for all the rows of a step buffer at once, where every agent has the same spaces."""
 
-    def __init__(self, spec: EnvSpec, frame: Arrays) -> None:
-        size, agents = frame["valid"].shape
+    def __init__(self, spec: EnvSpec, buffer: Arrays) -> None:
+        size, agents = buffer["valid"].shape
         if len(spec.native.get("obs", ())) != 1 or len(spec.native["action"]) != 1:
             raise Refusal("A batched adapter gives all agents the same spaces, by describe_spaces.")
         self._lead = (size, agents) if spec.multi_agent else (size,)
@@ -151,7 +151,7 @@ class BatchCodec:
         self._slots = np.tile(np.arange(agents), size)[:, None]
         self._flat = {
             name: array.reshape(size * agents, *array.shape[2:])
-            for name, array in frame.items()
+            for name, array in buffer.items()
             if name.startswith(("obs/", "mask/", "action/"))
         }
 
@@ -183,7 +183,7 @@ class BatchCodec:
         return self._codec._readers[0](self._flat, slice(None))
 
 
-def _follow(obs: Any, path: Sequence[Any], name: str) -> Any:
+def part_of(obs: Any, path: Sequence[Any], name: str) -> Any:
     try:
         for key in path:
             obs = obs[key]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlplat.config import LibraryConfig
 from rlplat.envs.layers import state_holders
 from rlplat.errors import Refusal
 from rlplat.spec import MASK, Agent, EnvSpec, Field, Head
@@ -81,7 +80,7 @@ def describe_spaces(
     )
 
 
-def with_teams(spec: EnvSpec, cfg: LibraryConfig, state_size: int = 0) -> EnvSpec:
+def with_teams(spec: EnvSpec, cfg: Any, state_size: int = 0) -> EnvSpec:
     teams: dict[object, list[int]] = {}
     for slot, agent in enumerate(spec.agents):
         label = {"one": "", "by_name": str(agent).rstrip("0123456789"), "alone": slot}[cfg.teams]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlplat.spec import Arrays, EnvSpec
+from rlplat.system.devices import arrays
 from rlplat.system.units import MIB
 
 MOST_BYTES = 16 * MIB
@@ -17,29 +18,41 @@ MOST_BYTES = 16 * MIB
 class StepLog:
     """For `independent` episodes it starts with the oldest in flight, and else with the first."""
 
-    def __init__(self, spec: EnvSpec, frame: Arrays, independent: bool) -> None:
-        self._frame, self._independent = frame, independent
-        names = ["over", "episode", *["held"] * spec.lockstep]
-        self._parts = {name: frame[name] for name in (*names, *(f"action/{x}" for x in spec.heads))}
-        self._parts["clock"] = frame["clock"][:1]
-        self._record = np.dtype([(name, x.dtype, x.shape) for name, x in self._parts.items()])
+    def __init__(self, spec: EnvSpec, buffer: Arrays, independent: bool) -> None:
+        self._buffer, self._independent = buffer, independent
+        names = ["done", "episode", *["held"] * spec.lockstep]
+        self._parts = {
+            name: buffer[name] for name in (*names, *(f"action/{x}" for x in spec.heads))
+        }
+        self._parts["clock"] = buffer["clock"][:1]
+        parts = arrays.on_host(self._parts).items()
+        self._record = np.dtype([(name, x.dtype, x.shape) for name, x in parts])
+        self._on_gpu: list[list[Any]] = []
+        """Steps that have not been fetched yet."""
         self._bytes: bytearray | None = bytearray()
 
     def add(self) -> None:
         """Call it before each step."""
         if self._bytes is None:
             return
-        for array in self._parts.values():
-            self._bytes += array.tobytes()
-        if len(self._bytes) > MOST_BYTES:
+        if isinstance(self._parts["done"], np.ndarray):
+            self._bytes += b"".join([x.tobytes() for x in self._parts.values()])
+        else:
+            self._on_gpu.append([arrays.copy(x) for x in self._parts.values()])
+        if len(self._bytes) + len(self._on_gpu) * self._record.itemsize > MOST_BYTES:
             self._trim()
             if len(self._bytes) > MOST_BYTES // 2:
                 self._bytes = None
 
     def _trim(self) -> None:
+        if self._on_gpu and self._bytes is not None:
+            self._bytes += b"".join(
+                x.tobytes() for step in arrays.on_host(self._on_gpu) for x in step
+            )
+            self._on_gpu.clear()
         if self._independent and self._bytes:
-            over = np.frombuffer(self._bytes.copy(), self._record)["over"]
-            since_start = int(over[::-1].argmax(0).max()) + 1
+            done = np.frombuffer(self._bytes.copy(), self._record)["done"]
+            since_start = int(done[::-1].argmax(0).max()) + 1
             del self._bytes[: -since_start * self._record.itemsize]
 
     def saved(self) -> dict[str, Any] | None:
@@ -47,23 +60,23 @@ class StepLog:
         if self._bytes is None:
             return None
         return {
-            "rows": len(self._frame["over"]),
+            "rows": len(self._buffer["done"]),
             "log": np.frombuffer(self._bytes.copy(), np.uint8),
         }
 
     def fits(self, saved: dict[str, Any] | None) -> bool:
-        return saved is not None and saved["rows"] == len(self._frame["over"])
+        return saved is not None and saved["rows"] == len(self._buffer["done"])
 
     def replay(self, saved: dict[str, Any]) -> Iterator[None]:
-        """Sets the frame as it was before each step. A row waits until its episode's start."""
-        frame = self._frame
-        frame["paused"][:] = True
+        """Sets the buffer as it was before each step. A row waits until its episode's start."""
+        buffer = self._buffer
+        buffer["paused"][:] = True
         try:
             for record in np.asarray(saved["log"]).view(self._record):
                 for name, array in self._parts.items():
-                    array[...] = record[name]
-                frame["paused"] &= ~record["over"]
-                frame["over"] |= frame["paused"]
+                    array[...] = arrays.like(record[name], array)
+                buffer["paused"] &= ~buffer["done"]
+                buffer["done"] |= buffer["paused"]
                 yield
         finally:
-            frame["paused"][:] = False
+            buffer["paused"][:] = False

@@ -36,7 +36,7 @@ MAX_HISTORY = 100_000
 
 
 class SyncVectorEnv(VectorEnv):
-    """Environment `first + i` of the run lives in row `i` of `frame`.
+    """Environment `first + i` of the run lives in row `i` of `buffer`.
 
     Each episode has its own seed, from its own number and its environment's. So results do not
     depend on the number of workers, and replaying its actions restores an episode.
@@ -50,7 +50,7 @@ class SyncVectorEnv(VectorEnv):
         self,
         make: Callable[[], Game],
         spec: EnvSpec,
-        frame: Arrays,
+        buffer: Arrays,
         seed: int,
         first: int = 0,
         draws: Sequence[str] = (),
@@ -58,15 +58,17 @@ class SyncVectorEnv(VectorEnv):
         curriculum: Curriculum | None = None,
         bots: Sequence[BotName] = (),
     ) -> None:
-        self.spec, self.frame, self._seed, self._first = spec, frame, seed, first
+        self.spec, self.buffer, self._seed, self._first = spec, buffer, seed, first
         self._make, self._draws, self._own_process = make, draws, own_process
-        self._curriculum, count = curriculum, len(frame["over"])
+        self._curriculum, count = curriculum, len(buffer["done"])
         self._codec = codec_for(spec)
-        self._views = [{name: array[b, ...] for name, array in frame.items()} for b in range(count)]
+        self._views = [
+            {name: array[b, ...] for name, array in buffer.items()} for b in range(count)
+        ]
         news = ["alive", "first", "valid", "reward", "terminated", "truncated"]
-        self._clear = clearer(frame[x] for x in news + ["late_reward"] * (len(spec.agents) > 1))
+        self._clear = clearer(buffer[name] for name in news)
         self._action_names = [f"action/{name}" for name in spec.heads]
-        self._step_bytes = sum(frame[name][0].nbytes for name in self._action_names)
+        self._step_bytes = sum(buffer[name][0].nbytes for name in self._action_names)
         self._actions = [[view[name].data for name in self._action_names] for view in self._views]
         self._plain: dict[int, Callable[[], Outcome | None] | None] = {}
         self._acting: list[Sequence[Agent]] = [()] * count
@@ -87,11 +89,14 @@ class SyncVectorEnv(VectorEnv):
             self.release()
             raise
 
-    def _number(self, b: int) -> int:
-        return self._first + b + int(self.frame["shift"][b])
+    def start_again(self, first: int) -> None:
+        self.release()
+        self._clear_buffer()
+        self._first = first
+        self._open()
 
     def _new_game(self, b: int) -> Game:
-        seed = derive(self._seed, Stream.GLOBAL, self._number(b))
+        seed = derive(self._seed, Stream.GLOBAL, self._first + b)
         game = isolated(self._make, self._draws, seed)
         self._plain[b] = plain_step(game, self._codec, self._views[b])
         if self._bot_names:
@@ -101,34 +106,25 @@ class SyncVectorEnv(VectorEnv):
         return game
 
     def receive(self) -> Sequence[int]:
-        frame = self.frame
+        buffer = self.buffer
         if not self.games:  # They were released, and their episodes with them.
             self._open()
             return range(len(self.games))
         self._clear()
-        ended = frame["over"].tolist()
-        if True in ended and True in frame["renew"].tolist():
-            self._renew()
-        for b, over in enumerate(ended):
-            if not over:
+        for b, done in enumerate(buffer["done"].tolist()):
+            if not done:
                 self._step(b)
-            elif not frame["paused"][b]:
-                frame["episode"][b] += 1
-                frame["began"][b] = frame["clock"][b]
+            elif not buffer["paused"][b]:
+                buffer["episode"][b] += 1
+                buffer["began"][b] = buffer["clock"][b]
                 self._reset(b)
         return ()
 
-    def _renew(self) -> None:
-        for b in self.frame["renew"].nonzero()[0].tolist():
-            self.frame["renew"][b] = False
-            self.games.pop(b).close()
-            self.games.insert(b, self._new_game(b))
-
     def _reset(self, b: int) -> None:
-        episode = int(self.frame["episode"][b])
+        episode = int(self.buffer["episode"][b])
         if self._curriculum:
-            self._curriculum.apply(self.games[b], int(self.frame["began"][b]))
-        seed = episode_seed(self._seed, self._number(b), episode)
+            self._curriculum.apply(self.games[b], int(self.buffer["began"][b]))
+        seed = episode_seed(self._seed, self._first + b, episode)
         outcome = self.games[b].reset(seed)
         if self._bots:
             self._bots[b].start(seed)
@@ -181,7 +177,7 @@ class SyncVectorEnv(VectorEnv):
         ends = np.cumsum([action.nbytes for action in actions])
         self._reset(b)
         for step in saved.reshape(-1, ends[-1]):
-            if view["over"]:
+            if view["done"]:
                 return False
             for action, part in zip(actions, np.split(step, ends[:-1]), strict=True):
                 action[...] = np.frombuffer(part.tobytes(), action.dtype).reshape(action.shape)

@@ -1,76 +1,136 @@
-"""Several environments, stepped together through one frame of arrays."""
+"""The one contract by which environments are stepped: a batch of them, through a step buffer."""
 
 from __future__ import annotations
 
+import functools
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from rlplat.envs.game import Adapter
-from rlplat.spec import Arrays, EnvSpec, Layout, allocate
+from rlplat.spec import Arrays, EnvSpec, Layout, Tensors, allocate
+from rlplat.system.devices import arrays
+
+if TYPE_CHECKING:
+    import torch
 
 
-def frame_layout(spec: EnvSpec, copies: int) -> Layout:
+def buffer_layout(spec: EnvSpec, num_envs: int) -> Layout:
+    envs, slots = (num_envs,), (num_envs, len(spec.agents))
     return {
-        **spec.view_layout(copies),
-        **spec.step_layout(copies),
-        "episode": ((copies,), "int64"),  # how many this environment has started
-        "success": ((copies,), "float32"),  # of the episode just ended; NaN if it does not say
-        "paused": ((copies,), "bool"),  # set by evaluation, for one that has played its share
-        # Evaluation has one row play several environments in turn: each is `shift` after the row's
-        # own, and `renew` asks for it to be made afresh.
-        "shift": ((copies,), "int64"),
-        "renew": ((copies,), "bool"),
-        "late_reward": ((copies, len(spec.agents)), "float32"),  # for agents that did not act
-        "clock": ((copies,), "int64"),  # the run's step, for `env.schedules`
-        "began": ((copies,), "int64"),  # what that was at the episode's start
-        "held": ((copies,), "bool"),  # it is in play, and sits out the next step
-        "seated": ((copies, len(spec.agents)), "bool"),  # turn-based: has had a turn, and not left
-        "bot": ((copies, len(spec.agents)), "int8"),  # which of the source's plays it, from 1
-        "won": ((copies, len(spec.agents)), "int8"),  # 1 or -1 at the end; 0 if returns decide
-        **({"info": ((copies, len(spec.info)), "float64")} if spec.info else {}),
+        **spec.view_layout(num_envs),
+        **spec.step_layout(num_envs),
+        # Besides, the environments write:
+        "episode": (envs, "int64"),  # how many each has started
+        "began": (envs, "int64"),  # the clock at the start of that one
+        "success": (envs, "float32"),  # of the episode just ended; NaN if it does not say
+        "won": (slots, "int8"),  # 1 or -1 at the end; 0 if returns decide
+        "held": (envs, "bool"),  # it is in play, and sits out the next step
+        "seated": (slots, "bool"),  # turn-based: has had a turn, and not left
+        **({"logged": ((num_envs, len(spec.info)), "float64")} if spec.info else {}),
+        # And their caller writes:
+        "clock": (envs, "int64"),  # the run's step, for `env.schedules`
+        "paused": (envs, "bool"),  # it is not to start another episode
+        "bot": (slots, "int8"),  # which of the source's bots plays it, from 1
     }
 
 
-def blank_frame(spec: EnvSpec, copies: int) -> Arrays:
-    frame = allocate(frame_layout(spec, copies))
-    frame["over"][:] = True
-    return frame
+def blank_buffer(spec: EnvSpec, num_envs: int, device: torch.device | None = None) -> Arrays:
+    """On the host, or on a GPU. Only the host reads the clock, so that stays there."""
+    buffer = allocate(buffer_layout(spec, num_envs))
+    buffer["done"][:] = True
+    return (
+        buffer if device is None else arrays.on_device(buffer, device) | {"clock": buffer["clock"]}
+    )
 
 
 class VectorEnv(Adapter):
-    """Write actions into `frame`, call `send` and `receive`, and read the results from it.
+    """Write actions into `tensors`, call `send` and `receive`, and read the results from them.
 
-    An environment whose `over` flag is set ignores its actions and starts an episode instead.
-    That is how the first episode starts, and how a broken one is abandoned.
+    An environment whose `done` flag is set ignores its actions and starts an episode instead.
+    That is how the first episode starts, and how a broken one is abandoned. `reward` holds what
+    the step paid to each agent, whether or not it acted.
     """
 
     spec: EnvSpec
-    frame: Arrays
+    buffer: Arrays
+    """The same memory as `tensors`. On the host it is NumPy's, so a worker needs no PyTorch."""
+
+    @functools.cached_property
+    def tensors(self) -> Tensors:
+        import torch
+
+        return {name: torch.as_tensor(array) for name, array in self.buffer.items()}
+
+    @functools.cached_property
+    def device(self) -> torch.device:
+        return self.tensors["done"].device
 
     def describe(self) -> EnvSpec:
         return self.spec
 
     def send(self) -> None:
-        """Start the step, where that lets the caller do something else meanwhile."""
+        """Starts the step, where that lets the caller do something else meanwhile."""
 
     @abstractmethod
     def receive(self) -> Sequence[int]:
-        """Finish the step, and return the environments whose worker was lost during it."""
+        """Finishes the step, and returns the environments whose worker was lost during it."""
 
-    def start_again(self) -> None:
-        """Be as if just opened."""
-        for array in self.frame.values():
-            array.fill(0)
-        self.frame["over"][:] = self.frame["renew"][:] = True
+    def start_again(self, first: int) -> None:
+        """Becomes the run's environments from number `first` on, as if just opened."""
+        raise NotImplementedError
 
-    def worker_of(self, copy: int) -> int | None:
+    def _clear_buffer(self) -> None:
+        for name, array in self.buffer.items():
+            array.fill(name == "done")
+
+    def worker_of(self, env: int) -> int | None:
         return None
 
     def histories(self) -> list[Any]:
         """For each environment, what `restore` needs to bring back its episode, or None."""
-        return [None] * len(self.frame["over"])
+        return [None] * len(self.buffer["done"])
 
     def restore(self, histories: list[Any]) -> list[bool]:
-        """Replay the episodes that `frame["episode"]` numbers, and say which could be."""
+        """Replays the episodes that `buffer["episode"]` numbers, and says which could be."""
         return [False] * len(histories)
+
+    def resume(self, saved: Arrays, histories: list[Any]) -> list[int]:
+        """Comes back to a saved step buffer. Returns the environments that restart instead."""
+        self._fill({name: saved[name] for name in ("episode", "began", "bot")})
+        restored = self.restore(list(map(_to_replay, histories, saved["done"])))
+        now = arrays.on_host(self.buffer)
+        in_play = (~saved["done"]).nonzero()[0].tolist()
+        broken = [env for env in in_play if not (restored[env] and _agree(now, saved, env))]
+        saved = {name: x.copy() for name, x in saved.items()}
+        # The saved view stays, as the successor of the last step that was taken.
+        saved["valid"][broken], saved["done"][broken] = False, True
+        self._fill(saved)
+        return broken
+
+    def _fill(self, saved: Arrays) -> None:
+        for name in saved.keys() & self.buffer.keys():
+            self.buffer[name][...] = arrays.like(saved[name], self.buffer[name])
+
+
+def _to_replay(history: Any, done: bool) -> Any:
+    if isinstance(history, dict):
+        return history | {"actions": _to_replay(history["actions"], done)}
+    return None if done or history is None else np.asarray(history)
+
+
+def _agree(now: Arrays, then: Arrays, env: int) -> bool:
+    """Whether a replayed episode has come to where the saved one was."""
+    acting = then["valid"][env]
+    paid = acting & ~then["first"][env]
+    return (
+        np.array_equal(now["reward"][env][paid], then["reward"][env][paid])
+        and np.array_equal(now["valid"][env], acting)
+        and all(
+            np.array_equal(now[name][env][acting], then[name][env][acting])
+            for name in now
+            if name.startswith(("obs/", "mask/"))
+        )
+    )

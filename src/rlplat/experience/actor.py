@@ -1,207 +1,165 @@
-"""Chooses actions with a network, for training, evaluation and saved policies alike."""
+"""Chooses every agent's action, for training, evaluation and saved policies alike."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from rlplat.algorithms.base import Algorithm
-from rlplat.compiling import NotCompilable
-from rlplat.compiling.attributes import hooks_of
-from rlplat.envs.small_arrays import count
-from rlplat.experience.compiled_scores import CompiledScores, is_stateless
-from rlplat.maths import choosing
-from rlplat.maths.actions import ActionDistribution, ByHead
-from rlplat.networks.encoders import FieldsEncoder
-from rlplat.networks.network import Network
-from rlplat.spec import PER_COPY, Arrays, EnvSpec, Layout, allocate
-from rlplat.system.devices.transfers import CPU, sent_home, to_device, wait_for
+from rlplat.errors import RunFailed
+from rlplat.experience.contestants import Contestant, Scripted, Trained
+from rlplat.experience.past_selves import PastSelves
+from rlplat.experience.players import AlgorithmPlayer, Player, RandomPlayer, recorded_by
+from rlplat.experience.seating import Seating
+from rlplat.learning.policies import memory_size, seats_of, with_network
+from rlplat.maths.shapes import surely_all
+from rlplat.networks.cores import cleared
+from rlplat.spec import EnvSpec, Layout, Tensors, allocate
+from rlplat.system.devices.transfers import CPU, to_device, wait_for
+from rlplat.system.seeding import generator, restore_generator, save_generator
 
-EVERYONE = slice(None)
-Rows = np.ndarray | slice
-Explore = Callable[[Arrays, Arrays, float | None, np.random.Generator], Arrays]
-
-
-def row_layout(network: Network, *lead: int, log_prob: bool = False) -> Layout:
-    """All that is recorded of a step, under the leading axes `lead`."""
-    return layout_of(network.spec, network.state_size, *lead, log_prob=log_prob)
+NOBODY = 0
+"""The number of the player in a bot's seats, whose actions the environment's process chooses."""
 
 
-def layout_of(spec: EnvSpec, state_size: int, *lead: int, log_prob: bool = False) -> Layout:
-    layout = spec.view_layout(*lead) | spec.step_layout(*lead)
-    if state_size:
-        layout["hidden"] = ((*lead, len(spec.agents), state_size), "float32")
-    return layout | ({"log_prob": layout["reward"]} if log_prob else {})
+class Actor:
+    """It holds each agent's memory and last action, and has each player act for its seats.
 
-
-def _flattened(row: Arrays, hidden: np.ndarray) -> Arrays:
-    """Views `[B * N, …]`."""
-    return {
-        name: array.reshape(row["valid"].size, *array.shape[2:])
-        for name, array in (row | {"memory": hidden}).items()
-        if name not in PER_COPY
-    }
-
-
-class Acting(ABC):
-    """Write a view into `row` `[B, N, …]`. `act` fills in its actions, memory and `log_prob`."""
+    Args:
+        spec: The environment's.
+        num_envs: How many environments it plays in.
+        home: Who plays. In training, the learner.
+        away: Who has the other seats, if `home` does not have them all.
+        rng: Draws past selves and random moves. A policy draws from PyTorch's global generator.
+        training: Whether `home` explores with `epsilon`, and its memory and extras are recorded.
+        device: That of the environments' tensors.
+    """
 
     epsilon: float | None = None
 
-    def __init__(self, layout: Layout, state_size: int, rng: np.random.Generator) -> None:
-        self.row, self.rng = allocate(layout), rng
-        self.hidden = np.zeros((*self.row["valid"].shape, state_size), np.float32)
-        self._flat = _flattened(self.row, self.hidden)
-        self.learning: list[Player] = []
-        """The players that `compile` compiles. Their networks are never replaced."""
-
-    def compile(self) -> None:
-        with contextlib.suppress(NotCompilable):  # The update meets the same cause, and names it.
-            for player in self.learning:
-                player.compile()
-
-    def attend(self, frame: Arrays) -> None:  # noqa: B027
-        """Called with the environments' frame before each `act`."""
-
-    def seating(self) -> Arrays:
-        """Who plays where, if that changes. A resume restores these arrays in place."""
-        return {}
-
-    def act(self) -> None:
-        flat = self._flat
-        if self.hidden.size:
-            flat["memory"][flat["first"]] = 0
-            if "hidden" in flat:
-                flat["hidden"][:] = flat["memory"][:, : flat["hidden"].shape[1]]
-        if acting := count(flat["valid"]):
-            self._choose(EVERYONE if acting == len(flat["valid"]) else flat["valid"].nonzero()[0])
-
-    @abstractmethod
-    def _choose(self, acting: Rows) -> None: ...
-
-
-class Actor(Acting):
-    """One network in every seat.
-
-    `explore` is an algorithm's. By default it samples for an `epsilon` of None, else is ε-greedy.
-    """
-
     def __init__(
         self,
-        network: Network,
-        rng: np.random.Generator,
-        epsilon: float | None,
-        copies: int,
-        log_prob: bool = False,
-        explore: Explore | None = None,
+        spec: EnvSpec,
+        num_envs: int,
+        home: Contestant,
+        away: Contestant | None = None,
+        rng: np.random.Generator | None = None,
+        training: bool = False,
+        device: torch.device = CPU,
     ) -> None:
-        super().__init__(row_layout(network, copies, log_prob=log_prob), network.state_size, rng)
-        self.network, self.epsilon = network, epsilon
-        self._player = Player(network, self.row, self.hidden, explore)
-        self.learning.append(self._player)
+        self._spec, self._shape, self._device = spec, (num_envs, len(spec.agents)), device
+        self.rng = rng = rng or generator(0)
+        self._players: list[Player] = [RandomPlayer(spec, rng)]
+        casts = [self._cast(home, training)]
+        if isinstance(away, PastSelves):
+            casts += [self._cast(home, networks=place) for place in away.places]
+        elif away is not None:
+            casts.append(self._cast(away))
+        self._seats = np.tile(casts[0], (num_envs, 1))
+        self.seating = None if away is None else Seating(spec, home, away, casts, self._seats, rng)
+        self._asks_all = device != CPU or len(spec.agents) == 1
+        """Whether those who do not act are asked too, and their answers dropped. To pick them out
+        would take a wait on a GPU, and saves little where each environment has one agent."""
+        self._seen = [x for x in spec.view_layout() if x.startswith(("obs/", "mask/", "first"))]
 
-    def _choose(self, acting: Rows) -> None:
-        self._player.choose(acting, self.epsilon, self.rng)
+        layout = spec.step_layout()
+        carried = {x: (layout[x][0][1:], layout[x][1]) for x in layout if x.startswith("action/")}
+        sizes = [memory_size(x.algorithm) if isinstance(x, Trained) else 0 for x in (home, away)]
+        if max(sizes):
+            carried["hidden"] = ((max(sizes),), "float32")
+        self.carried = self._zeros(carried)
+        """Each agent's last action and memory, `[B * N, …]`."""
+        self._recorded_memory = sizes[0] if training else 0
+        records = training and isinstance(home, Trained)
+        self._blank = self._zeros(recorded_by(home.algorithm) if records else {})  # type: ignore[attr-defined]
 
+    def _zeros(self, layout: Layout) -> Tensors:
+        """From the layout of one agent's arrays."""
+        rows = {x: ((self._seats.size, *shape), dtype) for x, (shape, dtype) in layout.items()}
+        return {name: to_device(x, self._device) for name, x in allocate(rows).items()}
 
-class Player:
-    """A network's choices for some of the agents in `row`, whose arrays have its own names."""
+    def _cast(
+        self, who: Contestant, learning: bool = False, networks: Sequence[nn.Module] = ()
+    ) -> np.ndarray:
+        """Adds its players, and returns the number of each slot's. `networks` are a past self's."""
+        cast = np.full(len(self._spec.agents), NOBODY)
+        if isinstance(who, Trained):
+            for number, (_, slots, algorithm, policy) in enumerate(seats_of(who.algorithm)):
+                if networks:
+                    algorithm = with_network(algorithm, networks[number])
+                cast[list(slots)] = len(self._players)
+                self._players.append(AlgorithmPlayer(algorithm, policy, who.greedy, learning))
+        elif not isinstance(who, Scripted):
+            cast[:] = len(self._players)
+            self._players.append(RandomPlayer(self._spec, self.rng))
+        return cast
 
-    def __init__(
-        self, network: Network, row: Arrays, hidden: np.ndarray, explore: Explore | None
-    ) -> None:
-        self.network, spec = network, network.spec
-        self.device, self._heads = next(network.parameters()).device, spec.heads
-        self._explore = explore or functools.partial(choosing.explore, self._heads)
-        # Only a user's encoder can hold layers, such as dropout, that act differently in training.
-        self._modal = type(network.encoder) is not FieldsEncoder
-        self._flat = flat = _flattened(row, hidden)
-        flat["memory"] = flat["memory"][:, : network.state_size]
-        self._obs = {key: flat[f"obs/{key}"] for key in spec.obs}
-        self._masks = {n: flat[f"mask/{n}"] for n, head in spec.heads.items() if head.masked}
-        self._actions = {name: flat[f"action/{name}"] for name in spec.heads}
-        self._compiled: CompiledScores | None = None
-        self._asked: tuple[ByHead, Tensor | None] | None = None
+    def act(self, view: Tensors) -> Tensors:
+        """From what agents see to the rest of their row, both `[B, N, …]`.
 
-    def compile(self) -> None:
-        """Where that is quicker than NumPy, and safe."""
-        network, memory = self.network, self._flat["memory"]
-        if network.shortcut.takes(len(memory)) or any(hooks_of(network)):
-            return
-        if self.device == CPU and is_stateless(network):
-            self._compiled = CompiledScores(network, self._obs, memory)
+        That is their actions; and in training also their memory before the step, and their extras.
+        """
+        seen, valid = {x: view[x].flatten(0, 1) for x in self._seen}, view["valid"].flatten()
+        starting = not valid.is_cpu or seen["first"].any()
+        before = cleared(self.carried, seen["first"]) if starting else self.carried
+        chosen = self._choose(seen | before, valid, before | self._blank)
+        self.carried = {name: chosen[name] for name in before}
+        if self._asks_all and not surely_all(valid):
+            self.carried = {
+                name: x.where(valid.reshape(-1, *[1] * (x.ndim - 1)), before[name])
+                for name, x in self.carried.items()
+            }
+        row = {name: x for name, x in (chosen | self.carried).items() if name != "hidden"}
+        if self._recorded_memory:
+            row["hidden"] = before["hidden"][:, : self._recorded_memory]
+        return {name: x.reshape(*self._shape, *x.shape[1:]) for name, x in row.items()}
 
-    def choose(self, acting: Rows, epsilon: float | None, rng: np.random.Generator) -> None:
-        scores = self._scores(acting)
-        masks = _of(self._masks, acting)
+    def _choose(self, seen: Tensors, valid: Tensor, chosen: Tensors) -> Tensors:
+        """Fills in `chosen`. Every player is set going before any is waited for."""
+        answers, devices = [], set()
+        for player, rows in self._turns(valid):
+            own = seen if rows is None else {name: x[rows] for name, x in seen.items()}
+            answers.append((rows, player.act(own, self.epsilon)))
+            devices.add(player.device)
+        for device in devices - {self._device}:
+            wait_for(device)
+        for rows, answer in answers:
+            for name, values in answer.items():
+                if name in chosen:
+                    chosen[name] = (
+                        values if rows is None else chosen[name].index_copy(0, rows, values)
+                    )
+                elif name != "log_prob":
+                    raise RunFailed(
+                        f"act gave the extra {name.partition('/')[2]}, which it did not give in "
+                        "its trial.\nReturn the same extras at every step."
+                    )
+        return chosen
 
-        action = self._explore(scores, masks, epsilon, rng)
-        for name, chosen in action.items():
-            self._actions[name][acting] = chosen
-        if "log_prob" in self._flat:
-            choices = ActionDistribution(self._heads, _tensors(scores), _tensors(masks))
-            self._flat["log_prob"][acting] = choices.log_prob(_tensors(action)).numpy()
+    def _turns(self, valid: Tensor) -> Iterator[tuple[Player, Tensor | None]]:
+        """Each player that has agents to act for, with their rows, or None for all."""
+        seats = self._seats.ravel() if self._asks_all else self._seats.ravel() * valid.numpy()
+        for number, count in enumerate(np.bincount(seats).tolist()):
+            if number != NOBODY and count:
+                rows = None if count == len(seats) else (seats == number).nonzero()[0]
+                yield self._players[number], None if rows is None else to_device(rows, self._device)
+        # These come last, so that the players' memory holds an opening's steps too.
+        if self.seating and len(rows := (self.seating.in_opening() & valid.numpy()).nonzero()[0]):
+            yield self._players[NOBODY], torch.from_numpy(rows)
 
-    def _scores(self, acting: Rows) -> Arrays:
-        """Also moves these agents' memory on."""
-        network, memory = self.network, self._flat["memory"]
-        if self._compiled and not any(self._compiled.hooks):
-            everyone, after = self._compiled()
-            if memory.size:
-                memory[acting] = after[acting]
-            return _of(everyone, acting)
-        if network.shortcut.takes(len(memory)):
-            return network.shortcut.scores(network.shortcut.features(_of(self._obs, acting)))
-        if self._asked is None:
-            self.ask(acting)
-            wait_for(self.device)
-        assert self._asked is not None
-        (scores, hidden), self._asked = self._asked, None
-        if network.state_size and hidden is not None:
-            memory[acting] = hidden.nan_to_num().numpy()
-        return {name: values.numpy() for name, values in scores.items()}
+    def forget(self) -> None:
+        """As at the start of an episode."""
+        self.carried = {name: torch.zeros_like(x) for name, x in self.carried.items()}
 
-    def ask(self, acting: Rows) -> None:
-        """Sets the network going. After a wait for its device, `choose` needs none of its own."""
-        network, device = self.network, self.device
-        obs = {key: to_device(values, device) for key, values in _of(self._obs, acting).items()}
-        hidden = to_device(self._flat["memory"][acting], device) if network.state_size else None
-        scores, hidden = self._step(obs, hidden)
-        if device != CPU:
-            scores = {name: sent_home(values) for name, values in scores.items()}
-            hidden = None if hidden is None else sent_home(hidden)
-        self._asked = scores, hidden
+    def state_dict(self) -> dict[str, Any]:
+        seating = self.seating.state_dict() if self.seating else {}
+        return {"carried": self.carried, "seating": seating, "rng": save_generator(self.rng)}
 
-    def _step(self, obs: ByHead, hidden: Tensor | None) -> tuple[ByHead, Tensor | None]:
-        network = self.network
-        switch = self._modal and network.training
-        try:
-            with torch.inference_mode():
-                return (network.eval() if switch else network).step(obs, hidden)
-        finally:
-            if switch:
-                network.train()
-
-
-def trained_actor(
-    algorithm: Algorithm, rng: np.random.Generator, greedy: bool, copies: int
-) -> Actor:
-    """For evaluation and saved policies: the best action, or else the algorithm's exploration."""
-    if greedy:
-        return Actor(algorithm.network, rng, 0.0, copies)
-    epsilon = algorithm.exploration(None)
-    return Actor(algorithm.network, rng, epsilon, copies, explore=algorithm.explore)
-
-
-def _of(arrays: Arrays, acting: Rows) -> Arrays:
-    return arrays.copy() if acting is EVERYONE else {k: x[acting] for k, x in arrays.items()}
-
-
-def _tensors(arrays: Arrays) -> ByHead:
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.carried = {name: saved["carried"][name].to(self._device) for name in self.carried}
+        restore_generator(self.rng, saved["rng"])
+        if self.seating:
+            self.seating.load_state_dict(saved["seating"])

@@ -9,21 +9,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlplat.learning.policies import Member
+from rlplat.learning.policies import Policy
 from rlplat.networks.team_state import team_state
-from rlplat.spec import PER_COPY, Arrays, EnvSpec, Layout, Trajectory, allocate
-from rlplat.system.devices.transfers import CPU, to_device
+from rlplat.spec import PER_ENV, Arrays, EnvSpec, Layout, Trajectory, allocate
+from rlplat.system.devices import arrays
+from rlplat.system.devices.transfers import CPU, at_rest, to_device
 
 _VIEWS = ("obs", "mask", "alive", "first", "state")
-_READ_BY_HOST = ("alive", "first", "valid", "over", "reward", "terminated", "truncated")
+_READ_BY_HOST = ("alive", "first", "valid", "done", "reward", "terminated", "truncated")
 """A few bytes a step, which decide what is drawn, and which rows a network is run on."""
 Rows = dict[str, Any]
 """As `Arrays`, where those that `belongs_on_gpu` may be tensors there."""
 
 
-def belongs_on_gpu(name: str, dtype: str | np.dtype) -> bool:
+def belongs_on_gpu(name: str, dtype: object) -> bool:
     """PyTorch can convert unsigned integers of several bytes, and do little else with them."""
-    return name not in _READ_BY_HOST and dtype not in ("uint16", "uint32", "uint64")
+    return name not in _READ_BY_HOST and not str(dtype).endswith(("uint16", "uint32", "uint64"))
+
+
+def allocate_rows(layout: Layout, device: torch.device) -> Rows:
+    """Zeros, of which those that belong on a GPU are on `device` if it is one."""
+    return {
+        name: torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
+        if device != CPU and belongs_on_gpu(name, dtype)
+        else np.zeros(shape, dtype)
+        for name, (shape, dtype) in layout.items()
+    }
 
 
 def resident(rows: Arrays, device: torch.device) -> Rows:
@@ -75,7 +86,7 @@ def gather(
                 batch[name] = array.flatten(0, 2)[sent[:1] if name == "hidden" else sent]
         elif name == "state":
             batch[name] = array.reshape(-1, *array.shape[2:]).take(by_copy, 0)
-        elif name == "over":
+        elif name == "done":
             continue
         elif array.ndim == 3:
             batch[name] = array.take(by_slot)
@@ -109,10 +120,10 @@ def by_team(rows: Arrays, teams: Groups) -> Arrays:
     """`[R, B * G, K, …]`: every team of every environment, as an environment of its own."""
     regrouped = {}
     for name, array in rows.items():
-        if name in PER_COPY:
-            regrouped[name] = array.repeat(len(teams), axis=1)
+        if name in PER_ENV:
+            regrouped[name] = arrays.take(array, np.arange(array.shape[1]).repeat(len(teams)), 1)
         else:
-            members = array[:, :, teams.slots]
+            members = arrays.take(array, teams.slots, 2)
             if name in ("alive", "valid"):
                 members &= teams.real
             regrouped[name] = members.reshape(len(array), -1, *members.shape[3:])
@@ -125,30 +136,31 @@ def sequences(rows: Arrays, groups: Groups) -> Arrays:
     return gather(rows, np.arange(len(rows["valid"]))[:, None], copies, groups, chosen)
 
 
-def rows_of(member: Member, rows: Arrays, spec: EnvSpec) -> Arrays:
+def rows_of(policy: Policy, rows: Rows, spec: EnvSpec) -> Rows:
     """One policy's part of the rows of the environment `spec`, as if it were alone there."""
-    if member.name is None:
+    if policy.name is None:
         return rows
-    own = _of_slots(member.own(rows), member.slots)
-    if member.team:
-        team = as_trajectory(_of_slots(rows, member.team), CPU, successor=False)
-        own["state"] = team_state(spec, team).numpy()
+    own = _of_slots(policy.own(rows), policy.slots)
+    if policy.team:
+        device = next((x.device for x in rows.values() if isinstance(x, Tensor)), CPU)
+        team = as_trajectory(_of_slots(rows, policy.team), device, successor=False)
+        own["state"] = at_rest(team_state(spec, team))
     return own
 
 
 def _of_slots(rows: Arrays, slots: Sequence[int]) -> Arrays:
-    return {name: x if name in PER_COPY else x.take(slots, 2) for name, x in rows.items()}
+    return {name: x if name in PER_ENV else arrays.take(x, slots, 2) for name, x in rows.items()}
 
 
 def as_trajectory(
     rows: Rows, device: torch.device, successor: bool = True, policy: str | None = None
 ) -> Trajectory:
     """With `successor`, the last row is only the view after the last step."""
-    parts: dict[str, object] = {"obs": {}, "mask": {}, "action": {}, "extra": {}}
+    parts: dict[str, object] = {"obs": {}, "mask": {}, "action": {}, "extra": {}, "info": {}}
     on_cpu = device == CPU
     for name, array in rows.items():
         kind, _, key = name.partition("/")
-        if kind == "over":
+        if kind == "done" or kind.startswith("extra of"):
             continue
         if kind == "hidden":
             array = array[0]

@@ -1,233 +1,199 @@
-"""Plays an actor in its environments, one row of the data contract at a time."""
+"""Plays an actor in its environments, and gives rows of the data contract."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlplat.config import Config
-from rlplat.envs.small_arrays import copier, count, finite_check, is_finite
+from rlplat.config import Config, OffPolicyConfig
 from rlplat.envs.vector import VectorEnv
-from rlplat.experience.actor import Acting
+from rlplat.experience.actor import Actor
+from rlplat.experience.batches import Rows, belongs_on_gpu
 from rlplat.experience.episode_statistics import EpisodeStatistics
-from rlplat.spec import Arrays
+from rlplat.experience.guard import Faults, StepGuard
+from rlplat.experience.queue import StepQueue
+from rlplat.spec import Arrays, Tensors
+from rlplat.system.devices import arrays
+from rlplat.system.devices.transfers import CPU, sent_home, wait_for
 from rlplat.system.heartbeat import beat
-from rlplat.system.seeding import (
-    LIGHT,
-    restore_generator,
-    restore_globals,
-    save_generator,
-    save_globals,
-)
-from rlplat.tally import Episode, NanEvent, Tally
+from rlplat.system.seeding import LIGHT, restore_globals, save_globals
+from rlplat.tally import Tally
 
 log = logging.getLogger(__name__)
 
+_AFTER = ("alive", "first", "valid", "done", "episode", "success", "won", "logged")
+"""What the host reads of the step buffer after each step."""
+
+
+class _Step(NamedTuple):
+    row: Tensors
+    after: Tensors
+    faults: Faults | None
+
 
 class Collector:
-    """Nothing that is not finite, and nothing half-written, gets past this into a row."""
+    """Acting, stepping and recording are tensor code, on the environments' device.
 
-    def __init__(self, cfg: Config, envs: VectorEnv, actor: Acting, tally: Tally) -> None:
-        self.envs, self.actor, self.tally = envs, actor, tally
-        self._cfg, spec, frame = cfg, envs.spec, envs.frame
-        self.row, self.scoreboard = actor.row, EpisodeStatistics(spec, len(frame["over"]))
+    The host then reads each step's flags and rewards, to keep the books. With the environments on
+    a GPU, it reads a whole rollout's after one wait.
+
+    Args:
+        cfg: The run's settings.
+        envs: The environments.
+        actor: Chooses their actions.
+        tally: Gets the counts, the finished episodes and the NaN events.
+        learning: Whether the rows are to be learnt from. If not, each step is a row as it stands.
+    """
+
+    def __init__(
+        self, cfg: Config, envs: VectorEnv, actor: Actor, tally: Tally, learning: bool = True
+    ) -> None:
+        self.envs, self.actor, self.tally, self._cfg = envs, actor, tally, cfg
+        spec, num_envs = envs.spec, len(envs.buffer["done"])
+        self.episode_statistics = EpisodeStatistics(spec, num_envs)
+        self._guard = StepGuard(envs, tally, cfg.health.nan_reports)
+        as_teams = isinstance(cfg.agent, OffPolicyConfig) and cfg.agent.sampling.teams
+        teams = spec.teams if as_teams and spec.shared_reward and not spec.turn_based else ()
+        self._queue = StepQueue(spec, num_envs, not (learning and spec.rows_may_lag), teams)
         self._view = list(spec.view_layout())
         self._actions = [f"action/{name}" for name in spec.heads]
-        self._floats = [name for name in (*self._view, "reward") if frame[name].dtype.kind == "f"]
-        self._all_finite = finite_check([frame[name] for name in self._floats])
-        self._clips = cfg.env.clip_rewards or spec.clips_rewards
-        self._shapes_rewards = self._clips or cfg.agent.reward_scale != 1
-        self._take_view = copier((self.row[name], frame[name]) for name in self._view)
-        self._give_actions = copier((frame[name], self.row[name]) for name in self._actions)
-        results = ("reward", "terminated", "truncated")
-        self._take_results = copier((self.row[name], frame[name]) for name in results)
-        self._seating = actor.seating()
-        self._ours = self._seating.get("ours")
-        self._streaks: dict[int, int] = {}
-        self._reports_left = cfg.health.nan_reports
-        self._scheduled = bool(cfg.env.schedules)
+        self._results = [name for name in spec.step_layout() if name not in self._actions]
+        self._under_way: Tensors | None = None
+        self._unread: list[_Step] = []
+        self._after: Arrays = envs.buffer
         self.clock: int | None = None
         """The run's step, for `env.schedules`, where `tally` does not count it."""
 
     def begin(self) -> None:
-        """Choose actions and set the environments going. The caller may learn meanwhile."""
-        frame = self.envs.frame
-        self._take_view()
-        self.actor.attend(frame)
-        self.actor.act()
-        self._give_actions()
-        if self._scheduled:
-            frame["clock"][:] = self.tally.steps if self.clock is None else self.clock
-        self.envs.send()
+        """Chooses actions and sets the environments going. The caller may learn meanwhile."""
+        if not self._queue.ready:
+            self._send()
 
-    def finish(self) -> Arrays:
-        """The completed row `[B, N, …]`, which the next step overwrites."""
-        row, frame, tally = self.row, self.envs.frame, self.tally
-        for copy in self.envs.receive():
-            self._abandon(copy)
-        beat()
-        if self._streaks or not self._all_finite():
-            self._drop_non_finite()
+    def finish(self) -> Rows:
+        """The next row, `[B, N, …]`."""
+        if self._under_way is not None:
+            self._receive()
+            self._read()
+        return self._next_row(1)
 
-        reward, valid = frame["reward"], row["valid"]
-        self._take_results()
-        if self._shapes_rewards:
-            row["reward"][...] = self._shaped(reward)
+    def step(self) -> Rows:
+        return self._next_row(1)
 
-        self.scoreboard.add(reward, valid)
-        if valid.shape[1] > 1 and np.count_nonzero(frame["late_reward"]):
-            self.scoreboard.add_late(frame["late_reward"], valid)
-        if self.scoreboard.info_keys:
-            self.scoreboard.add_info(frame["info"], np.asarray(valid.any(1)))
-        agent_steps = count(valid)
-        tally.steps += agent_steps if valid.shape[1] == 1 else count(np.asarray(valid.any(1)))
-        if self._ours is not None:  # Nothing is learnt from an opponent's seats.
-            valid &= self._ours
-            row["alive"] &= self._ours
-            agent_steps = count(valid)
-        tally.agent_steps += agent_steps
-        for copy in frame["over"].nonzero()[0].tolist() if count(frame["over"]) else ():
-            if episode := self.close(copy, float(frame["success"][copy]), frame["won"][copy]):
-                tally.episodes += 1
-                tally.finished.append(episode)
-        return row
-
-    def _shaped(self, reward: np.ndarray) -> np.ndarray:
-        """As the learner is given it."""
-        return (reward.clip(-1, 1) if self._clips else reward) * self._cfg.agent.reward_scale
-
-    def close(self, copy: int, success: float, won: np.ndarray | None = None) -> Episode | None:
-        if self._ours is None or self._ours[copy].all():
-            return self.scoreboard.close(copy, success)
-        episode = self.scoreboard.close(copy, success, self._ours[copy], won)
-        return episode and episode._replace(past_self=int(self._seating["past_self"][copy]))
-
-    def step(self) -> Arrays:
-        self.begin()
-        return self.finish()
-
-    def unroll(self, rows: Arrays) -> None:
-        """Fill `[T + 1, B, N, …]`: T steps, and the view after the last."""
+    def unroll(self, rows: Rows) -> None:
+        """Fills `[T + 1, B, N, …]`: T steps, and the view after the last."""
         steps = len(rows["valid"]) - 1
         for t in range(steps):
-            for name, values in self.step().items():
-                rows[name][t] = values
-        for name in self._view:
-            rows[name][steps] = self.next_view(name)
+            row = self._next_row(steps - t)
+            for name, place in rows.items():
+                place[t] = row[name]
+        latest = {name: self._after.get(name, self.envs.buffer[name]) for name in self._view}
+        if seating := self.actor.seating:
+            latest |= {name: latest[name] & seating.ours for name in ("alive", "valid")}
+        for name, values in self._queue.next_view(latest).items():
+            rows[name][steps] = arrays.like(values, rows[name])
 
-    def next_view(self, name: str) -> np.ndarray:
-        view = self.envs.frame[name]
-        return view & self._ours if self._ours is not None and name in ("alive", "valid") else view
+    def _next_row(self, wanted: int) -> Rows:
+        """On a GPU it takes the steps for all the `wanted` rows, before it waits."""
+        ahead = 1 if self.envs.device == CPU else wanted * (2 if self.envs.spec.lockstep else 1)
+        while not self._queue.ready:
+            for _ in range(ahead):
+                self._send()
+                self._receive()
+            self._read()
+        return self._queue.pop()
 
-    def _abandon(self, copy: int) -> None:
-        """Drop this environment's step, and give up its episode: the next step starts another."""
-        frame = self.envs.frame
-        self.row["valid"][copy] = False
-        for name in (*self._view, "reward", "late_reward", "terminated", "truncated"):
-            frame[name][copy] = 0
-        frame["over"][copy] = True
-        self.scoreboard.close(copy, math.nan)
+    def _send(self) -> None:
+        now = self.envs.tensors
+        view = {name: now[name].clone() for name in self._view}
+        if self.actor.seating:
+            self.actor.seating.attend(self.envs.buffer)
+        self._under_way = row = view | self.actor.act(view)
+        for name in self._actions:
+            now[name].copy_(row[name])
+        if self.envs.spec.lockstep:
+            row["held"] = sent_home(now["held"].clone())
+        self.envs.buffer["clock"][:] = self.tally.steps if self.clock is None else self.clock
+        self.envs.send()
 
-    def _drop_non_finite(self) -> None:
-        frame = self.envs.frame
-        # Many tasks terminate because their state has blown up. That step and its reward are sound.
-        ended = frame["terminated"] & ~frame["alive"]
-        for name in self._floats:
-            if name.startswith("obs/"):
-                frame[name][ended] = np.nan_to_num(frame[name][ended], nan=0, posinf=0, neginf=0)
-        for copy in range(len(frame["over"])):
-            bad = [name for name in self._floats if not is_finite(frame[name][copy])]
-            if not bad:
-                if self.row["valid"][copy].any():
-                    self._streaks.pop(copy, None)
-                continue
-            self._streaks[copy] = self._streaks.get(copy, 0) + 1
-            kind = "reward" if bad == ["reward"] else "observation"
-            event = NanEvent(kind, self._streaks[copy], bad[0], self.envs.worker_of(copy))
-            if self._reports_left:
-                self._reports_left -= 1
-                before = {
-                    name: np.array(self.row[name][copy]) for name in self._view + self._actions
-                }
-                event.evidence = {
-                    "before": before,
-                    "after": {n: frame[n][copy].copy() for n in bad},
-                }
-            self.tally.report(event)
-            if kind == "reward" and not self.envs.spec.turn_based:  # where it may be anyone's
-                self.row["valid"][copy], frame["reward"][copy] = False, 0
-            else:
-                self._abandon(copy)
+    def _receive(self) -> None:
+        row, now, self._under_way = self._under_way or {}, self.envs.tensors, None
+        faults = self._guard.apply(row, self.envs.receive())
+        beat()
+        row |= {name: now[name].clone() for name in self._results}
+        after = {}
+        if self.envs.device != CPU:
+            row |= {
+                name: sent_home(x) for name, x in row.items() if not belongs_on_gpu(name, x.dtype)
+            }
+            after = {name: sent_home(now[name]) for name in _AFTER if name in now}
+        self._unread.append(_Step(row, after, faults))
+
+    def _read(self) -> None:
+        wait_for(self.envs.device)
+        for tensors, after, faults in self._unread:
+            row: Rows = {name: x.numpy() if x.is_cpu else x for name, x in tensors.items()}
+            self._after = {name: x.numpy() for name, x in after.items()} or self.envs.buffer
+            moved = ~row.pop("held", np.False_) | np.zeros_like(row["done"])
+            self._guard.report(row, faults)
+            for env in faults.abandoned.nonzero()[:, 0].tolist() if faults else ():
+                self.episode_statistics.close(env, math.nan)
+            self._count(row, self._after)
+            self._queue.push(self._for_learning(row), self._after, moved)
+        self._unread.clear()
+
+    def _count(self, row: Rows, after: Arrays) -> None:
+        tally, statistics, seating = self.tally, self.episode_statistics, self.actor.seating
+        valid = row["valid"]
+        stepped = valid.any(1)
+        statistics.add(row["reward"], valid)
+        if statistics.info_keys:
+            statistics.add_info(after["logged"], stepped)
+        tally.steps += int(np.count_nonzero(stepped))
+        tally.agent_steps += int(np.count_nonzero(valid & seating.ours if seating else valid))
+        for env in after["done"].nonzero()[0].tolist():
+            ours = seating.ours[env] if seating and not seating.ours[env].all() else None
+            episode = statistics.close(env, float(after["success"][env]), ours, after["won"][env])
+            if episode and seating and ours is not None:
+                episode = episode._replace(past_self=int(seating.past_self[env]))
+            if episode:
+                tally.episodes += 1
+                tally.finished.append(episode)
+
+    def _for_learning(self, row: Rows) -> Rows:
+        """Rewards are clipped and scaled, and nothing is learnt from an opponent's seats."""
+        if self._cfg.env.clip_rewards or self.envs.spec.clips_rewards:
+            row["reward"] = row["reward"].clip(-1, 1)
+        if self._cfg.agent.reward_scale != 1:
+            row["reward"] = row["reward"] * self._cfg.agent.reward_scale
+        if seating := self.actor.seating:
+            row |= {name: row[name] * seating.ours for name in ("alive", "valid", "reward")}
+        return row
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "histories": self.envs.histories(),
-            "frame": dict(self.envs.frame),
-            "row": self.row,
-            "scoreboard": self.scoreboard.totals,
-            "hidden": self.actor.hidden,
-            "seating": self._seating,
-            "rng": save_generator(self.actor.rng),
+            "buffer": dict(self.envs.buffer),
+            "statistics": self.episode_statistics.totals,
+            "actor": self.actor.state_dict(),
+            "queue": self._queue.state_dict(),
             "generators": save_globals(LIGHT),
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        frame, then = self.envs.frame, {name: x.numpy() for name, x in saved["frame"].items()}
-        frame["episode"][:] = then["episode"]
-        frame["began"][:] = then.get("began", 0)
-        frame["bot"][:] = then.get("bot", 0)
-        histories = [
-            _to_replay(history, over)
-            for over, history in zip(then["over"], saved["histories"], strict=True)
-        ]
-        restored = self.envs.restore(histories)
-        broken = [
-            copy
-            for copy, over in enumerate(then["over"])
-            if not over and not (restored[copy] and self._agrees(then, copy))
-        ]
-        _fill(frame, then.items())
-        _fill(self.row, saved["row"].items())
-        _fill(self.scoreboard.totals, saved["scoreboard"].items())
-        _fill(self._seating, saved.get("seating", {}).items())
-        self.actor.hidden[...] = saved["hidden"].numpy()
-        restore_generator(self.actor.rng, saved["rng"])
-        restore_globals(saved.get("generators", {}))
-        for copy in broken:
-            # The saved view stays, as the successor of the last step that was taken.
-            frame["valid"][copy], frame["over"][copy] = False, True
-            self.scoreboard.close(copy, math.nan)
+        broken = self.envs.resume(arrays.on_host(saved["buffer"]), saved["histories"])
+        for name, totals in self.episode_statistics.totals.items():
+            totals[...] = saved["statistics"][name].numpy()
+        self.actor.load_state_dict(saved["actor"])
+        self._queue.load_state_dict(saved["queue"], self.envs.device)
+        restore_globals(saved["generators"])
+        for env in broken:
+            self.episode_statistics.close(env, math.nan)
         if broken:
             log.warning(
                 "%d of %d episodes in flight cannot be restored, so they restart.\n"
                 "Training goes on soundly, but not bit for bit as it would have.",
-                *(len(broken), len(histories)),
+                *(len(broken), len(saved["histories"])),
             )
-
-    def _agrees(self, then: Arrays, copy: int) -> bool:
-        """Whether the replayed episode has come to where the saved one was."""
-        frame, acting = self.envs.frame, then["valid"][copy]
-        paid = acting & ~then["first"][copy]
-        if not np.array_equal(frame["reward"][copy][paid], then["reward"][copy][paid]):
-            return False
-        return np.array_equal(frame["valid"][copy], acting) and all(
-            np.array_equal(frame[name][copy][acting], then[name][copy][acting])
-            for name in self._view
-            if name.startswith(("obs/", "mask/"))
-        )
-
-
-def _to_replay(history: Any, over: bool) -> Any:
-    if isinstance(history, dict):
-        return history | {"actions": _to_replay(history["actions"], over)}
-    return None if over or history is None else np.asarray(history)
-
-
-def _fill(arrays: Arrays, saved: Iterable[tuple[str, Any]]) -> None:
-    for name, values in saved:
-        if name in arrays:  # Earlier releases stored more.
-            arrays[name][...] = np.asarray(values)

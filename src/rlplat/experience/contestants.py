@@ -38,5 +38,5 @@ class Trained(Contestant):
 
 
 def bots_among(*contestants: Contestant | None) -> tuple[BotName, ...]:
-    """For `EnvSource.bots`, in the order in which a `Lineup` numbers them."""
+    """For `EnvSource.bots`, in the order in which a `Seating` numbers them."""
     return tuple(x.bot for x in contestants if isinstance(x, Scripted))

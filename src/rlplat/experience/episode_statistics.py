@@ -34,17 +34,15 @@ class EpisodeStatistics:
             )
 
     def add(self, reward: np.ndarray, valid: np.ndarray) -> None:
-        totals = self.totals
-        if reward.size == 1:  # A call to NumPy costs more than the rest of such a step.
-            totals["reward"].data[0, 0] += reward.item()
-            totals["length"].data[0, 0] += valid.item()
-        else:
-            totals["reward"] += reward.astype(np.float64)  # quicker than casting as it adds
-            totals["length"] += valid.astype(np.int64)
+        """`reward` is what a step paid to anyone. It counts for each that ever acts."""
+        self.totals["reward"] += reward
+        self.totals["length"] += valid
         if self._shared:
-            paid = reward != 0 if self._turn_based else valid
+            # What is paid to those who have left counts only once the whole team has.
+            in_play = (valid @ self._membership > 0) @ self._membership.T > 0
+            paid = reward != 0 if self._turn_based else np.where(in_play, valid, reward != 0)
             members = np.maximum(paid @ self._membership, 1)
-            self.totals["shared_reward"] += reward @ self._membership / members
+            self.totals["shared_reward"] += (reward * paid) @ self._membership / members
 
     def add_info(self, values: np.ndarray, stepped: np.ndarray) -> None:
         """`values` `[B, keys]` are NaN where a step has none."""
@@ -66,14 +64,6 @@ class EpisodeStatistics:
             if reports
         )
 
-    def add_late(self, reward: np.ndarray, valid: np.ndarray) -> None:
-        """Rewards for agents that did not act. They count for each that acts, earlier or later."""
-        self.totals["reward"] += reward
-        if self._shared:  # A team with a member in play has had it already.
-            members = np.maximum((reward != 0) @ self._membership, 1)
-            gone = valid @ self._membership == 0
-            self.totals["shared_reward"] += gone * (reward @ self._membership / members)
-
     def close(
         self,
         copy: int,
@@ -83,7 +73,7 @@ class EpisodeStatistics:
     ) -> Episode | None:
         """This environment's episode, if it has had a step. Its totals start again from zero.
 
-        Against an opponent it is that of the seats `ours`. `won` is as in a frame.
+        Against an opponent it is that of the seats `ours`. `won` is as in a buffer.
         """
         reward, length, shared, *_ = (totals[copy] for totals in self.totals.values())
         played, episode = length > 0, None

@@ -17,10 +17,10 @@ from rlplat.algorithms.ppo import Ppo
 from rlplat.algorithms.twin_critic import TwinCritic
 from rlplat.envs.game import Probabilities, codec_for
 from rlplat.errors import Refusal
-from rlplat.learning.policies import members_in
+from rlplat.learning.policies import policies_of, seats_of
 from rlplat.maths.actions import ActionDistribution, ByHead
 from rlplat.networks.network import EVERY_ROW, Network
-from rlplat.spec import MASK, PER_COPY, Agent, Arrays, Trajectory, allocate, heads_of, under
+from rlplat.spec import MASK, PER_ENV, Agent, Arrays, Trajectory, allocate, heads_of, under
 
 Estimate = Callable[[Algorithm, Trajectory], ByHead | Tensor]
 
@@ -49,11 +49,11 @@ def of_agents(
 ) -> dict[Agent, Any]:
     """For each agent that acts in `view`: a number, one head's array, or a dict of them."""
     answers: dict[Agent, Any] = {}
-    for member in members_in(algorithm):
-        own, slots = member.algorithm, list(member.slots)
+    for policy in policies_of(algorithm).values():
+        own, slots = policy.algorithm, list(policy.slots)
         if not view["valid"][slots].any():
             continue
-        seen = {n: x if n in PER_COPY else x[slots] for n, x in member.own(view).items()}
+        seen = {n: x if n in PER_ENV else x[slots] for n, x in policy.own(view).items()}
         training = own.training
         try:
             with torch.no_grad():
@@ -118,9 +118,17 @@ def values(algorithm: Algorithm, row: Trajectory) -> ByHead | Tensor:
 
 
 def _choices(algorithm: Algorithm, row: Trajectory) -> ActionDistribution:
+    """Members of a team that have a network each are asked one by one."""
     obs, masks = ({name: x[0, 0] for name, x in part.items()} for part in (row.obs, row.mask))
-    scores, _ = algorithm.network.step(obs, None if row.hidden is None else row.hidden[0])
-    return ActionDistribution(algorithm.spec.heads, scores, masks)
+    answers = []
+    for _, slots, acting, _ in (seats := seats_of(algorithm)):
+        own = slice(None) if len(seats) == 1 else list(slots)
+        seen = {key: obs[key][own] for key in acting.network.spec.obs}
+        answers.append(
+            acting.network.step(seen, None if row.hidden is None else row.hidden[0, own])[0]
+        )
+    scores = {name: torch.cat([each[name] for each in answers]) for name in answers[0]}
+    return acting.network.distribution(scores, masks)
 
 
 def _legal(choices: ActionDistribution, name: str) -> Tensor:
@@ -141,6 +149,10 @@ def _q_values(algorithm: Algorithm, row: Trajectory) -> ByHead:
 
 
 def _value_of_greedy_action(algorithm: TwinCritic, row: Trajectory) -> Tensor:
+    if algorithm.critics.core is not None:
+        raise Refusal(
+            "This agent's critics have a memory of their own, which a policy does not keep."
+        )
     greedy = {name: x[None, None] for name, x in _choices(algorithm, row).greedy().items()}
     critics = algorithm.critics
     q: Tensor = critics(critics.features(row), algorithm.joined(greedy, row, EVERY_ROW))

@@ -15,7 +15,7 @@ from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.targets import target_of
 from rlplat.config.opponents import OpponentConfig
 from rlplat.experience.contestants import Contestant
-from rlplat.learning.policies import seats_of
+from rlplat.learning.policies import acting_networks
 from rlplat.tally import Episode
 
 MEMORY = 100
@@ -33,7 +33,7 @@ class PastSelves(nn.Module, Contestant):
     def __init__(self, algorithm: Algorithm, cfg: OpponentConfig) -> None:
         super().__init__()
         self.cfg = cfg
-        self._living = [seat.network for seat in seats_of(algorithm)]
+        self._living = list(acting_networks(algorithm))
         self.places = [[target_of(x) for x in self._living] for _ in range(cfg.size)]
         self.networks = nn.ModuleList(x for place in self.places for x in place)
         self.register_buffer("born", torch.full((cfg.size,), -1))

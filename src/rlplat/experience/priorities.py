@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rlplat.config import OffPolicyConfig
+from rlplat.experience.batches import Rows
 from rlplat.experience.samplers import Sampler, Sequences
-from rlplat.spec import Arrays
 
 FAN_OUT = 32
 FLOOR = 1e-4
@@ -51,16 +51,17 @@ class Prioritised(Sampler):
     """Draws the starts of `inner`'s samples in proportion to their last error."""
 
     def __init__(self, inner: Sequences, alpha: float, beta: float) -> None:
-        super().__init__(inner.replay, inner.groups, inner.rng)
-        self._inner, self._alpha, self._beta = inner, alpha, beta
-        self._per_row = np.arange(self.replay.copies * len(self.groups))
+        super().__init__(inner.replay, rng=inner.rng)
+        self.groups, self._inner, self._alpha, self._beta = inner.groups, inner, alpha, beta
+        self._seen = 0
+        self._per_row = np.arange(self.replay.num_envs * len(self.groups))
         self._plant(np.empty(0))
         self._highest = 1.0
         self._drawn = np.empty(0, np.int64)
 
     def _plant(self, priorities: np.ndarray) -> None:
         """A tree of the replay's present size, with these as its first priorities."""
-        self._shape = (self.replay.capacity, self.replay.copies, len(self.groups))
+        self._shape = (self.replay.capacity, self.replay.num_envs, len(self.groups))
         self._tree = SumTree(self._shape[0] * len(self._per_row))
         (used,) = priorities.nonzero()
         self._tree.set(used, priorities[used])
@@ -69,22 +70,25 @@ class Prioritised(Sampler):
         self._inner.follow(agent, step)
         self._alpha, self._beta = agent.priority_exponents(step) or (self._alpha, self._beta)
 
-    def added(self) -> None:
-        replay = self.replay
+    def _catch_up(self) -> None:
+        """Rows that can no longer start a sample get no priority, and new ones the highest."""
+        replay, steps = self.replay, self._inner.steps
         if replay.capacity != self._shape[0]:
             self._plant(self._tree.leaves)
-        first, newest = replay.oldest + self._inner.burn_in, replay.count - self._inner.steps - 1
-        if replay.count > replay.capacity:
-            for row in range(replay.count - replay.capacity - 1, first):
+        first = replay.oldest + self._inner.burn_in
+        if replay.count > replay.capacity and replay.count > self._seen:
+            for row in range(max(self._seen, first) - replay.capacity, first):
                 self._set_row(row, np.zeros(len(self._per_row)))
-        if newest >= first:
-            acted = self.groups.any_member(replay.arrays["valid"][newest % replay.capacity])
-            self._set_row(newest, acted.ravel() * self._highest)
+        for row in range(max(first, self._seen - steps), replay.count - steps):
+            acted = self.groups.any_member(replay.arrays["valid"][row % replay.capacity])
+            self._set_row(row, acted.ravel() * self._highest)
+        self._seen = replay.count
 
     def _set_row(self, row: int, priorities: np.ndarray) -> None:
         self._tree.set(row % self._shape[0] * len(self._per_row) + self._per_row, priorities)
 
-    def sample(self, size: int) -> Arrays | None:
+    def draw(self, size: int) -> Rows | None:
+        self._catch_up()
         if not self._tree.total:
             return None
         strata = (np.arange(size) + self.rng.random(size)) / size
@@ -95,7 +99,7 @@ class Prioritised(Sampler):
         batch["extra/weight"][:] = (weight / weight.max())[:, None]
         return batch
 
-    def learnt(self, errors: Any) -> None:
+    def update_priorities(self, errors: Any) -> None:
         by_sample = np.abs(errors.cpu().numpy()).max(0).reshape(len(self._drawn), -1)
         largest = by_sample.max(1).astype(np.float64)
         priorities = (largest + FLOOR) ** self._alpha
@@ -107,6 +111,7 @@ class Prioritised(Sampler):
         self._tree.set(index.ravel(), np.zeros(index.size))
 
     def state_dict(self) -> dict[str, Any]:
+        self._catch_up()
         return {"priorities": self._tree.leaves, "highest": self._highest}
 
     def regrouped(self, saved: dict[str, Any], overlap: np.ndarray) -> dict[str, Any]:
@@ -117,4 +122,4 @@ class Prioritised(Sampler):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._plant(np.asarray(saved["priorities"]))
-        self._highest = saved["highest"]
+        self._highest, self._seen = saved["highest"], self.replay.count

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlplat.spec import Arrays, EnvSpec
+from rlplat.storage.upgrades.progress import upgraded_rows
 
 
 def rows_for(
@@ -31,13 +32,13 @@ def rows_for(
         if number < whole_from:  # The older frames of its stacks are gone.
             row["valid"][:] = False
         if number == count - 1:  # Its episodes restart, so it is only the view after their end.
-            row["valid"][:], row["over"][:] = False, True
+            row["valid"][:], row["done"][:] = False, True
         yield row
 
 
 def _rows(folder: Path, chunks: list[Any], first: int) -> Iterator[Arrays]:
     for start, end, name in chunks:
         with np.load(folder / name, allow_pickle=False) as file:
-            chunk = dict(file)
+            chunk = dict(upgraded_rows(file))
         for index in range(max(0, first - start), end - start):
             yield {key: values[index] for key, values in chunk.items()}

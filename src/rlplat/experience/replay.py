@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import uuid
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlplat.experience.batches import Groups, Rows, belongs_on_gpu, gather
+from rlplat.errors import Refusal
+from rlplat.experience.batches import Groups, Rows, allocate_rows, gather
+from rlplat.experience.episodes import Episode, side_by_side
 from rlplat.spec import EnvSpec, Layout, size_of
 from rlplat.storage.atomic import replacing
+from rlplat.storage.upgrades.progress import upgraded_rows
+from rlplat.system.devices import arrays
 from rlplat.system.devices.transfers import CPU, Array, sent_home, to_device
 from rlplat.system.units import MIB
 
@@ -23,12 +28,12 @@ CHUNK_BYTES = 64 * MIB
 
 
 def replay_layout(spec: EnvSpec, rows: Layout) -> Layout:
-    """`rows`, with only the newest frame of each stack."""
+    """The layout of a row, with only the newest frame of each stack."""
     layout = dict(rows)
     for key, field in spec.obs.items():
         if field.stacked:
             shape, dtype = rows[f"obs/{key}"]
-            layout[f"obs/{key}"] = ((*shape[:3], *shape[4:]), dtype)
+            layout[f"obs/{key}"] = ((*shape[:2], *shape[3:]), dtype)
     return layout
 
 
@@ -51,41 +56,49 @@ class Plan(NamedTuple):
 
 
 class Replay:
-    """Rows are numbered from the start of the run; those from `oldest` to `count` are held.
+    """The latest steps of some environments. A `Sampler` draws batches from it.
 
-    It starts with room for `rows`, and overwrites none until it has grown to `limit` rows.
-    With a GPU as `device`, the arrays that belong there are tensors. Its files are the same.
+    Rows are numbered from the first that was added; those from `oldest` to `count` are held.
+
+    Args:
+        spec: The environment's.
+        size: The steps that it holds, over all environments. A last observation counts as one.
+        num_envs: How many environments have a step in each row.
+        device: Where batches go.
+        row: The layout of a row, if it holds more than the environment gives.
+        first_rows: It starts with room for this many, and grows. By default it has all its room.
+        on_device: Whether a GPU holds the rows too. Its files are the same.
     """
 
     def __init__(
-        self, spec: EnvSpec, rows: Layout, device: torch.device = CPU, limit: int = 0
+        self,
+        spec: EnvSpec,
+        size: int,
+        num_envs: int = 1,
+        device: torch.device | str = CPU,
+        *,
+        row: Layout | None = None,
+        first_rows: int | None = None,
+        on_device: bool = False,
     ) -> None:
-        self._layout = layout = replay_layout(spec, rows)
-        self._device = device
-        self._on_gpu = [n for n, (_, t) in layout.items() if device != CPU and belongs_on_gpu(n, t)]
-        self._stacks = {
-            f"obs/{k}": field.shape[0] for k, field in spec.obs.items() if field.stacked
-        }
-        (capacity, self.copies), _ = layout["over"]
+        self.spec, self.num_envs, self.device = spec, num_envs, torch.device(device)
+        self.row_layout = row or spec.view_layout(num_envs) | spec.step_layout(num_envs)
+        self._layout = replay_layout(spec, self.row_layout)
+        self._home = self.device if on_device else CPU
+        self._stacks = {f"obs/{key}": x.shape[0] for key, x in spec.obs.items() if x.stacked}
+        self.limit, self.count = size // num_envs, 0
         self.arrays: Rows = {}
-        self._allocate(capacity)
-        self.limit, self.count = max(limit, capacity), 0
-        self._chunk_rows = max(1, CHUNK_BYTES * capacity // size_of(layout))
+        self._allocate(first_rows or self.limit)
+        self._chunk_rows = max(1, CHUNK_BYTES // size_of(self._layout))
         self._chunks: list[Chunk] = []
         self._plan = Plan(0, [], range(0), {})
 
     def _allocate(self, capacity: int) -> None:
         """Rows keep their places, since the ring has not yet wrapped."""
-        for name, ((_, *shape), dtype) in self._layout.items():
-            array: Array
-            if name in self._on_gpu:
-                kind = getattr(torch, dtype)
-                array = torch.zeros((capacity, *shape), dtype=kind, device=self._device)
-            else:
-                array = np.zeros((capacity, *shape), dtype)
-            if name in self.arrays:
-                array[: self.capacity] = self.arrays[name]
-            self.arrays[name] = array
+        layout = {x: ((capacity, *shape), dtype) for x, (shape, dtype) in self._layout.items()}
+        held, self.arrays = self.arrays, allocate_rows(layout, self._home)
+        for name in list(held):
+            self.arrays[name][: self.capacity] = held.pop(name)
         self.capacity: int = capacity
         self._plain = {name: x for name, x in self.arrays.items() if name not in self._stacks}
 
@@ -101,20 +114,25 @@ class Replay:
         return self.count - self.capacity + max(self._stacks.values(), default=1) - 1
 
     def append(self, row: Rows) -> None:
+        """Adds a step of every environment, as a collector gives it."""
         self._make_room(self.count + 1)
         index, replaced = self.count % self.capacity, self.count - self.capacity
         if replaced in (plan := self._plan).unsaved:
             plan.overwritten[replaced] = {n: _kept(x[index]) for n, x in self.arrays.items()}
-        if self._on_gpu:
-            row = row | {name: self._sent(name, row[name]) for name in self._on_gpu}
-        for name, array in self._plain.items():
-            array[index] = row[name]
-        for name in self._stacks:
-            self.arrays[name][index] = row[name][:, :, -1]
+        for name, array in self.arrays.items():
+            values = row[name][:, :, -1] if name in self._stacks else row[name]
+            array[index] = values if type(values) is type(array) else arrays.like(values, array)
         self.count += 1
 
-    def _sent(self, name: str, values: np.ndarray) -> Tensor:
-        return to_device(values[:, :, -1:] if name in self._stacks else values, self._device)
+    def add_episodes(self, episodes: Sequence[Episode]) -> None:
+        """Adds whole episodes, such as demonstrations. No other may be in flight."""
+        if self.count and not self.arrays["done"][(self.count - 1) % self.capacity].all():
+            raise Refusal(
+                "Episodes cannot be added to a replay that holds unfinished ones.\n"
+                "Add them before training starts, or give them a Replay of their own."
+            )
+        for row in side_by_side(episodes, self.row_layout):
+            self.append(row)
 
     def read(
         self, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
@@ -146,11 +164,11 @@ class Replay:
     def write(self, plan: Plan, folder: Path) -> None:
         for start, end, name in sorted(set(plan.chunks) - set(self._chunks)):
             place = slice(start % self.capacity, start % self.capacity + end - start)
-            rows: dict[str, Any] = {key: _in_ram(x[place]) for key, x in self.arrays.items()}
+            rows: dict[str, Any] = {key: arrays.on_host(x[place]) for key, x in self.arrays.items()}
             if replaced := [number for number in list(plan.overwritten) if start <= number < end]:
                 rows = {key: x.copy() for key, x in rows.items()}
                 for number, key in itertools.product(replaced, rows):
-                    rows[key][number - start] = _in_ram(plan.overwritten[number][key])
+                    rows[key][number - start] = arrays.on_host(plan.overwritten[number][key])
             with replacing(folder / name) as file:
                 np.savez(file, **rows)
         self._chunks = plan.chunks
@@ -171,9 +189,9 @@ class Replay:
             index = start % self.capacity
             try:
                 with np.load(folder / name, allow_pickle=False) as chunk:
+                    rows = upgraded_rows(chunk)
                     for key, array in self.arrays.items():
-                        values = torch.from_numpy(chunk[key]) if key in self._on_gpu else chunk[key]
-                        array[index : index + end - start] = values
+                        array[index : index + end - start] = arrays.like(rows[key], array)
             except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
                 lost += range(max(start, self.count - self.capacity), end)
         return self._blank(np.array(lost)) if lost else np.empty(0, np.int64)
@@ -205,7 +223,3 @@ def _frames(stored: Array, index: tuple[np.ndarray, ...], blank: np.ndarray) -> 
 def _kept(values: Array) -> Array:
     """A copy in RAM. `write` waits for the GPU before it reads one."""
     return sent_home(values) if isinstance(values, Tensor) else values.copy()
-
-
-def _in_ram(values: Array) -> np.ndarray:
-    return values.numpy(force=True) if isinstance(values, Tensor) else values

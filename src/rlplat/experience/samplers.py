@@ -4,34 +4,61 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from rlplat.config import OffPolicyConfig
-from rlplat.errors import RunFailed
-from rlplat.experience.batches import Groups
+from rlplat.errors import Refusal, RunFailed
+from rlplat.experience.batches import Groups, Rows, as_trajectory
 from rlplat.experience.replay import Replay
-from rlplat.spec import Arrays
+from rlplat.learning.policies import Policy
+from rlplat.spec import Trajectory
 
 MAX_DRAWS = 64
 
 
 class Sampler(ABC):
-    def __init__(self, replay: Replay, groups: Groups, rng: np.random.Generator) -> None:
-        self.replay, self.groups, self.rng = replay, groups, rng
+    """Draws batches `[T + 1, size, K, …]`, in which each column is one agent or one team.
+
+    Args:
+        replay: What it draws from. It sees rows that are added later too.
+        groups: The slots that a column may hold. By default each agent is alone.
+        rng: Draws the samples.
+    """
+
+    policy: Policy | None = None
+    """With several policies, the one whose batches it gives."""
+
+    def __init__(
+        self,
+        replay: Replay,
+        *,
+        groups: Sequence[Sequence[int]] | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> None:
+        self.replay, self.rng = replay, rng or np.random.default_rng(0)
+        self.groups = Groups(groups) if groups else Groups.of(replay.spec, teams=False)
+
+    def sample(self, size: int) -> Trajectory | None:
+        """None while there is nothing to draw."""
+        rows = self.draw(size)
+        return None if rows is None else self._batch_of(rows)
+
+    def _batch_of(self, rows: Rows) -> Trajectory:
+        if self.policy is None:
+            return as_trajectory(rows, self.replay.device)
+        return as_trajectory(self.policy.own(rows), self.replay.device, policy=self.policy.name)
 
     @abstractmethod
-    def sample(self, size: int) -> Arrays | None:
-        """A batch `[T + 1, size, K, …]`, or None while there is nothing to draw."""
-
-    def added(self) -> None:  # noqa: B027
-        """Called after each row is appended."""
+    def draw(self, size: int) -> Rows | None:
+        """The rows of a batch."""
 
     def follow(self, agent: OffPolicyConfig, step: int) -> None:  # noqa: B027
         """Called before each draw, to take up settings that have moved."""
 
-    def learnt(self, errors: Any) -> None:  # noqa: B027
+    def update_priorities(self, errors: Any) -> None:  # noqa: B027
         """Called with the tensor of errors `[T, size, …]` of the batch last drawn."""
 
     def forget(self, rows: np.ndarray) -> None:  # noqa: B027
@@ -49,27 +76,25 @@ class Sampler(ABC):
 
 
 class Sequences(Sampler):
-    """`steps` rows from any step at which a group acted, after `burn_in` rows before it."""
+    """`steps` steps from any at which a group acted, after the `burn_in` before it."""
 
-    def __init__(
-        self, replay: Replay, groups: Groups, rng: np.random.Generator, steps: int, burn_in: int = 0
-    ) -> None:
-        super().__init__(replay, groups, rng)
+    def __init__(self, replay: Replay, steps: int, burn_in: int = 0, **options: Any) -> None:
+        super().__init__(replay, **options)
         self.steps, self.burn_in = steps, burn_in
         self._rows = np.arange(-burn_in, steps + 1)[:, None]
 
-    def sample(self, size: int) -> Arrays | None:
-        starts = self._draw(size)
+    def draw(self, size: int) -> Rows | None:
+        starts = self._starts(size)
         return None if starts is None else self.read(*starts)
 
-    def read(self, times: np.ndarray, copies: np.ndarray, chosen: np.ndarray) -> Arrays:
-        return self.replay.read(times + self._rows, copies, self.groups, chosen)
+    def read(self, times: np.ndarray, envs: np.ndarray, chosen: np.ndarray) -> Rows:
+        return self.replay.read(times + self._rows, envs, self.groups, chosen)
 
-    def _draw(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    def _starts(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """Uniform over valid starts, by rejection: there is no index to keep or to save."""
         replay, groups = self.replay, self.groups
         first = replay.oldest + self.burn_in
-        rows, per_row = replay.count - self.steps - first, replay.copies * len(groups)
+        rows, per_row = replay.count - self.steps - first, replay.num_envs * len(groups)
         if rows <= 0:
             return None
         valid, found = replay.arrays["valid"], None
@@ -85,7 +110,7 @@ class Sequences(Sampler):
             found = drawn if found is None else np.concatenate([found, drawn])
             if len(found) >= size:
                 places, chosen = _divmod(found[:size], len(groups))
-                return *_divmod(places, replay.copies), chosen
+                return *_divmod(places, replay.num_envs), chosen
         return None
 
 
@@ -96,22 +121,20 @@ def _divmod(values: np.ndarray, divisor: int) -> tuple[np.ndarray, np.ndarray]:
 class Transitions(Sequences):
     """Single transitions that each stand for up to `steps` steps, so only two rows are read."""
 
-    def __init__(
-        self, replay: Replay, groups: Groups, rng: np.random.Generator, steps: int, gamma: float
-    ) -> None:
-        super().__init__(replay, groups, rng, steps)
+    def __init__(self, replay: Replay, steps: int = 1, gamma: float = 0.99, **options: Any) -> None:
+        super().__init__(replay, steps, **options)
         self.gamma = gamma
 
     def follow(self, agent: OffPolicyConfig, step: int) -> None:
         self.gamma = agent.gamma
 
-    def read(self, times: np.ndarray, copies: np.ndarray, chosen: np.ndarray) -> Arrays:
+    def read(self, times: np.ndarray, envs: np.ndarray, chosen: np.ndarray) -> Rows:
         replay = self.replay
         if self.steps == 1:
-            return super().read(times, copies, chosen)
+            return super().read(times, envs, chosen)
         ahead = np.arange(self.steps)[:, None, None]
         rows = (times[:, None] + ahead) % replay.capacity
-        index = (rows, copies[:, None], self.groups.slots[chosen])
+        index = (rows, envs[:, None], self.groups.slots[chosen])
         valid, reward, terminated, truncated = (
             replay.arrays[name][index] for name in ("valid", "reward", "terminated", "truncated")
         )
@@ -119,7 +142,7 @@ class Transitions(Sequences):
         counted = np.logical_and.accumulate(valid)
         span = _shared_span(counted, terminated)
         counted &= ahead < span[:, None]
-        batch = replay.read(np.stack([times, times + span]), copies, self.groups, chosen)
+        batch = replay.read(np.stack([times, times + span]), envs, self.groups, chosen)
         batch["reward"][0] = (self.gamma**ahead * reward * counted).sum(0)
         batch["terminated"][0] = (terminated & counted).any(0)
         batch["extra/span"] = np.full_like(batch["reward"], span[:, None])
@@ -134,32 +157,87 @@ def _shared_span(counted: np.ndarray, terminated: np.ndarray) -> np.ndarray:
     return span
 
 
+class Relabelled(Transitions):
+    """Transitions that a function rewrites with another step of their episode, as hindsight does.
+
+    Args:
+        replay: What it draws from. Nothing in it is changed.
+        relabel: From a batch and the other steps, also as a batch, to the batch to learn from.
+        other: That step is this one or a later one, the episode's last so far, or any.
+    """
+
+    def __init__(
+        self,
+        replay: Replay,
+        relabel: Callable[[Trajectory, Trajectory], Trajectory],
+        other: Literal["future", "final", "episode"] = "future",
+        **options: Any,
+    ) -> None:
+        super().__init__(replay, 1, **options)
+        if other not in ("future", "final", "episode"):
+            raise Refusal(f"other={other!r} is not valid. Use future, final or episode.")
+        self._relabel, self._other, self._seen = relabel, other, 0
+        self._spans = np.zeros(
+            (2, replay.limit, *(shape := (replay.num_envs, len(self.groups)))), int
+        )
+        """For each row and group: its episode's first step, and its last, or -1 while in flight."""
+        self._began = np.full(shape, -1)
+
+    def _catch_up(self) -> None:
+        replay, (first, last), began = self.replay, self._spans, self._began
+        for row in range(max(self._seen, replay.oldest), replay.count):
+            place = row % replay.capacity
+            acted = self.groups.any_member(replay.arrays["valid"][place])
+            for env, group in np.argwhere(~acted & (began >= 0)).tolist():
+                start = max(began[env, group], replay.oldest)
+                last[np.arange(start, row) % replay.capacity, env, group] = row - 1
+            began[...] = np.where(acted, np.where(began < 0, row, began), -1)
+            first[place], last[place] = began, -1
+        self._seen = replay.count
+
+    def sample(self, size: int) -> Trajectory | None:
+        self._catch_up()
+        if (starts := self._starts(size)) is None:
+            return None
+        times, envs, chosen = starts
+        first, last = self._spans[:, times % self.replay.capacity, envs, chosen]
+        last = np.where(last < 0, self.replay.count - 2, last)
+        earliest = {"future": times, "final": last, "episode": first.clip(self.replay.oldest)}
+        others = self.read(self.rng.integers(earliest[self._other], last + 1), envs, chosen)
+        return self._relabel(self._batch_of(self.read(*starts)), self._batch_of(others))
+
+
 class Episodes(Sampler):
     """Whole episodes, padded to the longest in the batch."""
 
-    def __init__(self, replay: Replay, groups: Groups, rng: np.random.Generator) -> None:
-        super().__init__(replay, groups, rng)
-        self._began = np.zeros(replay.copies, np.int64)
+    def __init__(self, replay: Replay, **options: Any) -> None:
+        super().__init__(replay, **options)
+        self._began, self._seen = np.zeros(replay.num_envs, np.int64), 0
         self._episodes: deque[tuple[int, int, int, int]] = deque()
         """Each is a first row, a last row, an environment and a group."""
 
-    def added(self) -> None:
+    def _catch_up(self) -> None:
         replay = self.replay
-        last = replay.count - 1
-        for copy in replay.arrays["over"][last % replay.capacity].nonzero()[0].tolist():
-            first, self._began[copy] = int(self._began[copy]), last + 1
-            valid = replay.arrays["valid"][np.arange(first, last) % replay.capacity, copy]
-            for group in self.groups.any_member(valid.any(0)).nonzero()[0].tolist():
-                self._episodes.append((first, last, copy, group))
-        if self._began.min() < replay.oldest:
-            raise RunFailed(
-                f"An episode is longer than the {replay.capacity} steps that replay holds of each "
-                "copy.\nRaise agent.buffer_size, or use agent.replay=sequences."
-            )
+        for last in range(max(self._seen, replay.oldest), replay.count):
+            for env in replay.arrays["done"][last % replay.capacity].nonzero()[0].tolist():
+                first, self._began[env] = int(self._began[env]), last + 1
+                if first < replay.oldest:
+                    continue
+                valid = replay.arrays["valid"][np.arange(first, last) % replay.capacity, env]
+                for group in self.groups.any_member(valid.any(0)).nonzero()[0].tolist():
+                    self._episodes.append((first, last, env, group))
+        self._seen = replay.count
         while self._episodes and self._episodes[0][0] < replay.oldest:
             self._episodes.popleft()
 
-    def sample(self, size: int) -> Arrays | None:
+    def draw(self, size: int) -> Rows | None:
+        self._catch_up()
+        replay = self.replay
+        if replay.oldest and (self._began.min() < replay.oldest or not self._episodes):
+            raise RunFailed(
+                f"An episode is longer than the {replay.capacity} steps that replay holds of each "
+                "environment.\nRaise agent.buffer_size, or use agent.replay=sequences."
+            )
         drawn: list[tuple[int, int, int, int]] = []
         while self._episodes and len(drawn) < size:
             # Episodes are listed as they end, so a long one behind the first may be overwritten.
@@ -167,9 +245,9 @@ class Episodes(Sampler):
             drawn += [e for i in picks if (e := self._episodes[i])[0] >= self.replay.oldest]
         if not drawn:
             return None
-        first, last, copies, chosen = np.array(drawn).T
+        first, last, envs, chosen = np.array(drawn).T
         times = first + np.arange((last - first).max() + 1)[:, None]
-        batch = self.replay.read(np.minimum(times, last), copies, self.groups, chosen)
+        batch = self.replay.read(np.minimum(times, last), envs, self.groups, chosen)
         batch["alive"][times > last] = False
         return batch
 
@@ -181,6 +259,7 @@ class Episodes(Sampler):
         )
 
     def state_dict(self) -> dict[str, Any]:
+        self._catch_up()
         return {"began": self._began, "episodes": np.array(self._episodes, np.int64)}
 
     def regrouped(self, saved: dict[str, Any], overlap: np.ndarray) -> dict[str, Any]:
@@ -192,5 +271,5 @@ class Episodes(Sampler):
         return saved | {"episodes": np.array(list(episodes))}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._began[:] = saved["began"].numpy()
+        self._began[:], self._seen = saved["began"].numpy(), self.replay.count
         self._episodes = deque(map(tuple, saved["episodes"].tolist()))

@@ -192,7 +192,7 @@ class CompiledUpdates:
         return report, gradients
 
     def _difference(self, eager: Report, report: Report, gradients: dict[str, Tensor]) -> str:
-        tolerance = TOLERANCE[self._loss.network.bf16]
+        tolerance = TOLERANCE[self._loss.uses_bf16]
         if eager.totals.keys() != report.totals.keys():
             return f"the graph trains {list(report.totals)}, and eager code {list(eager.totals)}"
         for name, total in eager.totals.items():

@@ -79,6 +79,8 @@ class Learner:
         """The frozen weights of a checkpoint, until they are restored."""
         self._schedulers: Sequence[LRScheduler] = ()
         self.hooks: Hooks = None
+        self.updates = 0
+        """Its own. The tally counts those of every policy."""
         self._reports_left = cfg.health.nan_reports
         self._streak = 0
         """How many of the latest updates were dropped."""
@@ -140,6 +142,7 @@ class Learner:
             scheduler.step()
 
         self._streak = 0
+        self.updates += 1
         self._tally.updates += 1
         if took_part:
             self._measure("loss/total", sum(report.totals.values()))
@@ -279,7 +282,9 @@ class Learner:
         others = {key: x.state_dict() for key, x in self.stateful().items()}
         adams = self._flat_adams().items()
         missed = {f"missed/{name}": dict(x.missed) for name, x in adams if x.missed}
-        return self._moments() | missed | rates | others | self.own_state()
+        return (
+            self._moments() | missed | rates | others | {"updates": self.updates} | self.own_state()
+        )
 
     def own_state(self) -> dict[str, Any]:
         """The part of `state_dict` in which the learners of one run may differ."""
@@ -303,6 +308,7 @@ class Learner:
         self._attributes.require_whole(saved)
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.updates = saved["updates"]
         for key, values in self._moments().items():
             values.copy_(saved[key])
         for name, adam in self._flat_adams().items():

@@ -46,7 +46,7 @@ class PaddedBatch:
 
     def __init__(self, example: Trajectory, shape: Shape) -> None:
         self.shape, (steps, columns) = shape, example.valid.shape[:2]
-        parts: dict[str, Any] = {"obs": {}, "mask": {}, "action": {}, "extra": {}}
+        parts: dict[str, Any] = {"obs": {}, "mask": {}, "action": {}, "extra": {}, "info": {}}
         self._places: list[tuple[str, str | None, Tensor]] = []
         for name, key, tensor in tensors_of(example):
             sizes = list(tensor.shape)

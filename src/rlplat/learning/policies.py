@@ -1,30 +1,35 @@
-"""`agent.policies`: a whole algorithm for each team or agent, on its own spaces."""
+"""A run's policies, by name. Usually there is one, which all agents share.
+
+Under `agent.policies`, each team or agent has a whole algorithm, built on its own spaces.
+"""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from torch import Tensor, nn
+import torch
+from torch import nn
 
-from rlplat.algorithms.base import Algorithm, Result
+from rlplat.algorithms.base import Algorithm
 from rlplat.config import AgentConfig, OffPolicyConfig
 from rlplat.envs.narrowing import narrowed
 from rlplat.envs.teams import Teams, each_alone, numbered, teams_of
-from rlplat.errors import Refusal, RunFailed
-from rlplat.networks.network import Network
-from rlplat.networks.several import Networks, OneEach
+from rlplat.errors import Refusal
+from rlplat.networks.several import OneEach
 from rlplat.networks.team_state import state_width
-from rlplat.spec import Arrays, EnvSpec, Trajectory
-from rlplat.tally import Tally
+from rlplat.spec import EnvSpec, under
+from rlplat.system.imports import load_class
 
 MOST_POLICIES = 256
+_OWN = ("obs/", "mask/", "action/", "extra of ")
 
 
 @dataclass(frozen=True)
-class Member:
+class Policy:
     """An algorithm, and the slots of the environment that it learns from."""
 
     name: str | None
@@ -36,26 +41,36 @@ class Member:
     team: tuple[int, ...] = ()
     """Slots beyond its own, whose joined observations are its global state."""
 
-    def own(self, arrays: Arrays) -> Arrays:
+    @property
+    def extras(self) -> str:
+        """What the names of its extras start with in a row, where each policy has its own."""
+        return "extra" if self.name is None else f"extra of {self.slots[0]}"
+
+    def stored_name(self, name: str) -> str:
+        if name.startswith("extra/"):
+            return self.extras + name.removeprefix("extra")
+        return self.names.get(name, name)
+
+    def own(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """Without other agents' kinds of array, and with its own under its own names."""
         if self.name is None:
             return arrays
-        spaces = ("obs/", "mask/", "action/")
-        common = {name: x for name, x in arrays.items() if not name.startswith(spaces)}
-        return common | {name: arrays[old] for name, old in self.names.items() if old in arrays}
+        own = {name: x for name, x in arrays.items() if not name.startswith(_OWN)}
+        own |= {f"extra/{key}": x for key, x in under(self.extras, arrays).items()}
+        return own | {name: arrays[old] for name, old in self.names.items() if old in arrays}
 
 
 class Seat(NamedTuple):
-    """A network, and the slots that it acts for."""
+    """Slots, and the algorithm that acts for them. Under a mixer, one policy may have several."""
 
     name: str | None
     slots: tuple[int, ...]
-    network: Network
-    member: Member
+    algorithm: Algorithm
+    policy: Policy
 
 
-class Policies(Algorithm):
-    """It hands each batch to the algorithm that the batch names."""
+class Several(Algorithm):
+    """Holds the weights of several policies. It has no loss of its own, and does not act."""
 
     def __init__(self, spec: EnvSpec, cfg: AgentConfig, kind: type[Algorithm]) -> None:
         super().__init__(spec, cfg)
@@ -66,40 +81,65 @@ class Policies(Algorithm):
             cfg.check_spaces(own)
             return kind(own, cfg)
 
-        self.members = {
-            name: _member(name, tuple(slots), spec, build, coupled)
+        self.policies: dict[str | None, Policy] = {
+            name: _policy(name, tuple(slots), spec, build, coupled)
             for name, slots in _shares(spec, cfg.policies, coupled).items()
         }
-        self.algorithms = nn.ModuleList(x.algorithm for x in self.members.values())
-        self.uses_state = any(x.algorithm.uses_state for x in self.members.values())
-        # It is not registered, as that would save each weight twice.
-        vars(self)["network"] = Networks(spec, (seat.network for seat in seats_of(self)))
+        self.algorithms = nn.ModuleList(x.algorithm for x in self.policies.values())
+        self.uses_state = any(x.algorithm.uses_state for x in self.policies.values())
 
-    def name_in(self, batch: Trajectory) -> str:
-        if batch.policy not in self.members:
-            raise RunFailed(
-                f"With agent.policies={self.cfg.policies} each batch is one policy's, and this "
-                f"module gave one that names none.\nSet batch.policy to one of "
-                f"{', '.join(self.members)}, or use agent.policies=shared."
-            )
-        return str(batch.policy)
 
-    def forward(self, batch: Trajectory) -> Result:
-        result: Result = self.members[self.name_in(batch)].algorithm(batch)
-        return result
+def build_algorithm(spec: EnvSpec, cfg: AgentConfig, seed: int = 0) -> Algorithm:
+    """With weights that depend on `seed` alone, and the global generator left as it was."""
+    kind = load_class(cfg.loss, Algorithm, "agent.loss")
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        built = Several(spec, cfg, kind) if cfg.several_policies else kind(spec, cfg)
+    for module in built.modules():
+        # Python otherwise finds each of these only after a failed look-up, at every call.
+        vars(module).update(module._modules)
+    return built
 
-    def prepare(self, rollout: Trajectory) -> dict[str, Tensor]:
-        return self.members[self.name_in(rollout)].algorithm.prepare(rollout)
 
-    def observe(self, rollout: Trajectory) -> None:
-        self.members[self.name_in(rollout)].algorithm.observe(rollout)
+def policies_of(algorithm: Algorithm) -> dict[str | None, Policy]:
+    if isinstance(algorithm, Several):
+        return algorithm.policies
+    return {None: Policy(None, tuple(range(len(algorithm.spec.agents))), algorithm, {})}
 
-    def report_to(self, tally: Tally, policy: str | None = None) -> None:
-        for name, member in self.members.items():
-            member.algorithm.report_to(tally, name)
 
-    def exploration(self, step: int | None) -> float | None:
-        return next(iter(self.members.values())).algorithm.exploration(step)
+def seats_of(algorithm: Algorithm) -> list[Seat]:
+    seats, spec = [], algorithm.spec
+    for policy in policies_of(algorithm).values():
+        networks: Any = policy.algorithm.network
+        if isinstance(networks, OneEach):
+            for slot, network in zip(policy.slots, networks, strict=True):
+                acting = with_network(policy.algorithm, network)
+                seats.append(Seat(str(spec.agents[slot]), (slot,), acting, policy))
+        else:
+            slots = tuple(slot for slot in policy.slots if slot not in spec.opposed)
+            seats.append(Seat(policy.name, slots, policy.algorithm, policy))
+    return seats
+
+
+def acting_networks(algorithm: Algorithm) -> nn.ModuleList:
+    return nn.ModuleList(seat.algorithm.network for seat in seats_of(algorithm))
+
+
+def exploration_of(algorithm: Algorithm, step: int) -> float | None:
+    """Its policies have the same settings, and so the same ε."""
+    return next(iter(policies_of(algorithm).values())).algorithm.exploration(step)
+
+
+def memory_size(algorithm: Algorithm) -> int:
+    """Its policies have the same settings, and so memories of one size."""
+    return next(iter(policies_of(algorithm).values())).algorithm.network.state_size
+
+
+def with_network(algorithm: Algorithm, network: nn.Module) -> Algorithm:
+    """An algorithm that acts with another network, and shares all else."""
+    other = copy.copy(algorithm)
+    vars(other).update(_modules=algorithm._modules | {"network": network}, network=network)
+    return other
 
 
 def _shares(spec: EnvSpec, policies: str, coupled: bool) -> Teams:
@@ -120,44 +160,21 @@ def _shares(spec: EnvSpec, policies: str, coupled: bool) -> Teams:
     return {name: slots for name, slots in learning.items() if slots}
 
 
-def _member(
+def _policy(
     name: str,
     slots: tuple[int, ...],
     spec: EnvSpec,
     build: Callable[[EnvSpec], Algorithm],
     coupled: bool,
-) -> Member:
+) -> Policy:
     own, names = narrowed(spec, slots)
     algorithm = build(own)
     if coupled:
         others = (build(own).network for _ in slots[1:])
-        algorithm.replace_network(OneEach(own, [algorithm.network, *others]))
+        algorithm.replace_network(OneEach([algorithm.network, *others]))
     elif algorithm.cfg.policies == "by_agent" and algorithm.uses_state and not spec.state_size:
         team = next(team for team in spec.teams if slots[0] in team)
         width = state_width(dataclasses.replace(spec, teams=(team,)))
         algorithm = build(dataclasses.replace(own, state_size=width, state_scale=1.0))
-        return Member(name, slots, algorithm, names, team)
-    return Member(name, slots, algorithm, names)
-
-
-def members_in(algorithm: Algorithm) -> list[Member]:
-    if isinstance(algorithm, Policies):
-        return list(algorithm.members.values())
-    return [Member(None, tuple(range(len(algorithm.spec.agents))), algorithm, {})]
-
-
-def member_called(algorithm: Algorithm, name: str | None) -> Member:
-    return next(member for member in members_in(algorithm) if member.name == name)
-
-
-def seats_of(algorithm: Algorithm) -> list[Seat]:
-    seats, spec = [], algorithm.spec
-    for member in members_in(algorithm):
-        network: Any = member.algorithm.network
-        if isinstance(network, OneEach):
-            for slot, own in zip(member.slots, network, strict=True):
-                seats.append(Seat(str(spec.agents[slot]), (slot,), own, member))  # type: ignore[arg-type]
-        else:
-            slots = tuple(slot for slot in member.slots if slot not in spec.opposed)
-            seats.append(Seat(member.name, slots, network, member))
-    return seats
+        return Policy(name, slots, algorithm, names, team)
+    return Policy(name, slots, algorithm, names)

@@ -1,49 +1,74 @@
-"""Scoring the actions of several masked heads.
+"""Drawing and scoring the actions of several masked heads.
 
-`scores[head]` holds logits or advantages, or a continuous head's means and then its log
-deviations. Masks act on scores, never on probabilities. A head with nothing legal, or an
-argument that the chosen function does not use, contributes nothing.
+`scores[head]` holds logits or advantages, or what a continuous head's distribution is made from.
+Masks act on scores, never on probabilities. A head with nothing legal, or an argument that the
+chosen function does not use, contributes nothing.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 import numpy as np
+import torch
 from torch import Tensor
-from torch.nn import functional
 
+from rlplat.maths.distributions import Categorical, Distribution, Gaussian, legal_scores, pick
 from rlplat.maths.shapes import constant
 from rlplat.spec import Head
 
-# Finite, so that an empty mask gives a uniform row and 0 * log 0 gives 0, where -inf gives NaN.
-ILLEGAL = -1e30
-_HALF_LOG_TAU = 0.5 * math.log(math.tau)
 ByHead = dict[str, Tensor]
 
 
-class ActionDistribution(NamedTuple):
-    heads: dict[str, Head]
-    scores: ByHead
-    mask: ByHead
+class ActionDistribution:
+    """The heads' distributions together, for acting and for learning.
+
+    Args:
+        heads: The environment's.
+        scores: Each head's outputs, `[…, width]`.
+        mask: `[…, options]` for each head that has one.
+        kinds: For a continuous head that is not Gaussian, the class of its distribution.
+    """
+
+    def __init__(
+        self,
+        heads: dict[str, Head],
+        scores: ByHead,
+        mask: ByHead,
+        kinds: Mapping[str, type[Distribution]] | None = None,
+    ) -> None:
+        self.heads, self.scores, self.mask = heads, scores, mask
+        self.parts: dict[str, Distribution] = {
+            name: (kinds or {}).get(name, Gaussian)(scores[name], head.size)
+            if head.continuous
+            else Categorical(scores[name], mask.get(name))
+            for name, head in heads.items()
+        }
 
     def greedy(self) -> ByHead:
-        return {name: self._best(name, self.scores[name]) for name in self.heads}
+        return {name: part.mode() for name, part in self.parts.items()}
+
+    def sample(self) -> ByHead:
+        return {name: part.sample() for name, part in self.parts.items()}
+
+    def epsilon_greedy(self, epsilon: float) -> ByHead:
+        """An agent that explores draws all its heads at random."""
+        action, scores = self.greedy(), next(iter(self.scores.values()))
+        exploring = torch.rand_like(scores[..., 0]) < epsilon
+
+        def draw(size: int) -> Tensor:
+            return torch.rand(*exploring.shape, size, device=exploring.device)
+
+        for name, anything in uniform(self.heads, self.mask, draw).items():
+            flags = exploring[..., None] if self.heads[name].continuous else exploring
+            action[name] = anything.where(flags, action[name])
+        return action
 
     def log_prob(self, action: ByHead) -> Tensor:
-        return self._log_prob(self._logs(), action)
+        return self._total(lambda name: self.parts[name].log_prob(action[name]), action)
 
     def log_prob_and_entropy(self, action: ByHead) -> tuple[Tensor, Tensor]:
-        logs = self._logs()
-
-        def entropy(name: str) -> Tensor:
-            if name in logs:
-                return -(logs[name].exp() * logs[name]).sum(-1)
-            return (0.5 + _HALF_LOG_TAU + self.scores[name].chunk(2, dim=-1)[1]).sum(-1)
-
-        return self._log_prob(logs, action), self._total(entropy, action)
+        return self.log_prob(action), self._total(lambda name: self.parts[name].entropy(), action)
 
     def best_q_value(self, value: Tensor | None) -> Tensor:
         """`q_value` of the greedy action."""
@@ -57,10 +82,10 @@ class ActionDistribution(NamedTuple):
 
         def advantage(name: str) -> Tensor:
             scores = self.scores[name]
-            chosen = _pick(scores, action[name])
+            chosen = pick(scores, action[name])
             if self.heads[name].argument_of:
                 # The best argument adds 0, so each head's own argmax is also the best overall.
-                return chosen - self._legal(name, scores).amax(-1)
+                return chosen - legal_scores(scores, self.mask.get(name)).amax(-1)
             if value is None:
                 return chosen
             if name not in self.mask:
@@ -70,34 +95,6 @@ class ActionDistribution(NamedTuple):
 
         total = self._total(advantage, action)
         return total if value is None else value + total
-
-    def _logs(self) -> ByHead:
-        """The log-probability of every option of each discrete head."""
-        return {
-            name: self._legal(name, self.scores[name]).log_softmax(-1)
-            for name, head in self.heads.items()
-            if not head.continuous
-        }
-
-    def _log_prob(self, logs: ByHead, action: ByHead) -> Tensor:
-        def term(name: str) -> Tensor:
-            if name in logs:
-                return _pick(logs[name], action[name])
-            mean, log_std = self.scores[name].chunk(2, dim=-1)
-            distance = (action[name] - mean) * (-log_std).exp()
-            return (-0.5 * distance.square() - log_std - _HALF_LOG_TAU).sum(-1)
-
-        return self._total(term, action)
-
-    def _legal(self, name: str, scores: Tensor) -> Tensor:
-        if name not in self.mask:
-            return scores
-        return scores.clamp(min=ILLEGAL / 2).where(self.mask[name], ILLEGAL)
-
-    def _best(self, name: str, scores: Tensor) -> Tensor:
-        if self.heads[name].continuous:
-            return scores[..., : self.heads[name].size]
-        return self._legal(name, scores).argmax(-1)
 
     def _total(self, term: Callable[[str], Tensor], action: ByHead) -> Tensor:
         terms = []
@@ -113,12 +110,12 @@ class ActionDistribution(NamedTuple):
         return sum(terms[1:], terms[0])
 
 
-def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """`tanh(mean + std * noise)`, and the log-density of each of its entries."""
-    raw = mean + log_std.exp() * noise
-    log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))  # of tanh, and never -inf
-    return raw.tanh(), -0.5 * noise.square() - log_std - _HALF_LOG_TAU - log_slope
-
-
-def _pick(scores: Tensor, index: Tensor) -> Tensor:
-    return scores.gather(-1, index.unsqueeze(-1)).squeeze(-1)
+def uniform(heads: dict[str, Head], mask: ByHead, draw: Callable[[int], Tensor]) -> ByHead:
+    """Any legal option of each head, or any numbers in [-1, 1]. `draw` gives some in [0, 1)."""
+    action = {}
+    for name, head in heads.items():
+        draws = draw(head.size)
+        action[name] = (
+            2 * draws - 1 if head.continuous else Categorical(draws, mask.get(name)).mode()
+        )
+    return action

@@ -12,7 +12,6 @@ from typing import Any
 from rlplat.experience.workers.rollout_worker import POOL, Assignment
 from rlplat.experience.workers.shared_weights import SharedWeights
 from rlplat.modules.base import AgentModule
-from rlplat.modules.compiling import repays_acting
 from rlplat.spec import Arrays, Layout, prefixed, under
 from rlplat.system.processes.pool import open_pool
 from rlplat.system.seeding import Stream, derive
@@ -46,12 +45,10 @@ class AsynchronousModule(AgentModule):
             past.record, past.added = shared["record"], SharedWeights(past, shared).publish
             past.added(self.tally.steps)
 
-        acting = self.compiles and repays_acting(cfg, self.loss)
-
         def builder(worker: int) -> Callable[[Arrays], Any]:
             seed = derive(cfg.seed, Stream.WORKERS, self.tally.steps, next(starts))
             opponent = None if past else self.opposition.in_training
-            job = Assignment(cfg, self.source, worker, seed, opponent, self.compiles, acting)
+            job = Assignment(cfg, self.source, worker, seed, opponent, self.compiles)
             return functools.partial(self.worker, job)
 
         self.pool.start(builder)

@@ -15,17 +15,16 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import nn
 
-from rlplat.algorithms.base import Algorithm, Result, build_algorithm
+from rlplat.algorithms.base import Algorithm, Result
 from rlplat.config import Config
 from rlplat.config.run import merged
 from rlplat.config.schedules import Schedules
 from rlplat.envs.source import EnvSource
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, RunFailed
 from rlplat.experience.contestants import bots_among
 from rlplat.experience.evaluation.play import Stopped, evaluate, metrics_of
 from rlplat.learning.learner import Learner
-from rlplat.learning.learners import learner_for
-from rlplat.learning.policies import members_in
+from rlplat.learning.policies import build_algorithm, policies_of
 from rlplat.modules.compiling import why_eager
 from rlplat.modules.lockstep import Lockstep
 from rlplat.modules.opposition import Opposition
@@ -97,8 +96,11 @@ class AgentModule(LightningModule):
         self.loss = build_algorithm(self.spec, cfg.agent, derive(cfg.seed, Stream.WEIGHTS))
         vars(self)["loss"] = self.loss  # PyTorch would find it only after a failed look-up.
         self.loss.to(self.place).use_bf16(cfg.hardware.precision == "bf16")
-        self.optimiser: Learner = learner_for(self.loss, cfg, self.tally)
-        self._members = members_in(self.loss)
+        self.policies = policies_of(self.loss)
+        self.learners = {
+            name: Learner(policy.algorithm, cfg, self.tally, name)
+            for name, policy in self.policies.items()
+        }
         self.opposition = Opposition(cfg, source, self.loss)
         self.resources = contextlib.ExitStack()
         """Closed when the run ends, however it ends."""
@@ -119,7 +121,26 @@ class AgentModule(LightningModule):
     def join(self, ranks: Ranks, whole: Config) -> None:
         """Become one of several learners. `whole` has the totals, of which `cfg` is a share."""
         self.ranks, self._whole, self.saved_settings = ranks, whole, whole.to_dict()
-        self.optimiser.average_over(ranks)
+        for learner in self.learners.values():
+            learner.average_over(ranks)
+
+    @property
+    def optimiser(self) -> Learner:
+        """The learner of the only policy."""
+        return self._learner_of(None)
+
+    def _learner_of(self, policy: str | None) -> Learner:
+        if policy not in self.learners:
+            raise RunFailed(
+                f"With agent.policies={self.cfg.agent.policies} each policy has a learner of its "
+                "own, and this module named none.\nCall learn_from with batch.policy set to one of "
+                f"{', '.join(map(str, self.learners))}, or use agent.policies=shared."
+            )
+        return self.learners[policy]
+
+    @property
+    def compile_seconds(self) -> float:
+        return sum(learner.compile_seconds for learner in self.learners.values())
 
     @classmethod
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
@@ -154,9 +175,9 @@ class AgentModule(LightningModule):
 
     def learn_from(self, batch: Trajectory, step: int) -> Result | None:
         """One update at the rates of `step`, and what follows it. None if it was dropped."""
-        result = self.optimiser.update(batch, step)
-        if result is not None:
-            self.loss.after_update(self.tally.updates)
+        learner = self._learner_of(batch.policy)
+        if (result := learner.update(batch, step)) is not None:
+            learner.loss.after_update(learner.updates)
         return result
 
     def training_step(self, tick: int) -> None:
@@ -183,7 +204,7 @@ class AgentModule(LightningModule):
 
     def _clock(self) -> float:
         """It stands still for the compiler, so that `max_time` does not depend on the cache."""
-        return time.perf_counter() - self.optimiser.compile_seconds
+        return time.perf_counter() - self.compile_seconds
 
     def validation_step(self, tick: int) -> None:
         self.log_exactly(metrics_of(self.evaluate()))
@@ -238,7 +259,7 @@ class AgentModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         """The algorithm's own. Those of a subclass take their place, and the learner steps them."""
-        return self.optimiser.optimizers
+        return [x for learner in self.learners.values() for x in learner.optimizers]
 
     @property
     def seconds_left(self) -> float:
@@ -289,7 +310,8 @@ class AgentModule(LightningModule):
         own: Checkpoint = {"progress": progress}
         own |= {state_key(device): random_state(device) for device in (CPU, self.place)}
         if not self.ranks.leads:  # A checkpoint is the leader's, with all that differs in others.
-            own["replay_files"], own["optimiser"] = files, self.optimiser.own_state()
+            own["replay_files"] = files
+            own["learners"] = {name or "": x.own_state() for name, x in self.learners.items()}
             own["state_dict"] = {
                 n: x
                 for n, x in self.state_dict(keep_vars=True).items()
@@ -305,7 +327,7 @@ class AgentModule(LightningModule):
             | own
             | {
                 "replay_files": files,
-                "optimiser": self.optimiser.state_dict(),
+                "learners": {name or "": x.state_dict() for name, x in self.learners.items()},
                 "evaluations": [self.evaluations, self.evaluated_at],
             }
         )
@@ -319,15 +341,15 @@ class AgentModule(LightningModule):
         seed_torch(self.place, derive(self.cfg.seed, Stream.WEIGHTS, 1))
         self.scheduled = Schedules(self.cfg.agent)
         self.compiles = not why_eager(self._whole, self.loss, self.needs(self._whole, self.loss))
-        if self.compiles:
-            self.optimiser.compile(required=self.cfg.hardware.compile is True)
+        for learner in self.learners.values() if self.compiles else ():
+            learner.compile(required=self.cfg.hardware.compile is True)
         ranks, others = self.ranks, (saved or {}).get("ranks", [])
         as_many = 1 + len(others) == ranks.size
         if saved is not None:
             saved = _as_saved_by(ranks.rank, saved) if as_many else saved
             self._take_up(saved)
-            if "optimiser" in saved:
-                self.optimiser.load_state_dict(saved["optimiser"])
+            for name, state in saved.get("learners", {}).items():
+                self.learners[name or None].load_state_dict(state)
             self.evaluations, self.evaluated_at = saved.get("evaluations", (0, self.tally.steps))
         self._lockstep = Lockstep(ranks, self.tally, self.loss)
         self.scheduled.apply(self.tally.steps)
@@ -389,4 +411,4 @@ def _as_saved_by(rank: int, saved: Checkpoint) -> Checkpoint:
     if rank == 0:
         return saved
     own = saved["ranks"][rank - 1]
-    return saved | own | {key: merged(saved[key], own[key]) for key in ("optimiser", "state_dict")}
+    return saved | own | {key: merged(saved[key], own[key]) for key in ("learners", "state_dict")}

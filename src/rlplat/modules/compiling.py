@@ -9,14 +9,13 @@ from torch import nn
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
 from rlplat.learning.groups import trained
-from rlplat.learning.policies import members_in
+from rlplat.learning.policies import policies_of
 
 if TYPE_CHECKING:
     from rlplat.modules.base import Needs
 
 FEWEST_UPDATES = 7_500
 """Compiling takes about as long as it saves over so many updates of a small network."""
-FEWEST_PASSES = 75_000
 SHORTEST_SECONDS = 120
 MOST_PRODUCTS = 2e8
 """Weights times observations, on a CPU. Beyond it the cost is arithmetic, and not calls."""
@@ -28,7 +27,7 @@ def why_eager(cfg: Config, loss: Algorithm, needs: Needs) -> str | None:
     """None if updates should be compiled."""
     if cfg.hardware.compile != "auto":
         return None if cfg.hardware.compile else "hardware.compile=false"
-    members, agent = members_in(loss), cfg.agent
+    policies, agent = policies_of(loss), cfg.agent
     updates = needs.updates or cfg.total_steps / (agent.unroll_length * agent.num_envs)
     if updates < FEWEST_UPDATES or (cfg.max_time or SHORTEST_SECONDS) < SHORTEST_SECONDS:
         return "the run is too short to repay compiling"
@@ -38,16 +37,10 @@ def why_eager(cfg: Config, loss: Algorithm, needs: Needs) -> str | None:
         return None
     if cfg.hardware.precision == "bf16":
         return "bf16 on a CPU is compiled only on request"
-    products = needs.batch_rows * sum(x.numel() for x in trained(loss)) / len(members)
+    products = needs.batch_rows * sum(x.numel() for x in trained(loss)) / len(policies)
     if len(loss.spec.agents) > 1 and (_convolves(loss) or products > MOST_PRODUCTS):
         return "a graph would run this large network for absent agents too"
     return None
-
-
-def repays_acting(cfg: Config, loss: Algorithm) -> bool:
-    """For a run that compiles its updates, whether it should compile its policy's pass too."""
-    passes = cfg.total_steps / cfg.agent.num_envs
-    return cfg.hardware.compile is True or _convolves(loss) or passes >= FEWEST_PASSES
 
 
 def _convolves(loss: Algorithm) -> bool:

@@ -8,8 +8,8 @@ import torch
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
-from rlplat.experience.actor import row_layout
 from rlplat.experience.batches import zero_rows
+from rlplat.experience.players import row_layout
 from rlplat.experience.workers.hogwild import (
     HogwildWorker,
     batch_of,
@@ -36,14 +36,14 @@ class HogwildModule(AsynchronousModule):
     def needs(cls, cfg: Config, loss: Algorithm) -> Needs:
         lead = (cfg.agent.unroll_length + 1, cfg.agent.num_envs)
         rows = lead[0] * lead[1] * len(loss.spec.agents)
-        return Needs(rows, hogwild_layout(loss), size_of(row_layout(loss.network, *lead)))
+        return Needs(rows, hogwild_layout(loss), size_of(row_layout(loss, *lead)))
 
     @classmethod
     def trial_batches(
         cls, cfg: Config, algorithm: Algorithm, size: int, device: torch.device
     ) -> tuple[Trajectory, Trajectory]:
         """For the preflight: a step of `size` environments, both learnt from and observed."""
-        batch = batch_of(algorithm, zero_rows(row_layout(algorithm.network, 2, size)))
+        batch = batch_of(algorithm, zero_rows(row_layout(algorithm, 2, size)))
         return batch, batch
 
     def shared_layout(self) -> Layout:

@@ -11,19 +11,15 @@ import torch
 from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.ppo import Ppo
 from rlplat.config import Config
-from rlplat.envs.vector import frame_layout
-from rlplat.experience.actor import row_layout
-from rlplat.experience.batches import rows_of, zero_rows
+from rlplat.envs.vector import buffer_layout
+from rlplat.experience.batches import allocate_rows, rows_of, zero_rows
 from rlplat.experience.epochs import Epochs, Rollout
-from rlplat.learning.policies import Member
+from rlplat.experience.players import row_layout
+from rlplat.learning.policies import Policy, exploration_of
 from rlplat.modules.base import Needs
 from rlplat.modules.synchronous import SynchronousModule
-from rlplat.spec import Arrays, Layout, Trajectory, allocate, size_of
+from rlplat.spec import Arrays, Trajectory, size_of
 from rlplat.system.devices.transfers import to_device
-
-
-def _rollout_layout(algorithm: Algorithm, steps: int, copies: int) -> Layout:
-    return row_layout(algorithm.network, steps + 1, copies, log_prob=algorithm.spec.rows_may_lag)
 
 
 class OnPolicyModule(SynchronousModule):
@@ -38,8 +34,8 @@ class OnPolicyModule(SynchronousModule):
         return Needs(
             # The pass over a whole rollout keeps no gradients, so it needs about a quarter.
             batch_rows=max(min(epochs.batch_size, rows), rows // 4),
-            shared=frame_layout(loss.spec, agent.num_envs),
-            rollout=size_of(_rollout_layout(loss, agent.unroll_length, agent.num_envs)),
+            shared=buffer_layout(loss.spec, agent.num_envs),
+            rollout=size_of(row_layout(loss, agent.unroll_length + 1, agent.num_envs)),
             updates=rollouts * epochs.passes * -(-steps // epochs.batch_size),
             batch_steps=epochs.sequence_length,
         )
@@ -49,48 +45,44 @@ class OnPolicyModule(SynchronousModule):
         cls, cfg: Config, algorithm: Algorithm, size: int, device: torch.device
     ) -> tuple[Trajectory, Trajectory]:
         """For the preflight: a minibatch of a step of `size` environments, and that rollout."""
-        rollout = Rollout(algorithm, zero_rows(_rollout_layout(algorithm, 1, size)), device)
+        rollout = Rollout(algorithm, zero_rows(row_layout(algorithm, 2, size)), device)
         whole = Epochs(1, size * len(algorithm.spec.agents), 1)
         return next(rollout.minibatches(whole, np.random.default_rng(0))), rollout.trajectory
-
-    @property
-    def records_log_prob(self) -> bool:
-        """A step that has waited in a queue may have been taken by the previous policy."""
-        return self.spec.rows_may_lag
 
     def start(self) -> None:
         super().start()
         self.agent = agent = self.loss.cfg
-        self._rows = allocate(_rollout_layout(self.loss, agent.unroll_length, agent.num_envs))
+        layout = row_layout(self.loss, agent.unroll_length + 1, agent.num_envs)
+        self._rows = allocate_rows(layout, self.collector.envs.device)
         self._discounted = np.zeros(self._rows["reward"].shape[1:])
 
     def cycle(self) -> None:
         step, rows = self.tally.steps, self._rows
-        self.collector.actor.epsilon = self.loss.exploration(step)
+        self.collector.actor.epsilon = exploration_of(self.loss, step)
         self.collector.unroll(rows)
-        for member in self._members:
-            self._learn(member, rows_of(member, rows, self.spec), step)
+        for policy in self.policies.values():
+            self._learn(policy, rows_of(policy, rows, self.spec), step)
 
-    def _learn(self, member: Member, rows: Arrays, step: int) -> None:
-        algorithm = member.algorithm
-        self._track_returns(member, rows)
-        rollout = Rollout(algorithm, rows, self.place, member.name, self.ranks)
+    def _learn(self, policy: Policy, rows: Arrays, step: int) -> None:
+        algorithm = policy.algorithm
+        self._track_returns(policy, rows)
+        rollout = Rollout(algorithm, rows, self.place, policy.name, self.ranks)
         for batch in rollout.minibatches(Epochs.of(self.agent, self.loss), self.rng):
             self.learn_from(batch, step)
         with self.ranks.pooling():
             algorithm.observe(rollout.trajectory)
 
-    def _track_returns(self, member: Member, rows: Arrays) -> None:
+    def _track_returns(self, policy: Policy, rows: Arrays) -> None:
         """Feed PPO's reward normaliser with each agent's discounted return so far."""
-        algorithm = member.algorithm
+        algorithm = policy.algorithm
         if not isinstance(algorithm, Ppo) or algorithm.returns is None:
             return
-        seen, discounted = [], self._discounted[:, member.slots]
+        seen, discounted = [], self._discounted[:, policy.slots]
         for t, valid in enumerate(rows["valid"][:-1]):
             discounted[rows["first"][t]] = 0
             discounted = self.agent.gamma * discounted + rows["reward"][t]
             seen.append(discounted[valid])
-        self._discounted[:, member.slots] = discounted
+        self._discounted[:, policy.slots] = discounted
         with self.ranks.pooling():
             algorithm.returns.update(to_device(np.concatenate(seen), self.place))
 

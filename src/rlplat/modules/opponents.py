@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 
-from rlplat.algorithms.base import build_algorithm
 from rlplat.config import Config, EnvConfig, parse
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.bots import BotName
@@ -20,7 +19,8 @@ from rlplat.envs.source import EnvSource
 from rlplat.envs.teams import sides_of
 from rlplat.errors import Refusal, suggest
 from rlplat.experience.contestants import Contestant, Scripted, Trained, Uniform
-from rlplat.experience.lineup import untaken_sides
+from rlplat.experience.seating import untaken_sides
+from rlplat.learning.policies import build_algorithm
 from rlplat.modules.wrapper_check import require_wrappers, trained_behind
 from rlplat.spec import EnvSpec
 from rlplat.storage.checkpoints import Checkpoint

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from rlplat.config import AgentConfig
 from rlplat.networks.dense import mlp
-from rlplat.networks.network import Living, Torso
+from rlplat.networks.network import EVERY_ROW, Living, Torso, build_core, unroll
 from rlplat.networks.team_state import TeamState
 from rlplat.spec import EnvSpec, Trajectory
 
@@ -15,18 +15,20 @@ from rlplat.spec import EnvSpec, Trajectory
 class Critic(Torso):
     """Sees the agent's observation, the actor's memory if any, and if central the state too."""
 
-    def __init__(self, spec: EnvSpec, cfg: AgentConfig, state_width: int) -> None:
+    def __init__(
+        self, spec: EnvSpec, cfg: AgentConfig, state_width: int, memory_width: int
+    ) -> None:
         super().__init__(spec, cfg.network, cfg.normalise_obs)
         self.team_state = TeamState(spec, cfg.normalise_obs and bool(state_width))
         width, activation = self.encoder.width, cfg.network.activation
         self.state_layer = mlp([state_width, width], activation) if state_width else None
-        context = (width if state_width else 0) + (cfg.network.core_size if cfg.recurrent else 0)
+        context = (width if state_width else 0) + memory_width
         self.top = mlp([width + context, width] if context else [], activation)
         self.value = nn.Linear(width, 1)
 
     def forward(self, batch: Trajectory, memory: Tensor | None) -> Tensor:
         living = Living(batch.alive)
-        parts = [self.encode({key: living.pack(values) for key, values in batch.obs.items()})[0]]
+        parts = [self._encode_rows(batch, EVERY_ROW, living)[0]]
         if memory is not None:
             parts.append(living.pack(memory.detach()))
         if self.state_layer is not None:
@@ -37,17 +39,29 @@ class Critic(Torso):
 
 
 class ActionCritics(Torso):
-    """Several Q-functions of continuous actions. They share an encoder, and no hidden layer."""
+    """Several Q-functions of continuous actions. They share an encoder, and no hidden layer.
+
+    Under `agent.recurrent` they share a core too, whose memory is empty at a batch's row 0.
+    """
 
     def __init__(self, spec: EnvSpec, cfg: AgentConfig, count: int) -> None:
         network = cfg.network
         # Actions join before the hidden layers, which the default encoder would apply first.
         below = network if network.encoder else dataclasses.replace(network, hidden=[])
         super().__init__(spec, below, cfg.normalise_obs)
-        widths = [self.encoder.width + sum(x.size for x in spec.heads.values()), *network.hidden]
+        self.core = build_core(self.encoder.width, network) if cfg.recurrent else None
+        width = self.encoder.width + (0 if self.core is None else self.core.width)
+        widths = [width + sum(x.size for x in spec.heads.values()), *network.hidden]
         self.members = nn.ModuleList(
             mlp(widths, network.activation).append(nn.Linear(widths[-1], 1)) for _ in range(count)
         )
+
+    def features(self, batch: Trajectory, rows: slice = EVERY_ROW) -> Tensor:
+        if self.core is None:
+            return super().features(batch, rows)
+        features = super().features(batch, slice(rows.stop))
+        outputs, _ = unroll(self.core, features, batch.first[: rows.stop], None)
+        return torch.cat([features, outputs], -1)[rows.start :]
 
     def forward(self, features: Tensor, action: Tensor, count: int | None = None) -> Tensor:
         """`[count, T, B, N]`, from `features` and every head's action side by side."""

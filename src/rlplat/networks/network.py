@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,8 +17,9 @@ from rlplat.networks.encoders import Encoded, Encoder, FieldsEncoder
 from rlplat.networks.heads import build_head
 from rlplat.networks.normaliser import Observations
 from rlplat.networks.parts import build_part
-from rlplat.networks.shortcut import Shortcut
-from rlplat.spec import EnvSpec, Head, Trajectory
+from rlplat.networks.recurrent import Recurrent
+from rlplat.networks.transformer import Transformer
+from rlplat.spec import EnvSpec, Head, Tensors, Trajectory
 from rlplat.system.devices.transfers import on_host, to_device
 from rlplat.system.imports import load_class
 
@@ -37,6 +37,12 @@ class Output(NamedTuple):
     """What the core put out."""
     hidden: Tensor | None
     """`[B, N, H]`: the recurrent state after the last row."""
+
+    def at(self, rows: slice) -> Output:
+        value, memory = (None if x is None else x[rows] for x in (self.value, self.memory))
+        return Output(
+            {name: x[rows] for name, x in self.scores.items()}, value, memory, self.hidden
+        )
 
 
 class Living:
@@ -75,6 +81,24 @@ def build_encoder(spec: EnvSpec, cfg: NetworkConfig) -> Encoder:
     return (custom or FieldsEncoder)(spec, cfg)
 
 
+def build_core(inputs: int, cfg: NetworkConfig) -> Core:
+    if isinstance(cfg.core, dict):
+        return build_part(cfg.core, Core, "agent.network.core", inputs, cfg)
+    return (Transformer if cfg.core == "transformer" else Recurrent)(inputs, cfg)
+
+
+def unroll(
+    core: Core, features: Tensor, first: Tensor, hidden: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """A core's outputs `[T, B, N, width]` and last memory `[B, N, H]`. None is an empty memory."""
+    slots = first.shape[1:]
+    if hidden is None:
+        hidden = features.new_zeros(*slots, core.memory_size)
+    memory = core.unpack(hidden.flatten(0, 1))
+    outputs, memory = core(features.flatten(1, 2), first.flatten(1), memory)
+    return outputs.unflatten(1, slots), core.pack(memory).unflatten(0, slots)
+
+
 class Torso(nn.Module):
     """Normalisers and an encoder, which can run in bf16. All above it stays in float32."""
 
@@ -88,8 +112,10 @@ class Torso(nn.Module):
     def features(self, batch: Trajectory, rows: slice = EVERY_ROW) -> Tensor:
         """`[T, B, N, encoder.width]` for these rows, and zero where no agent lives."""
         living = Living(batch.alive[rows])
-        obs = {key: living.pack(values[rows]) for key, values in batch.obs.items()}
-        return living.spread(self.encode(obs)[0])
+        return living.spread(self._encode_rows(batch, rows, living)[0])
+
+    def _encode_rows(self, batch: Trajectory, rows: slice, living: Living) -> Encoded:
+        return self.encode({key: living.pack(batch.obs[key][rows]) for key in self.inputs.spec.obs})
 
     def encode(self, obs: dict[str, Tensor]) -> Encoded:
         if self._normalises:
@@ -103,54 +129,53 @@ class Torso(nn.Module):
 
 
 class Network(Torso):
-    """The greedy action is a discrete head's best score, or a continuous head's first outputs."""
+    """A torso, a core if `agent.recurrent`, and heads. It does not see `agent.critic_only`.
+
+    Args:
+        spec: The environment's.
+        cfg: The agent's settings.
+        value: Whether it has a value beside its heads.
+        head: Builds one head's layers. They may name their `distribution`.
+    """
 
     def __init__(
         self, spec: EnvSpec, cfg: AgentConfig, value: bool, head: HeadBuilder = build_head
     ) -> None:
+        spec = spec.without(cfg.critic_only)
         super().__init__(spec, cfg.network, cfg.normalise_obs)
         self.spec, self.skip = spec, cfg.network.skip
         width = self.encoder.width
-        self.core = None
-        if cfg.recurrent:
-            self.core = Core(cfg.network.core, width, cfg.network.core_size)
-            width = self.core.size + (width if self.skip else 0)
+        self.core = build_core(width, cfg.network) if cfg.recurrent else None
+        if self.core is not None:
+            width = self.core.width + (width if self.skip else 0)
         self.width = width
         self.heads = nn.ModuleList(head(spec, each, width) for each in spec.heads.values())
         self.value = nn.Linear(width, 1) if value else None
-        self.state_size = 0 if self.core is None else self.core.state_size
-        self.shortcut = Shortcut(self)
+        self.state_size = 0 if self.core is None else self.core.memory_size
+        self._kinds: dict[str, Any] = {
+            name: layers.distribution
+            for name, layers in zip(spec.heads, self.heads, strict=True)
+            if hasattr(layers, "distribution")
+        }
 
-    def step(
-        self, obs: dict[str, Tensor], hidden: Tensor | None
-    ) -> tuple[dict[str, Tensor], Tensor | None]:
-        """Scores and next recurrent states, for one row of each of some living agents."""
+    def step(self, obs: Tensors, hidden: Tensor | None) -> tuple[Tensors, Tensor | None]:
+        """Scores by head and the next memory, from one observation `[M, …]` of each of M agents."""
         features, embeddings = self.encode(obs)
         if self.core is not None and hidden is not None:
-            memory, hidden = self.core.step(features, hidden)
-            features = self._join(features, memory)
+            output, memory = self.core.step(features, self.core.unpack(hidden))
+            features, hidden = self._join(features, output), self.core.pack(memory)
         return self._scores(features, embeddings), hidden
 
     def forward(self, batch: Trajectory, rows: slice = EVERY_ROW) -> Output:
-        """Runs over these rows of a batch. A recurrent network's must start at 0."""
-        alive = batch.alive[rows]
-        if not (torch.is_grad_enabled() or is_static()) and self.shortcut.takes(alive.numel()):
-            return self._forward_by_shortcut(batch, rows, alive.numpy())
-        living = Living(alive)
-        obs = {key: living.pack(values[rows]) for key, values in batch.obs.items()}
-        features, embeddings = self.encode(obs)
+        """The outputs at these rows of a batch. A core runs through the rows before them too."""
+        if self.core is not None and rows.start:
+            return self.forward(batch, slice(rows.stop)).at(slice(rows.start, None))
+        living = Living(batch.alive[rows])
+        features, embeddings = self._encode_rows(batch, rows, living)
         memory = hidden = None
         if self.core is not None:
-            slots = alive.shape[1:]
-            hidden = batch.hidden
-            if hidden is None:
-                hidden = features.new_zeros(*slots, self.state_size)
-            outputs, state = self.core(
-                living.spread(features).flatten(1, 2),
-                batch.first[rows].flatten(1),
-                hidden.flatten(0, 1),
-            )
-            memory, hidden = outputs.unflatten(1, slots), state.unflatten(0, slots)
+            inputs = living.spread(features)
+            memory, hidden = unroll(self.core, inputs, batch.first[rows], batch.hidden)
             features = self._join(features, living.pack(memory))
         scores = {name: living.spread(s) for name, s in self._scores(features, embeddings).items()}
         value = self.value_of(features)
@@ -159,29 +184,17 @@ class Network(Torso):
     def value_of(self, features: Tensor) -> Tensor | None:
         return None if self.value is None else self.value(features)[:, 0]
 
-    def _forward_by_shortcut(self, batch: Trajectory, rows: slice, alive: np.ndarray) -> Output:
-        def spread(packed: np.ndarray) -> Tensor:
-            blank = np.zeros(alive.shape + packed.shape[1:], np.float32)
-            blank[alive] = packed
-            return torch.from_numpy(blank)
-
-        shortcut = self.shortcut
-        features = shortcut.features({key: x.numpy()[rows][alive] for key, x in batch.obs.items()})
-        scores, value = shortcut.scores(features), shortcut.value(features)
-        spread_scores = {name: spread(values) for name, values in scores.items()}
-        return Output(spread_scores, None if value is None else spread(value), None, None)
+    def distribution(self, scores: Tensors, mask: Tensors) -> ActionDistribution:
+        return ActionDistribution(self.spec.heads, scores, mask, self._kinds)
 
     def choices(self, output: Output, batch: Trajectory, rows: slice) -> ActionDistribution:
-        """The heads at these rows of an output that starts at the batch's row 0."""
-        return ActionDistribution(
-            self.spec.heads,
-            {name: scores[rows] for name, scores in output.scores.items()},
-            {name: mask[rows] for name, mask in batch.mask.items()},
-        )
+        """The distribution at these rows of an output that starts at the batch's row 0."""
+        masks = {name: mask[rows] for name, mask in batch.mask.items()}
+        return self.distribution(output.at(rows).scores, masks)
 
     def _join(self, features: Tensor, memory: Tensor) -> Tensor:
         return torch.cat([features, memory], -1) if self.skip else memory
 
-    def _scores(self, features: Tensor, embeddings: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _scores(self, features: Tensor, embeddings: Tensors) -> Tensors:
         pairs = zip(self.spec.heads, self.heads, strict=True)
         return {name: head(features, embeddings) for name, head in pairs}

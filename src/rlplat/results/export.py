@@ -7,86 +7,86 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from onnx import ModelProto
 from torch import Tensor, nn
 
-from rlplat.envs.space_codec import box_scale
+from rlplat.algorithms.base import Algorithm, Observation
+from rlplat.envs.tensor_codec import TensorCodec
 from rlplat.errors import Refusal, suggest, writing_to
 from rlplat.learning.policies import Seat, seats_of
-from rlplat.maths.actions import ActionDistribution
-from rlplat.networks.network import Network
 from rlplat.results.policy import Saved
-from rlplat.spec import EnvSpec, leaves_of
+from rlplat.spec import EnvSpec, under
 from rlplat.storage.atomic import replacing
 
 Ports = dict[str, dict[str, Any]]
+AT_FIRST = "zeros at an agent's first step"
 
 
 class _Graph(nn.Module):
-    """Does what `SpaceCodec` does on either side of the network, so that users need not."""
+    """The algorithm's greedy `act`, between the environment's observations and its actions."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, algorithm: Algorithm) -> None:
         super().__init__()
-        self.network, self.spec = network, network.spec
-        native = self.spec.native
-        self.parts = {part["key"]: part for parts in native.get("obs", ()) for part in parts}
-        self.leaves = {head: leaf for leaf in leaves_of(self.spec) for head in leaf["heads"]}
-        self.inputs, self.outputs = _ports(self.spec, self.parts, self.network.state_size)
+        self.algorithm, network = algorithm, algorithm.network
+        self.spec, self.codec = network.spec, TensorCodec(network.spec)
+        self.inputs, self.outputs = _ports(self.spec, self.codec.parts, network.state_size)
+        if self._reads_last_action():
+            for name, (shape, dtype) in under("action", self.spec.step_layout()).items():
+                self.inputs[f"last_action/{name}"] = _port(shape[1:], dtype, AT_FIRST)
+                meaning = f"the next step's `last_action/{name}`"
+                self.outputs[f"next_last_action/{name}"] = _port(shape[1:], dtype, meaning)
+
+    def _reads_last_action(self) -> bool:
+        """Most policies do not, and their graphs take none."""
+        try:
+            self(*self.examples())
+        except KeyError:
+            return True
+        return False
+
+    def examples(self) -> tuple[Tensor, ...]:
+        return tuple(
+            torch.zeros(2, *port["shape"][1:], dtype=getattr(torch, port["dtype"]))
+            for port in self.inputs.values()
+        )
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        given, spec = dict(zip(self.inputs, tensors, strict=True)), self.spec
-        obs = {key: self._encode(key, given[f"obs/{key}"]) for key in spec.obs}
-        masks = {name: given[f"mask/{name}"] for name in spec.heads if f"mask/{name}" in given}
-        scores, state = self.network.step(obs, given.get("state"))
-        actions = ActionDistribution(spec.heads, scores, masks).greedy()
-        decoded = tuple(self._decode(name, action) for name, action in actions.items())
-        return decoded if state is None else (*decoded, state)
+        given = dict(zip(self.inputs, tensors, strict=True))
+        obs = {key: self.codec.encode(key, x) for key, x in under("obs", given).items()}
+        seen = Observation(
+            obs, under("mask", given), given.get("state"), under("last_action", given)
+        )
+        action, memory, *_ = self.algorithm.act(seen, True, None)
+        results = {f"action/{name}": self.codec.decode(name, x) for name, x in action.items()}
+        results |= {f"next_last_action/{name}": x.clone() for name, x in action.items()}
+        return tuple(memory if name == "next_state" else results[name] for name in self.outputs)  # type: ignore[misc]
 
-    def _encode(self, key: str, value: Tensor) -> Tensor:
-        part = self.parts.get(key, {})
-        if part.get("channels_last"):
-            value = value.movedim(-1, -3)
-        if np.any(part.get("start", 0)):
-            value = value - torch.tensor(part["start"])
-        return value.reshape(-1, *self.spec.obs[key].shape)
 
-    def _decode(self, name: str, action: Tensor) -> Tensor:
-        leaf = self.leaves.get(name)
-        if leaf is None:
-            return action
-        if leaf["kind"] == "box":
-            centre, reach, low, high = (torch.tensor(x).float().flatten() for x in box_scale(leaf))
-            action = torch.minimum(torch.maximum(centre + reach * action, low), high)
-            return action if np.dtype(leaf["dtype"]).kind == "f" else action.round()
-        starts = np.broadcast_to(np.ravel(leaf["start"]), len(leaf["heads"]))
-        return action + int(starts[leaf["heads"].index(name)])
+def _port(shape: Any, dtype: str, meaning: str) -> dict[str, Any]:
+    return {"shape": ["batch", *map(int, shape)], "dtype": dtype, "meaning": meaning}
 
 
 def _ports(spec: EnvSpec, parts: dict[str, Any], state_size: int) -> tuple[Ports, Ports]:
-    def port(shape: Any, dtype: str, meaning: str) -> dict[str, Any]:
-        return {"shape": ["batch", *map(int, shape)], "dtype": dtype, "meaning": meaning}
-
     inputs, outputs = {}, {}
     for key, field in spec.obs.items():
         dtype = "int64" if field.kind == "category" else field.dtype
         if key in parts:
-            inputs[f"obs/{key}"] = port(parts[key]["shape"], dtype, "as the environment gives it")
+            inputs[f"obs/{key}"] = _port(parts[key]["shape"], dtype, "as the environment gives it")
         elif key == spec.native.get("id_key"):
-            inputs[f"obs/{key}"] = port((), dtype, "the agent's place in `agents`")
+            inputs[f"obs/{key}"] = _port((), dtype, "the agent's place in `agents`")
         else:
-            inputs[f"obs/{key}"] = port(field.shape, dtype, f"as {spec.codec} encodes it")
+            inputs[f"obs/{key}"] = _port(field.shape, dtype, f"as {spec.codec} encodes it")
     for name, head in spec.heads.items():
         if head.continuous:
-            outputs[f"action/{name}"] = port((head.size,), "float32", "in the environment's units")
+            outputs[f"action/{name}"] = _port((head.size,), "float32", "in the environment's units")
             continue
-        outputs[f"action/{name}"] = port((), "int64", "the best legal option")
+        outputs[f"action/{name}"] = _port((), "int64", "the best legal option")
         if head.masked:
-            inputs[f"mask/{name}"] = port((head.size,), "bool", "true for each legal option")
+            inputs[f"mask/{name}"] = _port((head.size,), "bool", "true for each legal option")
     if state_size:
-        inputs["state"] = port((state_size,), "float32", "zeros at an agent's first step")
-        outputs["next_state"] = port((state_size,), "float32", "the next step's `state`")
+        inputs["state"] = _port((state_size,), "float32", AT_FIRST)
+        outputs["next_state"] = _port((state_size,), "float32", "the next step's `state`")
     return inputs, outputs
 
 
@@ -116,11 +116,8 @@ def to_onnx(saved: Saved, seat: Seat) -> tuple[ModelProto, dict[str, Any]]:
     """The graph, and the description of its inputs and outputs that its metadata holds."""
     for name in ("torch.onnx", "torch._logging", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    graph = _Graph(seat.network).eval()
-    examples = tuple(
-        torch.zeros(2, *port["shape"][1:], dtype=getattr(torch, port["dtype"]))
-        for port in graph.inputs.values()
-    )
+    graph = _Graph(seat.algorithm.eval()).eval()
+    examples = graph.examples()
     batch = torch.export.Dim("batch")
     try:
         program = torch.onnx.export(

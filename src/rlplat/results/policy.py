@@ -10,24 +10,24 @@ from typing import Any
 
 import torch
 
-from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config
-from rlplat.envs.game import codec_for
+from rlplat.envs.game import Codec, codec_for
 from rlplat.envs.module_variables import require_constants
 from rlplat.envs.spaces import MASK
 from rlplat.errors import Refusal
 from rlplat.experience import estimates
+from rlplat.experience.actor import Actor
 from rlplat.experience.contestants import Trained
-from rlplat.experience.lineup import playing_actor
 from rlplat.learning.diagnosis import replay_update
-from rlplat.learning.policies import member_called
+from rlplat.learning.policies import build_algorithm, policies_of
 from rlplat.spec import Agent, Arrays, EnvSpec, Trajectory, allocate
 from rlplat.storage import checkpoints, trust
 from rlplat.storage.approvals import trusting, warn_once
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder, typed
 from rlplat.storage.weights import ALGORITHM, load_weights
-from rlplat.system.seeding import Stream, generator
+from rlplat.system.seeding import OwnGenerators, Stream, derive
 from rlplat.tracking.locate import locate
 from rlplat.tracking.servers import is_strange_server
 from rlplat.tracking.uri import resolve
@@ -90,7 +90,7 @@ def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder, prefix: str = 
     cfg, spec = folder.adopt(contents["config"]), EnvSpec.from_dict(contents["spec"])
     loss = build_algorithm(spec, cfg.agent)
     if "batch" in contents:  # A NaN report holds the weights of one policy.
-        loss = member_called(loss, contents["batch"].get("policy")).algorithm
+        loss = policies_of(loss)[contents["batch"].get("policy")].algorithm
     load_weights(loss, contents, prefix)
     return Saved(cfg, spec, loss)
 
@@ -102,20 +102,26 @@ class Policy:
         cfg, self.spec = saved.cfg, saved.spec
         greedy = cfg.eval.greedy if greedy is None else greedy
         self._algorithm, self._greedy = saved.loss, greedy
-        rng = generator(cfg.seed, Stream.ACTIONS)
-        self._actor = playing_actor(self.spec, Trained(saved.loss, greedy), None, rng, 1)
-        self._codec = codec_for(self.spec)
-        self._view = {name: array[0, ...] for name, array in self._actor.row.items()}
+        self._actor = Actor(self.spec, 1, Trained(saved.loss, greedy))
+        self._generator = OwnGenerators([] if greedy else ["torch"])
+        self._generator.seed(derive(cfg.seed, Stream.ACTIONS))
+        self._codec = codec_for(self.spec.without(cfg.agent.critic_only))
+        rows = allocate(self.spec.view_layout(1) | self.spec.step_layout(1))
+        self._view = {name: array[0, ...] for name, array in rows.items()}
+        self._tensors = {name: torch.from_numpy(array) for name, array in rows.items()}
 
     def reset(self) -> None:
         """Forget the episode so far."""
-        self._actor.hidden.fill(0)
+        self._actor.forget()
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """`mask` is for an environment that gives it in `info`, not in the observation."""
-        agents = self._observe(obs, mask, self._view)
-        self._actor.act()
-        return self._answer(self._codec.decode(agents, self._view))
+        agents = self._observe(obs, mask, self._view, self._codec)
+        with self._generator:
+            chosen = self._actor.act(self._tensors)
+        return self._answer(
+            self._codec.decode(agents, {x: y[0].numpy() for x, y in chosen.items()})
+        )
 
     def probabilities(self, obs: Any, mask: Any = None) -> Any:
         """Of each option: one array, or for an action of several parts a dict of them.
@@ -123,16 +129,17 @@ class Policy:
         It is called as `act` is, and leaves the policy's memory where it was.
         """
         estimate = functools.partial(estimates.probabilities, greedy=self._greedy)
-        return self._estimate(estimate, obs, mask)
+        return self._estimate(estimate, obs, mask, self._codec)
 
     def values(self, obs: Any, mask: Any = None) -> Any:
         """A Q agent's value of each option, laid out as `probabilities`; another's of the state.
 
-        It is called as `act` is, and leaves the policy's memory where it was.
+        It is called as `act` is, and leaves the policy's memory where it was. `obs` must
+        hold the parts that only critics see.
         """
-        return self._estimate(estimates.values, obs, mask)
+        return self._estimate(estimates.values, obs, mask, codec_for(self.spec))
 
-    def _observe(self, obs: Any, mask: Any, view: Arrays) -> list[Agent]:
+    def _observe(self, obs: Any, mask: Any, view: Arrays, codec: Codec) -> list[Agent]:
         """Writes the observations into `view`, and returns whose they are."""
         everyone = self.spec.agents
         if self.spec.multi_agent:
@@ -148,14 +155,15 @@ class Policy:
         # An agent that was away starts with no memory, unless it only waited for its turn.
         view["first"][:] = ~self._view["valid"] & (not self.spec.turn_based)
         view["valid"][:] = view["alive"][:] = [agent in agents for agent in everyone]
-        self._codec.encode(agents, obs, {agent: {MASK: masks.get(agent)} for agent in agents}, view)
+        codec.encode(agents, obs, {agent: {MASK: masks.get(agent)} for agent in agents}, view)
         return agents
 
-    def _estimate(self, estimate: estimates.Estimate, obs: Any, mask: Any) -> Any:
+    def _estimate(self, estimate: estimates.Estimate, obs: Any, mask: Any, codec: Codec) -> Any:
         view = allocate(self.spec.view_layout())
-        if not self._observe(obs, mask, view):
+        if not self._observe(obs, mask, view, codec):
             return {}
-        hidden = self._actor.hidden[0] * ~view["first"][:, None]
+        memory = self._actor.carried.get("hidden", torch.zeros(len(self.spec.agents), 0))
+        hidden = memory.numpy() * ~view["first"][:, None]
         return self._answer(estimates.of_agents(self._algorithm, estimate, view, hidden))
 
     def _answer(self, by_agent: dict[Agent, Any]) -> Any:

@@ -20,26 +20,26 @@ class _Episode:
         self.steps: list[Arrays] = []
         self._latest: dict[int, tuple[Arrays, int]] = {}
 
-    def add(self, row: Arrays, frame: Arrays, turn_based: bool) -> None:
+    def add(self, row: Arrays, buffer: Arrays, turn_based: bool) -> None:
         """Both are one environment's, `[N, …]`."""
         acted = row["valid"].nonzero()[0]
         if len(acted):
             seen = [name for name in row if name.startswith(("obs/", "mask/"))]
             step = {name: row[name][acted] for name in row if name.startswith("action/")}
             step |= {name: row[name][acted] for name in seen}
-            step |= {f"next_{name}": frame[name][acted] for name in seen}
-            step |= {name: frame[name][acted] for name in ("reward", *FLAGS)}
+            step |= {f"next_{name}": buffer[name][acted] for name in seen}
+            step |= {name: buffer[name][acted] for name in ("reward", *FLAGS)}
             self.steps.append(step | {"slot": acted, "step": np.full(len(acted), len(self.steps))})
             self._latest |= {slot: (step, place) for place, slot in enumerate(acted.tolist())}
         # What comes for an agent that did not act belongs to its latest step.
         for slot in self._latest.keys() - acted.tolist():
             step, place = self._latest[slot]
-            step["reward"][place] += frame["reward" if turn_based else "late_reward"][slot]
+            step["reward"][place] += buffer["reward"][slot]
             if any(step[flag][place] for flag in FLAGS):
                 continue
             for name in step:
                 if name in FLAGS or (turn_based and name.startswith("next_")):
-                    step[name][place] = frame[name.removeprefix("next_")][slot]
+                    step[name][place] = buffer[name.removeprefix("next_")][slot]
 
     def by_agent(self) -> Arrays:
         """Each agent's steps together, in order."""
@@ -62,22 +62,22 @@ class Recording:
             file.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=file.parent).close()
 
-    def step(self, row: Arrays, frame: Arrays, counted: np.ndarray) -> None:
-        """`row` is what was seen and done, and `frame` what came of it, both `[B, N, …]`.
+    def step(self, row: Arrays, buffer: Arrays, counted: np.ndarray) -> None:
+        """`row` is what was seen and done, and `buffer` what came of it, both `[B, N, …]`.
 
         `counted` `[B]` marks the environments whose episode counts towards the score.
         """
         for b in counted.nonzero()[0].tolist():
-            before, after = ({name: x[b] for name, x in each.items()} for each in (row, frame))
+            before, after = ({name: x[b] for name, x in each.items()} for each in (row, buffer))
             episode = self._playing.setdefault(b, _Episode())
             episode.add(before, after, self._spec.turn_based)
             # One that is over with neither flag was abandoned, and has no score.
-            if after["over"] and episode.steps and any(after[flag].any() for flag in FLAGS):
+            if after["done"] and episode.steps and any(after[flag].any() for flag in FLAGS):
                 steps = episode.by_agent()
                 self._played.append(
                     steps | {"episode": np.full(len(steps["step"]), len(self._played))}
                 )
-        for b in frame["over"].nonzero()[0].tolist():
+        for b in buffer["done"].nonzero()[0].tolist():
             self._playing.pop(b, None)
 
     def write(self) -> int:

@@ -111,9 +111,9 @@ def record_video(
 
     def watch(envs: VectorEnv) -> None:
         nonlocal step, stride
-        if step % stride == 0 or envs.frame["over"][0]:
+        if step % stride == 0 or envs.buffer["done"][0]:
             frames.append(_as_rgb(envs.render()))
-        if len(frames) > MOST_FRAMES and not envs.frame["over"][0]:
+        if len(frames) > MOST_FRAMES and not envs.buffer["done"][0]:
             frames[:], stride = frames[::2], 2 * stride
         step += 1
 

@@ -69,7 +69,8 @@ def run(
             if digest := warm_start(cfg, module.loss):
                 origin["tags"] = origin.get("tags", {}) | {START_WEIGHTS: digest}
         else:
-            module.optimiser.require_resumable(saved.get("optimiser", {}))
+            for name, state in saved.get("learners", {}).items():
+                module.learners[name or None].require_resumable(state)
             module.stopped_short = cfg.total_steps in (
                 record.get("stopped_short_of") for record in (saved, before)
             )

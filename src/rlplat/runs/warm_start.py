@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 
-from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.base import Algorithm
 from rlplat.algorithms.dqn import QConfig
 from rlplat.algorithms.targets import is_target
 from rlplat.config import AgentConfig, Config
 from rlplat.errors import Refusal
-from rlplat.learning.policies import Member, members_in
+from rlplat.learning.policies import Policy, build_algorithm, policies_of
 from rlplat.modules.opponents import digest_of
 from rlplat.spec import EnvSpec, leaves_of
 from rlplat.storage.checkpoints import Checkpoint
@@ -38,8 +38,8 @@ def warm_start(cfg: Config, algorithm: Algorithm, announce: bool = True) -> str 
     except Refusal as refusal:
         raise Refusal(f"init_from: {refusal}") from None
     fresh: set[str] = set()
-    for member in members_in(algorithm):
-        fresh |= _take(cfg, member.algorithm, *_counterpart(cfg, member, saved, folder))
+    for policy in policies_of(algorithm).values():
+        fresh |= _take(cfg, policy.algorithm, *_counterpart(cfg, policy, saved, folder))
     if announce:
         others = f" It has no {', '.join(sorted(fresh))} that fits: that starts afresh."
         log.info("Starting from the weights of %s.%s", cfg.init_from, others if fresh else "")
@@ -59,18 +59,18 @@ def _announce_exploration(agent: AgentConfig) -> None:
 
 
 def _counterpart(
-    cfg: Config, member: Member, saved: Checkpoint, folder: RunFolder
+    cfg: Config, policy: Policy, saved: Checkpoint, folder: RunFolder
 ) -> tuple[Checkpoint, str]:
     """The saved policy that played this one's agents, and the prefix of its weights."""
     if saved["config"]["agent"]["policies"] not in ("by_team", "by_agent"):
         return saved, ALGORITHM
     theirs = build_algorithm(EnvSpec.from_dict(saved["spec"]), folder.adopt(saved["config"]).agent)
-    for number, other in enumerate(members_in(theirs)):
-        if set(member.algorithm.spec.agents) <= set(other.algorithm.spec.agents):
+    for number, other in enumerate(policies_of(theirs).values()):
+        if set(policy.algorithm.spec.agents) <= set(other.algorithm.spec.agents):
             own = saved | {"spec": other.algorithm.spec.to_dict()}
             return own, f"{ALGORITHM}algorithms.{number}."
     raise Refusal(
-        f"init_from={cfg.init_from} has no one policy for {member.name or 'all agents'}.\n"
+        f"init_from={cfg.init_from} has no one policy for {policy.name or 'all agents'}.\n"
         f"It was trained with agent.policies={theirs.cfg.policies}. Use its settings."
     )
 

@@ -23,6 +23,7 @@ CLASS_PATHS = re.compile(r"agent\.(schema|module|loss|network\.encoder)|env\.(sc
 BOTS = re.compile(r"opponent(\.name)?|eval\.opponent")
 KINDS = {
     r"agent\.network\.encoder": ("rlplat.networks.encoders.Encoder",),
+    r"agent\.network\.core": ("rlplat.networks.cores.Core",),
     r"agent\.mixer": ("rlplat.networks.mixers.Mixer",),
     r"agent\.optimizer": ("torch.optim.Optimizer",),
     r"callbacks\.[^.]+": ("lightning.pytorch.Callback",),

@@ -20,7 +20,7 @@ from rlplat.storage.upgrades.checkpoints import upgraded
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 Checkpoint = dict[str, Any]
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 
+from rlplat.config.envs import TASK_KEYS
 from rlplat.runs.compose import App
 from rlplat.runs.compose.overrides import parse_override
 
-TASK_KEYS = ("id", "game", "map")
 KEPT = 64
 
 

@@ -6,13 +6,15 @@ import contextlib
 import re
 from collections.abc import Sequence
 
+from rlplat.config.envs import TASK_KEYS
+
 COLUMN = 15
 """The characters of a job's name that MLflow's table shows."""
 SHORT_VALUE = 8
 _SETTING = re.compile(
     r"""([^\s=]+)=((?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\\.|(?! [^\s=]+=).)*)"""
 )
-_SAYS_ITSELF = ("agent", "env", "env.id", "env.game", "env.map", "experiment")
+_SAYS_ITSELF = ("agent", "env", "experiment", *(f"env.{key}" for key in TASK_KEYS))
 """Keys whose values need no key beside them."""
 
 

@@ -48,6 +48,19 @@ def _episode_seeds(seed: int, copy: int, block: int) -> np.ndarray:
     return sequence.generate_state(_BLOCK) >> 1
 
 
+def episode_seeds(seed: int, envs: Any, episodes: Any) -> Any:
+    """For a simulator in PyTorch: arithmetic on int64 arrays or tensors, which a GPU can do."""
+    return scrambled(scrambled(envs + derive(seed, Stream.EPISODES)) + episodes) >> 1
+
+
+def scrambled(numbers: Any) -> Any:
+    """A one-to-one map of 32-bit numbers, held as int64, in which each bit depends on all."""
+    numbers = numbers & 0xFFFFFFFF
+    for _ in range(2):
+        numbers = ((numbers ^ (numbers >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
+    return numbers ^ (numbers >> 16)
+
+
 def generator(seed: int, *path: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=path))
 

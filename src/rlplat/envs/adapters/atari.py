@@ -35,17 +35,17 @@ class AtariCopies(VectorEnv):
         cfg: AtariConfig,
         purpose: Purpose,
         seed: int = 0,
-        frame: Arrays | None = None,
+        buffer: Arrays | None = None,
         first: int = 0,
         max_steps: int | None = None,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-        self.frame, self._seed, self._first = frame or {}, seed, first
+        self.buffer, self._seed, self._first = buffer or {}, seed, first
         self._per_life = cfg.episodic_life and purpose == "train"
         self._lives: np.ndarray | None = None
         self._ale = ale_py.AtariVectorEnv(
             find_game(cfg.game, roms.get_all_rom_ids(), "ALE"),
-            num_envs=len(frame["over"]) if frame else 1,
+            num_envs=len(buffer["done"]) if buffer else 1,
             repeat_action_probability=cfg.sticky_actions,
             noop_max=cfg.noop_max,
             max_num_frames_per_episode=min(
@@ -65,17 +65,17 @@ class AtariCopies(VectorEnv):
 
     def send(self) -> None:
         if self._lives is not None:
-            actions = self.frame["action/action"][:, 0].copy()
+            actions = self.buffer["action/action"][:, 0].copy()
             if self._fire is not None:  # ALE presses it only at the start of a game.
                 actions[self._life_lost] = self._fire
             self._ale.send(actions)
 
     def receive(self) -> Sequence[int]:
-        frame = self.frame
-        starting = frame["over"].copy()
-        frame["episode"] += starting
+        buffer = self.buffer
+        starting = buffer["done"].copy()
+        buffer["episode"] += starting
         if self._lives is None:
-            episodes = enumerate(frame["episode"].tolist(), self._first)
+            episodes = enumerate(buffer["episode"].tolist(), self._first)
             seeds = [episode_seed(self._seed, number, count) for number, count in episodes]
             obs, info = self._ale.reset(seed=np.array(seeds))
             reward, ended, cut = np.zeros(len(obs)), ~starting, ~starting
@@ -84,18 +84,18 @@ class AtariCopies(VectorEnv):
             obs, reward, ended, cut, info = self._ale.recv()
         self._life_lost = (info["lives"] < self._lives) & ~starting
         self._lives = info["lives"].copy()
-        frame["obs/obs"][:, 0] = obs
-        frame["reward"][:, 0] = reward
-        frame["terminated"][:, 0] = ended | (self._life_lost & self._per_life)
-        frame["truncated"][:, 0] = cut & ~ended
-        frame["over"][:] = ended | cut
-        frame["first"][:, 0] = starting
-        frame["alive"][:, 0] = ~ended
-        frame["valid"][:, 0] = ~frame["over"]
-        frame["success"][:] = np.nan
+        buffer["obs/obs"][:, 0] = obs
+        buffer["reward"][:, 0] = reward
+        buffer["terminated"][:, 0] = ended | (self._life_lost & self._per_life)
+        buffer["truncated"][:, 0] = cut & ~ended
+        buffer["done"][:] = ended | cut
+        buffer["first"][:, 0] = starting
+        buffer["alive"][:, 0] = ~ended
+        buffer["valid"][:, 0] = ~buffer["done"]
+        buffer["success"][:] = np.nan
         return ()
 
     def render(self) -> np.ndarray:
         """The newest frame, as the agent sees it."""
-        newest = self.frame["obs/obs"][0, 0, -1]
+        newest = self.buffer["obs/obs"][0, 0, -1]
         return newest.repeat(4, axis=0).repeat(4, axis=1)[..., None].repeat(3, axis=2)

@@ -1,4 +1,4 @@
-"""Pictures of grid worlds and graphs, for videos."""
+"""Pictures of grid worlds, graphs and bodies, for videos."""
 
 from collections.abc import Sequence
 
@@ -45,4 +45,24 @@ def draw_battle(
                 (x - radius + share * 2 * radius, y - radius - 4) for share in (0, health[unit])
             ]
             pen.line(ends, "seagreen", 3)
+    return np.asarray(picture)
+
+
+Body = tuple[Sequence[float], float, Sequence[float], Sequence[float]]
+"""A place, an angle, a radius or else a length and a width, and a colour in [0, 1]."""
+
+
+def draw_bodies(bodies: Sequence[Body], reach: float) -> np.ndarray:
+    """Discs and bars in a plane, of which it shows a little more than `reach` around the origin."""
+    picture = Image.new("RGB", (2 * PICTURE_SIDE, 2 * PICTURE_SIDE), "white")
+    pen, scale = ImageDraw.Draw(picture), PICTURE_SIDE / (1.2 * reach)
+    for (x, y), angle, extent, rgb in bodies:
+        centre = complex(x, -y) * scale + complex(PICTURE_SIDE, PICTURE_SIDE)
+        colour = tuple(int(255 * part) for part in rgb[:3])
+        if len(extent) == 1:
+            pen.circle((centre.real, centre.imag), extent[0] * scale, colour)
+            continue
+        half = complex(*extent) * scale / 2
+        offsets = np.array([half, half.conjugate(), -half, -half.conjugate()])
+        pen.polygon([(z.real, z.imag) for z in centre + offsets * np.exp(-1j * angle)], colour)
     return np.asarray(picture)

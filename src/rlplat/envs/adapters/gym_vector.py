@@ -1,4 +1,4 @@
-"""Gymnasium's vector environments, in each of the three autoreset modes."""
+"""Gymnasium's vector environments, in NumPy or PyTorch, in each of the three autoreset modes."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from rlplat.envs.game import Misreport, Purpose
 from rlplat.envs.layers import each_has, environments_in, layers_of, mask_method
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask
 from rlplat.spec import EnvSpec
+from rlplat.system.devices import arrays
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +47,10 @@ class GymVectorGame(BatchedGame):
         super().__init__(cfg, purpose, size, seed)
         self._games = WholeGames(self._atari_settings(entry), training=purpose == "train")
         self.env = self._open(entry, cfg.kwargs | self._games.overrides)
-        self._given = (entry.kwargs if entry else {}) | cfg.kwargs | self._games.overrides
-        self._keys = (MASK, *cfg.log_info)
+        self._kwargs = (entry.kwargs if entry else {}) | cfg.kwargs | self._games.overrides
+        self._keys = (MASK, *cfg.log_info, *cfg.keep_info)
+        self._tensors_on: Any = None
+        """For an environment that takes and gives tensors, their device."""
         self._ended = self._fresh = np.zeros(size, bool)
         """Fresh rows are those whose latest observation is an episode's first."""
         self._latest, self._seeded = Batch(None), False
@@ -84,7 +87,7 @@ class GymVectorGame(BatchedGame):
         return functools.partial(layers_of(self.env)[-1].call, "action_masks")
 
     def ignore_masks(self) -> None:
-        self._masks, self._keys = None, tuple(self.cfg.log_info)
+        self._masks, self._keys = None, self._keys[1:]
 
     def _spaces(self) -> tuple[gymnasium.Space, gymnasium.Space]:
         if not self._names_mode:
@@ -98,7 +101,7 @@ class GymVectorGame(BatchedGame):
     def describe(self) -> EnvSpec:
         states = (getattr(env, "state", None) for env in environments_in(self.env))
         self.has_unread_state = any(map(callable, states))
-        self.flaw = hidden_clipping(self.env, self._given)
+        self.flaw = hidden_clipping(self.env, self._kwargs)
         first = self.reset(np.ones(self.size, bool), np.zeros(self.size, int))
         spec = describe_spaces(
             {SOLO: self._spaces()},
@@ -120,14 +123,32 @@ class GymVectorGame(BatchedGame):
         return self._reset_some(which, fresh)
 
     def _reset_all(self, seed: int | None) -> Any:
-        return self.env.reset(seed=seed)
+        report = self.env.reset(seed=seed)
+        arrays.mapped(self._note_device, report[0])
+        return self._taken(report)
+
+    def _note_device(self, part: Any) -> None:
+        if arrays.is_tensor(part):
+            self._tensors_on, self.gpu = part.device, None if part.is_cpu else str(part.device)
+
+    def _given(self, given: Any) -> Any:
+        """This adapter works in NumPy, and an environment may work in tensors."""
+        return given if self._tensors_on is None else arrays.on_device(given, self._tensors_on)
+
+    def _taken(self, report: Any) -> Any:
+        return report if self._tensors_on is None else arrays.on_host(report)
+
+    def to(self, device: Any) -> BatchedGame:
+        from rlplat.envs.adapters.gym_vector_gpu import GpuVectorGame
+
+        return GpuVectorGame(self, device, self._mode, self._keys, self._masks)
 
     def _reset_some(self, which: np.ndarray, fresh: np.ndarray) -> Batch:
         """Only with autoreset off can a row be told to. Others wait for their episode's end."""
         if self._mode != AutoresetMode.DISABLED:
             return self._latest._replace(started=fresh)
         self._ended = self._ended & ~which
-        report = self.env.reset(options={"reset_mask": which.copy()})
+        report = self._taken(self.env.reset(options={"reset_mask": self._given(which.copy())}))
         return self._note_masks(self._first(*report), which)
 
     def _first(self, obs: Any, info: dict[str, Any]) -> Batch:
@@ -158,7 +179,7 @@ class GymVectorGame(BatchedGame):
 
     def _step_all(self, actions: Any) -> Any:
         try:
-            return self.env.step(actions)
+            return self._taken(self.env.step(self._given(actions)))
         except ValueError as error:
             # Gymnasium's sync vector fails so when it puts a vector into its array of rewards.
             place = traceback.extract_tb(error.__traceback__)[-1]
@@ -198,7 +219,8 @@ class GymVectorGame(BatchedGame):
 
     def _last(self, batch: Batch, info: Any, ended: np.ndarray) -> Batch:
         """With the last observation and info of each episode that ended, for the next's first."""
-        if (final_obs := rows_at(info, "final_obs")) is None:
+        names = (x for x in ("final_obs", "final_observation") if rows_at(info, x) is not None)
+        if (final_obs := rows_at(info, next(names, "final_obs"))) is None:
             if np.any(batch.truncated):
                 raise Misreport.by("step", "it resets in the same step, and info has no final_obs")
             final_obs = create_empty_array(self.env.single_observation_space, self.size)
@@ -213,12 +235,12 @@ class GymVectorGame(BatchedGame):
     def _plain(self, info: Any) -> dict[str, Any]:
         plain = plain_info(info, self._keys)
         if self._masks:
-            plain[MASK] = stacked_masks(self._masks())
+            plain[MASK] = stacked_masks(self._taken(self._masks()))
         return plain
 
     def render(self) -> np.ndarray | None:
         pictures = self.env.render()
-        return None if pictures is None else np.asarray(pictures[0])
+        return None if pictures is None else np.asarray(self._taken(pictures[0]))
 
     def close(self) -> None:
         self.env.close()

@@ -59,7 +59,8 @@ def stacked_masks(masks: Any) -> np.ndarray:
 def _numbers(key: str, values: Any) -> np.ndarray:
     try:
         if isinstance(values, list):
-            values = [np.nan if value is None else np.asarray(value).item() for value in values]
+            blank = np.full(np.shape(next(x for x in values if x is not None)), np.nan)
+            values = [blank if value is None else value for value in values]
         return np.asarray(values, float)
     except (TypeError, ValueError):
-        raise Misreport.by("step", f"info[{key!r}] is not numbers to log") from None
+        raise Misreport.by("step", f"info[{key!r}] is not numbers") from None

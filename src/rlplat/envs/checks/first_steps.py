@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rlplat.envs.game import Game, Misreport, codec_for
+from rlplat.envs.game import Game, Misreport, Outcome, codec_for
 from rlplat.envs.outcomes import write_outcome
-from rlplat.envs.vector import VectorEnv, blank_frame
+from rlplat.envs.vector import VectorEnv, blank_buffer
 from rlplat.spec import Agent, Arrays, EnvSpec, under
 
 PROBE_STEPS = 3
@@ -24,12 +24,14 @@ class Step(NamedTuple):
     """A hash of all that the game reported."""
     seconds: float
     peaks: dict[str, float]
+    acted: Sequence[Agent]
+    outcome: Outcome
 
 
 def first_steps(game: Game, spec: EnvSpec, seed: int = 0) -> Iterator[Step]:
     """A reset and then steps, with each report checked against `spec`."""
     codec = codec_for(spec)
-    view = {name: array[0, ...] for name, array in blank_frame(spec, 1).items()}
+    view = {name: array[0, ...] for name, array in blank_buffer(spec, 1).items()}
     acted: Sequence[Agent] = ()
     outcome, seconds = game.reset(seed), math.inf
     for step in itertools.count():
@@ -40,7 +42,7 @@ def first_steps(game: Game, spec: EnvSpec, seed: int = 0) -> Iterator[Step]:
         except ValueError as error:
             raise Misreport.by("step" if acted else "reset", str(error)) from error
         seen = hash(tuple(array.tobytes() for array in view.values()))
-        yield Step(seen, seconds, _peaks(view))
+        yield Step(seen, seconds, _peaks(view), acted, outcome)
         if step == (PROBE_MOVES if spec.turn_based else PROBE_STEPS) or not (
             acted := outcome.acting
         ):
@@ -56,8 +58,8 @@ def first_batches(envs: VectorEnv) -> Iterator[dict[str, float]]:
     """The same for a batch, whose reports are checked as they are read. Yields their peaks."""
     for _ in range(PROBE_STEPS + 1):
         envs.receive()
-        yield _peaks(envs.frame)
-        _choose_legal(envs.spec, envs.frame)
+        yield _peaks(envs.buffer)
+        _choose_legal(envs.spec, envs.buffer)
 
 
 def _peaks(view: Arrays) -> dict[str, float]:

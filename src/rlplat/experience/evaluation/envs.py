@@ -85,7 +85,7 @@ def evaluation_envs(
     )
     if key in kept:
         opened = kept.pop(key)
-        opened.start_again()
+        opened.start_again(0)
     else:
         try:
             opened = open_in(workers if source.portable else 0)

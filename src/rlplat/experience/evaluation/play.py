@@ -7,7 +7,7 @@ import dataclasses
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,14 @@ from rlplat.envs.game import Purpose
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import VectorEnv
 from rlplat.experience import estimates
+from rlplat.experience.actor import Actor
 from rlplat.experience.collector import Collector
 from rlplat.experience.contestants import Contestant, Trained, bots_among
 from rlplat.experience.evaluation.envs import evaluation_envs, seating
 from rlplat.experience.evaluation.limits import Ending, EpisodeLimits
-from rlplat.experience.lineup import Lineup, playing_actor
+from rlplat.learning.policies import memory_size
 from rlplat.spec import Arrays, prefixed
+from rlplat.system.devices.generators import forked, seed_torch
 from rlplat.system.seeding import Stream, derive, generator, global_generators
 from rlplat.tally import Episode, Tally, means_by_name, rates_of
 
@@ -94,7 +96,7 @@ def evaluate(
     source, players = source.without_state().probed(), (Trained(loss, cfg.eval.greedy), opponent)
     with _float32(loss):
         result = _play(cfg, source, players, watch, purpose, restarts, last, step, record, seed)
-        if purpose == "eval" and not (loss.network.state_size or loss.spec.opposed):
+        if purpose == "eval" and not (memory_size(loss) or loss.spec.opposed):
             result |= source.assess(estimates.without_memory(loss, cfg.eval.greedy))
     if purpose == "eval":
         _explain_endings(cfg, result)
@@ -121,29 +123,37 @@ def _play(
     seed: int | None = None,
     opening: int = 0,
 ) -> dict[str, Any]:
-    copies, tally = evaluation_copies(cfg, source), Tally()
+    streams, tally = evaluation_copies(cfg, source), Tally()
     seed = evaluation_seed(cfg) if seed is None else seed
     source = dataclasses.replace(source, max_steps=cfg.eval.max_steps, bots=bots_among(*players))
+    cfg, rng = dataclasses.replace(cfg, env=source.cfg), generator(seed, Stream.ACTIONS)
+    shares = _Shares(cfg.eval.episodes, streams)
     with (
         global_generators(seed),
-        evaluation_envs(cfg, source, purpose, seed, copies, restarts or tally, last) as envs,
+        _seeded_gpus(players, seed),
+        evaluation_envs(cfg, source, purpose, seed, streams, restarts or tally, last) as envs,
     ):
-        frame, rows = envs.frame, len(envs.frame["over"])
-        shares = _Shares(cfg.eval.episodes, copies, frame)
-        actor = playing_actor(source.spec, *players, generator(seed, Stream.ACTIONS), rows)
-        if isinstance(actor, Lineup):
-            actor.stride, actor.opening = copies, opening
-        limits = EpisodeLimits(envs, cfg.eval.max_steps, source.frame_limit)
-        collector = Collector(dataclasses.replace(cfg, env=source.cfg), limits, actor, tally)
-        collector.clock = step
-        while shares.left.any():
-            played = collector.step()
-            if record:
-                record(played, frame, ~frame["paused"])
-            shares.count(_scored(tally.finished, limits, players[1] is not None), limits.endings)
-            tally.finished.clear()
-            if watch:
-                watch(envs)
+        rows = len(envs.buffer["done"])
+        for first in range(0, streams, rows):  # Where there are fewer rows, streams take turns.
+            if first:
+                envs.start_again(first)
+            actor = Actor(source.spec, rows, *players, rng)
+            if seating := actor.seating:
+                seating.first, seating.stride, seating.opening = first, streams, opening
+            limits = EpisodeLimits(envs, cfg.eval.max_steps, source.frame_limit)
+            collector = Collector(cfg, limits, actor, tally, learning=False)
+            collector.clock = step
+            for playing in shares.steps(first, rows):
+                envs.buffer["paused"][:] = ~playing
+                played = collector.step()
+                if record:
+                    record(played, envs.buffer, playing)
+                shares.count(
+                    _scored(tally.finished, limits, actor.seating is not None), limits.endings
+                )
+                tally.finished.clear()
+                if watch:
+                    watch(envs)
     episodes = shares.episodes()
     result = describe(episodes, source.spec.multi_agent)
     if source.spec.has_winner:
@@ -157,7 +167,7 @@ def _scored(finished: list[Episode], limits: EpisodeLimits, opposed: bool) -> li
     episodes = {episode.copy: episode for episode in finished}
     for row, ending in limits.endings.items():
         if ending is Ending.DROPPED:
-            unplayed = Episode(row, 0.0, 0.0, 0.0, float(limits.frame["success"][row]))
+            unplayed = Episode(row, 0.0, 0.0, 0.0, float(limits.buffer["success"][row]))
             episodes[row] = episodes.get(row, unplayed)._replace(score=0.0 if opposed else math.nan)
     return list(episodes.values())
 
@@ -178,38 +188,31 @@ def _explain_endings(cfg: Config, result: dict[str, Any]) -> None:
 
 
 class _Shares:
-    """Each environment plays a fixed share of the episodes. A row of `frame` plays some in turn.
+    """Each stream of episodes, which is one environment's, plays a fixed share of them.
 
     Taking the first episodes to end, wherever they do, would count short ones too often.
     """
 
-    def __init__(self, episodes: int, copies: int, frame: Arrays) -> None:
-        self.left = np.bincount(np.arange(episodes) % copies)
-        self._frame, rows = frame, len(frame["over"])
-        self._waiting = iter(range(rows, copies))
-        self._steps, self._began = 0, [0] * rows
+    def __init__(self, episodes: int, streams: int) -> None:
+        self._left = np.bincount(np.arange(episodes) % streams, minlength=2 * streams)
+        self._first = self._steps = 0
         self._played: list[tuple[int, int, Episode]] = []
         self.endings: Counter[Ending] = Counter()
 
+    def steps(self, first: int, rows: int) -> Iterator[np.ndarray]:
+        """Until these streams have played their shares: before each step, those that have not."""
+        self._first, self._steps = first, 0
+        while (playing := self._left[first : first + rows] > 0).any():
+            self._steps += 1
+            yield playing
+
     def count(self, finished: list[Episode], endings: dict[int, Ending]) -> None:
         """Call it after each step, with the episodes that it ended."""
-        frame = self._frame
-        self._steps += 1
         for episode in finished:
-            row = episode.copy
-            copy = row + int(frame["shift"][row])
-            if not self.left[copy]:
-                continue
-            self.left[copy] -= 1
-            self.endings[endings.get(row, Ending.WHOLE)] += 1
-            self._played.append((self._steps - self._began[row], copy, episode))
-            if self.left[copy]:
-                continue
-            if (following := next(self._waiting, None)) is None:
-                frame["paused"][row] = True
-            else:
-                frame["shift"][row], frame["episode"][row] = following - row, 0
-                frame["renew"][row], self._began[row] = True, self._steps
+            if self._left[stream := self._first + episode.copy]:
+                self._left[stream] -= 1
+                self.endings[endings.get(episode.copy, Ending.WHOLE)] += 1
+                self._played.append((self._steps, stream, episode))
 
     def episodes(self) -> list[Episode]:
         """In the order in which they would end side by side, so that a mean rounds alike."""
@@ -217,9 +220,20 @@ class _Shares:
 
 
 @contextlib.contextmanager
+def _seeded_gpus(players: Iterable[Contestant | None], seed: int) -> Iterator[None]:
+    """A policy that samples on a GPU draws from that device's generator."""
+    devices = {next(x.algorithm.parameters()).device for x in players if isinstance(x, Trained)}
+    with contextlib.ExitStack() as stack:
+        for device in devices:
+            stack.enter_context(forked(device))
+            seed_torch(device, derive(seed, Stream.ACTIONS))
+        yield
+
+
+@contextlib.contextmanager
 def _float32(loss: Algorithm) -> Any:
     """So that a score is that of the policy as it is loaded or exported."""
-    before = loss.network.bf16
+    before = loss.uses_bf16
     loss.use_bf16(False)
     try:
         yield

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.errors import Refusal
-from rlplat.experience.actor import row_layout
 from rlplat.experience.batches import Groups, as_trajectory, by_team
+from rlplat.experience.players import row_layout
 from rlplat.experience.workers.rollout_worker import Assignment, RolloutWorker
 from rlplat.experience.workers.shared_weights import tensor_layout
 from rlplat.learning.groups import trained
@@ -84,16 +84,14 @@ def batch_of(algorithm: Algorithm, rows: Arrays) -> Trajectory:
 
 class HogwildWorker(RolloutWorker):
     def __init__(self, job: Assignment, arrays: Arrays) -> None:
-        super().__init__(job, arrays=arrays)
+        super().__init__(job, arrays)
         self._learner = Learner(self.loss, self.cfg, self.tally)
         share(self._learner, arrays, owner=False)
         if job.compiles:
             self._learner.compile(required=self.cfg.hardware.compile is True)
-        if job.compiles_acting:
-            self.collector.actor.compile()
         self._shared = self._learner.state["weights"]
         length = self.cfg.agent.unroll_length + 1
-        self._rows = allocate(row_layout(self.loss.network, length, self.copies))
+        self._rows = allocate(row_layout(self.loss, length, self.copies))
 
     def work(
         self, step: int, steps: int, updates: int, seconds: float, trainable: list[bool]

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import torch
 
-from rlplat.algorithms.base import build_algorithm
 from rlplat.config import Config
 from rlplat.config.schedules import Schedules
 from rlplat.envs.source import EnvSource
-from rlplat.experience.contestants import Contestant
-from rlplat.experience.lineup import training_actor
+from rlplat.experience.actor import Actor
+from rlplat.experience.collector import Collector
+from rlplat.experience.contestants import Contestant, Trained
 from rlplat.experience.past_selves import PastSelves
-from rlplat.experience.queued import collector_for
 from rlplat.experience.workers.shared_weights import SharedWeights
+from rlplat.learning.policies import build_algorithm, exploration_of, policies_of
 from rlplat.spec import Arrays, under
 from rlplat.system.machine import keep_freed_memory
 from rlplat.system.processes.pool import shares
@@ -36,7 +36,6 @@ class Assignment:
     opponent: Contestant | None = None
     compiles: bool = False
     """For a worker that makes updates."""
-    compiles_acting: bool = False
 
 
 def copies_by_worker(cfg: Config) -> list[slice]:
@@ -44,9 +43,7 @@ def copies_by_worker(cfg: Config) -> list[slice]:
 
 
 class RolloutWorker:
-    def __init__(
-        self, job: Assignment, log_prob: bool = False, arrays: Arrays | None = None
-    ) -> None:
+    def __init__(self, job: Assignment, arrays: Arrays) -> None:
         agent = job.cfg.agent.for_worker(job.worker, job.cfg.hardware.workers)
         cfg = self.cfg = dataclasses.replace(job.cfg, agent=agent)
         self._schedules = Schedules(agent)
@@ -62,13 +59,15 @@ class RolloutWorker:
         self.loss.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
         rng = generator(job.seed, Stream.ACTIONS, job.worker)
         opponent, self._past_weights = job.opponent, None
-        if shared := under(POOL, arrays or {}):
+        if shared := under(POOL, arrays):
             opponent = pool = PastSelves(self.loss, cfg.opponent)
             pool.record, self._past_weights = shared["record"], SharedWeights(pool, shared)
-        actor = training_actor(self.loss, opponent, rng, self.copies, log_prob)
-        self.loss.report_to(self.tally)
+        learner = Trained(self.loss, greedy=False)
+        actor = Actor(job.source.spec, self.copies, learner, opponent, rng, training=True)
+        for name, policy in policies_of(self.loss).items():
+            policy.algorithm.report_to(self.tally, name)
         envs = job.source.open_here("train", job.seed, self.copies, mine.start)
-        self.collector = collector_for(cfg, envs, actor, self.tally)
+        self.collector = Collector(cfg, envs, actor, self.tally)
 
     def catch_up(self, step: int) -> None:
         """Take up the schedules and the exploration of the run's step."""
@@ -76,7 +75,7 @@ class RolloutWorker:
         self.collector.clock = step
         if self._past_weights:
             self._past_weights.fetch()
-        self.collector.actor.epsilon = self.loss.exploration(step)
+        self.collector.actor.epsilon = exploration_of(self.loss, step)
 
     def close(self) -> None:
         self.collector.envs.close()

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from rlplat.config.envs import TASK_KEYS
 from rlplat.results.comparison import identity
 from rlplat.results.comparison.runs import Run
 
@@ -24,9 +25,10 @@ BOOKKEEPING = (
     "eval.metric",
     "env.auto_install",
     "env.log_info.",
+    "env.keep_info",
 )
 """Settings that do not change what is learnt or how it is scored."""
-TASK_KEYS = ("env.id", "env.game", "env.map")
+TASK_SETTINGS = [f"env.{key}" for key in TASK_KEYS]
 
 
 def _partition(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
@@ -42,7 +44,7 @@ def _named(runs: list[Run], group: str, counts: Callable[[str], bool]) -> dict[s
     for name, alike in _partition(runs, lambda run: run.settings[f"{group}.name"]).items():
         keys = dict.fromkeys(key for run in alike for key in run.settings)
         swept = [key for run in alike for key in run.swept if key in keys]
-        first = [key for key in (*TASK_KEYS, "total_steps") if key in keys]
+        first = [key for key in (*TASK_SETTINGS, "total_steps") if key in keys]
         shown: list[str] = []
         # A warm start may differ in every run, which would hide whatever else differs.
         ordered = sorted(dict.fromkeys([*swept, *first, *keys]), key=lambda key: key == "init_from")
@@ -132,7 +134,7 @@ def titles(tasks: dict[str, list[Run]]) -> dict[str, str]:
         settings = _scored_on(runs[0])
         name = names[task] = settings["env.name"]
         title, rest = name, task.removeprefix(name)
-        for key in reversed([key for key in TASK_KEYS if settings.get(key, "None") != "None"]):
+        for key in reversed([key for key in TASK_SETTINGS if settings.get(key, "None") != "None"]):
             if not settings[key].startswith("rlplat."):  # A built-in task has a name already.
                 title = settings[key] if key == "env.id" else f"{name} {settings[key]}"
                 rest = task.removeprefix(name).replace(f" {key[4:]}={settings[key]}", "", 1)

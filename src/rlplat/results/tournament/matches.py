@@ -21,7 +21,7 @@ from rlplat.envs.teams import sides_of
 from rlplat.errors import Refusal, RunFailed
 from rlplat.experience.contestants import Contestant
 from rlplat.experience.evaluation.play import evaluation_copies, play_match
-from rlplat.experience.lineup import home_sides
+from rlplat.experience.seating import home_sides
 from rlplat.spec import Arrays
 from rlplat.system import machine
 from rlplat.system.processes.pool import LOST, Pool, open_pool

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlplat.config import Config, EnvConfig
+from rlplat.config.envs import TASK_KEYS
 from rlplat.config.run import MAX_EVAL_EPISODES, flatten
 from rlplat.config.secret_hashes import require_as_trained
 from rlplat.envs.checks.first_steps import PROBE_STEPS, first_steps
@@ -28,7 +29,13 @@ USUAL_EPISODES = 100
 USUAL_OPENING = 2
 TRIED_SEEDS = 8
 EVAL_KEYS = ("eval.episodes", "eval.greedy", "eval.max_steps", "eval.env")
-NOT_THE_GAME = ("env.wrappers", "env.log_info", "env.clip_rewards", "env.auto_install")
+NOT_THE_GAME = (
+    "env.wrappers",
+    "env.log_info",
+    "env.keep_info",
+    "env.clip_rewards",
+    "env.auto_install",
+)
 
 
 @dataclass
@@ -47,7 +54,7 @@ class Rules:
     @property
     def game(self) -> str:
         env = self.cfg.env
-        named = (getattr(env, key, None) for key in ("id", "game", "map"))
+        named = (getattr(env, key, None) for key in TASK_KEYS)
         return " ".join(map(str, filter(None, [env.name, *named])))
 
 

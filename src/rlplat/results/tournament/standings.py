@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from rlplat.envs.teams import sides_of
 from rlplat.errors import RunFailed
 from rlplat.experience.contestants import Contestant, Scripted, Trained
-from rlplat.experience.lineup import home_sides
+from rlplat.experience.seating import home_sides
 from rlplat.maths.ratings import ratings
 from rlplat.results.tournament.matches import Games, Leg, Played, tables
 from rlplat.results.tournament.rules import Rules

@@ -24,11 +24,13 @@ _OPEN_SETTINGS = (
     "agent.optimizer",
     "agent.mixer",
     "agent.network.encoder",
+    "agent.network.core",
     "eval.opponent",
 )
 _OPEN_KEYS = (
     "env.wrappers",
     "env.log_info",
+    "env.keep_info",
     "env.schedules",
     "eval.env",
     "tracking.tags",

@@ -15,6 +15,7 @@ from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig, OmegaConf
 
+from rlplat.config.envs import TASK_KEYS
 from rlplat.envs.adapters.names import plain_name
 from rlplat.runs.compose.internals import sources_of
 from rlplat.runs.compose.source import SHIPPED
@@ -90,7 +91,7 @@ class Tuning:
     def _tuned_files(self, untuned: DictConfig) -> list[str]:
         names = (
             OmegaConf.select(untuned, f"env.{key}", throw_on_resolution_failure=False)
-            for key in ("id", "game", "map")
+            for key in TASK_KEYS
         )
         task = plain_name(str(next(filter(None, names), "")))
         files = []

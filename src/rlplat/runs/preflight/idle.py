@@ -17,7 +17,14 @@ from rlplat.spec import EnvSpec
 
 log = logging.getLogger(__name__)
 
-_CODE = ("schema", "module", "loss", "network.encoder", "network.encoder._target_")
+_CODE = (
+    "schema",
+    "module",
+    "loss",
+    "network.encoder",
+    "network.encoder._target_",
+    "network.core._target_",
+)
 """Where one of these is the user's, it may read any of the agent's settings."""
 
 
@@ -67,6 +74,12 @@ def idle_settings(cfg: Config, spec: EnvSpec) -> dict[str, str]:
                 agent["recurrent"],
                 "agent.recurrent=true",
             ),
+            (
+                "agent.network.context",
+                agent["recurrent"] and agent.get("network.core") == "transformer",
+                "agent.recurrent=true and agent.network.core=transformer",
+            ),
+            ("agent.burn_in", agent["recurrent"], "agent.recurrent=true"),
             (
                 "agent.network.convolutions",
                 any(map(is_large_image, spec.obs.values())),

@@ -9,7 +9,7 @@ from rlplat.config import Config, OffPolicyConfig
 from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.experience.contestants import Trained, Uniform
-from rlplat.experience.lineup import untaken_sides
+from rlplat.experience.seating import untaken_sides
 from rlplat.modules.opponents import NOBODY, Opponents, note_seats
 
 

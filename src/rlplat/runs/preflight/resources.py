@@ -15,10 +15,11 @@ from rlplat.algorithms.base import Algorithm
 from rlplat.config import Config, OffPolicyConfig
 from rlplat.config.shares import SHARED_OUT, share_of
 from rlplat.envs.source import EnvSource
-from rlplat.envs.vector import frame_layout
+from rlplat.envs.vector import buffer_layout
 from rlplat.errors import Refusal
-from rlplat.experience.actor import row_layout
 from rlplat.experience.evaluation.play import evaluation_copies, evaluation_workers
+from rlplat.experience.players import row_layout
+from rlplat.learning.policies import acting_networks
 from rlplat.modules.base import AgentModule, Needs
 from rlplat.modules.compiling import why_eager
 from rlplat.modules.off_policy import OffPolicyModule, planned_rows
@@ -87,8 +88,8 @@ class Planner:
         """What each observation in a batch costs, once a trial update has measured it."""
         self.rivals: list[Algorithm] = []
         """Of other runs, which play as opponents."""
-        self._weights, self._acting = _bytes_in(loss), _bytes_in(loss.network)
-        self._observation = size_of(row_layout(loss.network, 1)) // len(source.spec.agents)
+        self._weights, self._acting = _bytes_in(loss), _bytes_in(acting_networks(loss))
+        self._observation = size_of(row_layout(loss, 1)) // len(source.spec.agents)
         self._gpu_free = functools.cache(lambda: torch.cuda.mem_get_info()[0])
         already_saved = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*.*"))
         self._have = {
@@ -164,7 +165,7 @@ class Planner:
     def amounts(self, cfg: Config) -> dict[str, int]:
         needs, workers = self.needs(cfg), cfg.hardware.workers
         learners, here = cfg.hardware.learners, local_learners(cfg.hardware.learners)
-        playing = frame_layout(self._source.spec, evaluation_copies(cfg, self._source))
+        playing = buffer_layout(self._source.spec, evaluation_copies(cfg, self._source))
         saved_replay, pool = 0, self._opponents(cfg) * cfg.agent.asynchronous
         if needs.replay:  # Older checkpoints keep rows that the buffer has since overwritten.
             steps = getattr(cfg.agent, "buffer_size", 1)

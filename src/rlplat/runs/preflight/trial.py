@@ -10,25 +10,28 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from rlplat.algorithms.base import Algorithm, build_algorithm
+from rlplat.algorithms.base import Algorithm
 from rlplat.compiling import NotCompilable
 from rlplat.compiling.cache import cxx, toolchain
-from rlplat.config import Config
+from rlplat.config import Config, OffPolicyConfig
 from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
 from rlplat.envs.space_codec import box_scale
-from rlplat.errors import Refusal, RlplatError, users_frame
-from rlplat.experience.actor import Actor, row_layout
+from rlplat.errors import Refusal, RlplatError, suggest, users_frame
+from rlplat.experience.actor import Actor
 from rlplat.experience.batches import Groups, as_trajectory, by_team, zero_rows
+from rlplat.experience.contestants import Trained
+from rlplat.experience.players import row_layout, skip_trial
 from rlplat.experience.workers.hogwild import shared_tensors
 from rlplat.learning.learner import Learner, cannot_compile
 from rlplat.learning.padding import tensors_of
-from rlplat.learning.policies import members_in, seats_of
+from rlplat.learning.policies import build_algorithm, policies_of
 from rlplat.modules.actor_learner import ActorLearnerModule
 from rlplat.modules.base import AgentModule
 from rlplat.modules.hogwild import HogwildModule
 from rlplat.modules.off_policy import OffPolicyModule
 from rlplat.modules.on_policy import OnPolicyModule
+from rlplat.networks.network import Network, Torso
 from rlplat.runs.warm_start import warm_start
 from rlplat.spec import EnvSpec, Trajectory, leaves_of
 from rlplat.system.devices.generators import forked
@@ -48,6 +51,7 @@ def check_pair(cfg: Config, spec: EnvSpec) -> None:
     if not cfg.agent.several_policies:  # Each of several is checked on its own spaces.
         cfg.agent.check_spaces(spec)
     _check_action_bounds(spec)
+    _check_critic_only(cfg, spec)
     schedules = Schedules(cfg.agent)
     for step in (0, cfg.total_steps // 2, cfg.total_steps):
         schedules.at(step)
@@ -74,11 +78,11 @@ def sketch_algorithm(cfg: Config, spec: EnvSpec) -> Algorithm:
     """The shapes of the weights, with no memory behind them."""
     try:
         with torch.device("meta"):
-            return build_algorithm(spec, cfg.agent)
+            return skip_trial(build_algorithm(spec, cfg.agent))
     except RlplatError:
         raise
     except Exception:  # A user's encoder may look at real values while it is built.
-        return _build(cfg, spec)
+        return skip_trial(_build(cfg, spec))
 
 
 class Trial(NamedTuple):
@@ -98,7 +102,7 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> Trial:
     module = load_class(cfg.agent.module, AgentModule, "agent.module")
     try:
         loss.to(cfg.hardware.device).use_bf16(cfg.hardware.precision == "bf16")
-        trials = [_try_one(cfg, module, member.algorithm) for member in members_in(loss)]
+        trials = [_try_one(cfg, module, x.algorithm) for x in policies_of(loss).values()]
         return Trial(max(x.row_bytes for x in trials), trials[0].why_eager)
     except Refusal:
         raise
@@ -107,6 +111,7 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> Trial:
 
 
 def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> Trial:
+    _require_critic(loss)
     learner = Learner(loss, cfg, Tally())
     with forked(torch.device(cfg.hardware.device)), reads_of(cfg.agent) as read:
         (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
@@ -138,14 +143,35 @@ def _try_compiling(cfg: Config, module: type[AgentModule], learner: Learner) -> 
     return None
 
 
-def _try_acting(loss: Algorithm) -> None:
-    network = seats_of(loss)[0].network
-    actor = Actor(network, np.random.default_rng(0), None, 1, explore=loss.explore)
-    for name, values in zero_rows(row_layout(network, 1)).items():
-        actor.row[name][...] = values
-    for step in (0, None):
-        actor.epsilon = loss.exploration(step)
-        actor.act()
+def _try_acting(algorithm: Algorithm) -> None:
+    """Greedily. Its exploration has been tried already, to find out what it records."""
+    view = zero_rows(algorithm.spec.view_layout(1))
+    actor = Actor(algorithm.spec, 1, Trained(algorithm, greedy=True))
+    actor.act({name: torch.from_numpy(values) for name, values in view.items()})
+
+
+def _check_critic_only(cfg: Config, spec: EnvSpec) -> None:
+    for name in cfg.agent.critic_only:
+        if not (keys := spec.parts_named([name])):
+            raise Refusal(
+                f"agent.critic_only names {name}, which is no part of the observation. "
+                + suggest(name, spec.obs)
+            )
+        if any(head.points_at in keys for head in spec.heads.values()):
+            raise Refusal(f"An action points at {name}, so it cannot be in agent.critic_only.")
+    if not spec.without(cfg.agent.critic_only).obs.keys() - {spec.native.get("id_key")}:
+        raise Refusal("agent.critic_only leaves the policy nothing to see. Take a key out of it.")
+
+
+def _require_critic(algorithm: Algorithm) -> None:
+    torsos = (x for x in algorithm.modules() if isinstance(x, Torso) and not isinstance(x, Network))
+    joins = algorithm.uses_state and not algorithm.spec.state_size
+    if algorithm.cfg.critic_only and not (joins or any(torsos)):
+        fix = "agent.critic=separate" if hasattr(algorithm.cfg, "critic") else "agent=ppo or sac"
+        raise Refusal(
+            f"{algorithm.cfg.name} has no critic apart from its policy here, so nothing would see "
+            f"agent.critic_only.\nTry {fix}."
+        )
 
 
 def _check_effects(cfg: Config, module: type, learner: Learner, read: set[str]) -> None:
@@ -196,8 +222,8 @@ def _batches(
         ours = all(getattr(module, x, None) is getattr(family, x, None) for x in MAKE_BATCHES)
         if issubclass(module, family) and ours:
             return family.trial_batches(cfg, algorithm, size, device)
-    length = 2 + getattr(cfg.agent, "burn_in", 0)
-    rows = zero_rows(row_layout(algorithm.network, length, size, log_prob=True))
+    length = 2 + (cfg.agent.sampling.burn_in if isinstance(cfg.agent, OffPolicyConfig) else 0)
+    rows = zero_rows(row_layout(algorithm, length, size))
     team = by_team(rows, Groups([range(algorithm.spec.team_size)]))
     batch = as_trajectory(team, device)
     return batch, batch

@@ -12,11 +12,11 @@ from rlplat.config import Config
 from rlplat.config.validation import evaluation_env
 from rlplat.envs.source import EnvSource, on_trial
 from rlplat.envs.teams import sides_of
+from rlplat.experience.actor import Actor
 from rlplat.experience.collector import Collector
 from rlplat.experience.contestants import Uniform
-from rlplat.experience.lineup import playing_actor
 from rlplat.modules.opponents import RANDOM
-from rlplat.system.seeding import generator
+from rlplat.system.seeding import global_generators
 from rlplat.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -71,19 +71,19 @@ def _is_constant_sum(cfg: Config, source: EnvSource) -> bool:
 def _random_games(cfg: Config, source: EnvSource) -> Generator[np.ndarray | None]:
     """Each agent's return in game after game, or None once all gain or lose in mid-game."""
     spec, games = source.spec, 0
-    with contextlib.closing(source.open_here("eval", 0, 1)) as envs:
-        actor, tally = playing_actor(spec, Uniform(), None, generator(0), 1), Tally()
-        collector, frame = Collector(cfg, envs, actor, tally), envs.frame
+    with global_generators(0), contextlib.closing(source.open_here("eval", 0, 1)) as envs:
+        actor, tally = Actor(spec, 1, Uniform()), Tally()
+        collector, buffer = Collector(cfg, envs, actor, tally, learning=False), envs.buffer
         returns = np.zeros(len(spec.agents))
         for _ in range(MOST_TURNS if spec.turn_based else MOST_STEPS):
-            collector.step()
-            returns = returns + frame["reward"][0] + frame["late_reward"][0]
-            if frame["over"][0]:
+            acted = collector.step()["valid"] | spec.turn_based
+            returns = returns + buffer["reward"][0]
+            if buffer["done"][0]:
                 yield returns
                 returns, games = np.zeros_like(returns), games + 1
                 if games == MOST_GAMES:
                     return
-            elif (frame["reward"] > 0).all() or (frame["reward"] < 0).all():
+            elif acted.all() and ((buffer["reward"] > 0).all() or (buffer["reward"] < 0).all()):
                 yield None
         if not games:
             yield returns

@@ -10,6 +10,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from rlplat.storage.upgrades.class_paths import with_current_paths
+from rlplat.storage.upgrades.progress import upgrade_training_state
 from rlplat.storage.upgrades.settings import ADDED, upgrade
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
         if "codec" in saved["spec"]:
             saved["spec"]["codec"] = with_current_paths(saved["spec"]["codec"])
     for rank in (saved, *saved.get("ranks", ())):
-        _list_attributes(rank.get("optimiser", {}))
+        upgrade_training_state(rank, saved.get("counts", {}).get("updates", 0))
     if "opponents" in saved:
         saved["opponents"] = {name: upgraded(each) for name, each in saved["opponents"].items()}
     if saved.get("format_version") == 1 and "state_dict" in saved:
@@ -38,13 +39,6 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
             for name, values in saved["state_dict"].items()
         }
     return saved
-
-
-def _list_attributes(state: dict[str, Any]) -> None:
-    """A learner once saved its algorithm's numbers and tensors as a dict, by path."""
-    for learner in (state, *state.get("policies", {}).values()):
-        if isinstance(learner.get("attributes"), dict):
-            learner["attributes"] = [[path, x, False] for path, x in learner["attributes"].items()]
 
 
 def unsaved_weights(

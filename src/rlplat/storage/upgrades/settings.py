@@ -24,6 +24,10 @@ ADDED: dict[str, tuple[Any, str]] = {
     "logger": ({}, "seed"),
     "trainer": ({}, "seed"),
     "if_continuous": ({}, "seed"),
+    "agent.burn_in": (4, "target_entropy target_noise"),
+    "agent.sequence_length": (16, "target_entropy target_noise"),
+    "agent.critic_only": ([], "lr"),
+    "agent.network.context": (32, "core"),
     "agent.group_size": (None, "mixer_size"),
     "agent.huber_delta": (None, "normalise_rewards"),
     "agent.normalise_obs": (False, "lr"),
@@ -37,6 +41,7 @@ ADDED: dict[str, tuple[Any, str]] = {
     "env.columns": (None, "directed"),
     "env.fire_after_life": (False, "episodic_life"),
     "env.game": ("survival", "view_radius"),
+    "env.keep_info": ([], "adapter"),
     "env.log_info": ({}, "adapter"),
     "env.observation": ("basic", "view_radius"),
     "env.reward": ({}, "view_radius"),
@@ -54,10 +59,10 @@ ADDED: dict[str, tuple[Any, str]] = {
     "tracking.name": (None, "experiment"),
     "tracking.tags": ({}, "experiment"),
 }
-"""Each setting that a stored run may lack, with its value for that run and a key beside it.
+"""Each setting that a stored run may lack, with its value for that run and keys beside it.
 
-A new setting needs one line here. Only runs that have the second key, in the same group, get the
-setting, so that key says which schemas have it.
+A new setting needs one line here. Only runs that have one of the keys beside it, in the same group,
+get the setting, so those say which schemas have it.
 """
 _PATHS = ("agent.schema", "agent.module", "agent.loss", "env.schema", "env.adapter", "env.id")
 PLACEHOLDER = re.compile(r"\*\*\*(env|number):(\w+)\*\*\*")
@@ -69,7 +74,7 @@ def upgrade(settings: dict[str, Any]) -> dict[str, Any]:
     settings = with_current_paths(with_interpolations(copy.deepcopy(settings)))
     for key, (value, beside) in ADDED.items():
         group, name = _place_of(key, settings)
-        if beside in group:
+        if group.keys() & beside.split():
             group.setdefault(name, copy.deepcopy(value))
     return settings
 
@@ -79,7 +84,8 @@ def upgrade_flat(settings: dict[str, str]) -> dict[str, str]:
     flat: dict[str, Any] = with_current_paths(with_interpolations(dict(settings)))
     for key, (value, beside) in ADDED.items():
         group, dot, _ = key.rpartition(".")
-        if group + dot + beside in flat and not any(f"{x}.".startswith(f"{key}.") for x in flat):
+        applies = any(group + dot + name in flat for name in beside.split())
+        if applies and not any(f"{x}.".startswith(f"{key}.") for x in flat):
             flat[key] = value
     return {key: str(value) for key, value in flatten(flat).items()}
 
@@ -98,10 +104,11 @@ def with_interpolations(settings: T) -> T:
 def for_digest(settings: dict[str, Any]) -> dict[str, Any]:
     """Undoes `upgrade`, so that a digest of the settings is the same in every release."""
     settings = upgrade(settings)
-    for key, (value, _) in ADDED.items():
+    for key, (value, beside) in ADDED.items():
         group, name = _place_of(key, settings)
         ppo_had_it = name == "normalise_obs" and "normalise_rewards" in group
-        if name in group and group[name] == value and not ppo_had_it:
+        is_added = name in group and group.keys() & beside.split() and not ppo_had_it
+        if is_added and group[name] == value:
             del group[name]
     settings = with_format_3_paths(settings)
     for key in _PATHS:

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
+from rlplat.config.envs import TASK_KEYS
 from rlplat.runs.closing import describe_evaluation
 from rlplat.runs.compose import App
 from rlplat.runs.compose.overrides import quoted
@@ -14,7 +15,6 @@ from rlplat.runs.compose.source import SCHEME, SHIPPED
 from rlplat.runs.compose.trees import Tree, differences, merged, without
 from rlplat.storage.atomic import read_json, write_text
 from rlplat.storage.folder import RunFolder
-from rlplat.sweeps.composer import TASK_KEYS
 from rlplat.sweeps.sweep import Job, Sweep
 from rlplat.system.console import out
 from rlplat.system.units import format_score

@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [/tuned/ppo/cartpole, _self_]

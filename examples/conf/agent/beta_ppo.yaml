@@ -1,0 +1,4 @@
+defaults: [ppo, _self_]
+
+name: beta_ppo
+loss: beta.BetaPpo
