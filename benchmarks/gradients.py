@@ -121,7 +121,7 @@ def gaps(peers: Peers, cfg: Config, updates: int) -> list[Gap]:
 
     def compared(learner: Learner, batch: Trajectory, step: int) -> Any:
         batches, alone = peers.gather(copy.deepcopy(batch)), {}
-        for name, loss in results_of(learner.loss, side_by_side(batches)).items():
+        for name, loss in results_of(learner.algorithm, side_by_side(batches)).items():
             weights = learner.groups[name].parameters
             alone[name] = torch.autograd.grad(
                 loss.total, weights, retain_graph=True, materialize_grads=True

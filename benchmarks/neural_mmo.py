@@ -88,7 +88,7 @@ def collect(saved: Saved, copies: int, workers: int) -> tuple[float, list[ByAgen
     """The seconds that `TICKS` steps take, and the first copy's actions."""
     cfg, tally = copy.deepcopy(saved.cfg), Tally()
     cfg.hardware.num_workers = workers
-    actor = Actor(saved.spec, copies, Trained(saved.loss, greedy=True))
+    actor = Actor(saved.spec, copies, Trained(saved.algorithm, greedy=True))
     with contextlib.closing(open_envs(cfg, probe(cfg.env), "train", 0, copies, tally)) as envs:
         collector, moves = Collector(cfg, envs, actor, tally, learning=False), []
         collector.step()

@@ -49,16 +49,17 @@ def test_it_runs_in_workers_resumes_exactly_and_is_exported(case, mlflow, messag
     ports = export(saved, Path("policy.onnx"))["inputs"]
     assert not {"obs/wind", "obs/critic"} & ports.keys()
     session, rng = onnxruntime.InferenceSession("policy.onnx"), np.random.default_rng(0)
-    codec, size = TensorCodec(saved.spec), saved.loss.network.state_size
+    codec, size = TensorCodec(saved.spec), saved.algorithm.network.state_size
     state = {"state": np.zeros((3, size), np.float32)} if size else {}
     memory = torch.zeros(3, size) if size else None
     for _ in range(4):
         given = {x: rng.random((3, *y["shape"][1:])).astype(y["dtype"]) for x, y in ports.items()}
         obs = {
-            k: codec.encode(k, torch.tensor(given[f"obs/{k}"])) for k in saved.loss.network.spec.obs
+            k: codec.encode(k, torch.tensor(given[f"obs/{k}"]))
+            for k in saved.algorithm.network.spec.obs
         }
         with torch.no_grad():
-            action, memory, *_ = saved.loss.act(Observation(obs, {}, memory, {}), True, None)
+            action, memory, *_ = saved.algorithm.act(Observation(obs, {}, memory, {}), True, None)
         found, *after = session.run(None, given | state)
         np.testing.assert_allclose(found, codec.decode("action", action["action"]), atol=1e-4)
         state = dict(zip(state, after, strict=True))

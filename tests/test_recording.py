@@ -27,7 +27,7 @@ def recorded(cfg, steps, counted=(True,)):
             collector = Collector(cfg, envs, actor, tally, learning=False)
             for _ in range(steps):
                 recording.step(collector.step(), envs.buffer, counted)
-    scored = [episode for episode in tally.finished if counted[episode.copy]]
+    scored = [episode for episode in tally.finished if counted[episode.env]]
     assert recording.write() == len(scored) > 1
     with np.load("new/play.npz", allow_pickle=False) as file:
         return dict(file), scored

@@ -14,7 +14,7 @@ COUNTS = ("steps", "agent_steps", "episodes", "updates", "nan_events", "worker_r
 class Episode(NamedTuple):
     """Returns are raw. With several agents, these are means over those that took part."""
 
-    copy: int
+    env: int
     total_reward: float
     length: float
     team_reward: float

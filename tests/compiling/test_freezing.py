@@ -36,7 +36,7 @@ def test_a_frozen_weight_stays_fixed_while_the_others_learn(way, settings, graph
             first_weight(loss).requires_grad_(False)
             then.update(copy.deepcopy(loss.network.state_dict()))
 
-    now = train(cfg, loss, batches, way, freeze).learner.loss.network.named_parameters()
+    now = train(cfg, loss, batches, way, freeze).learner.algorithm.network.named_parameters()
     fixed = [torch.equal(weight, then[name]) for name, weight in now]
     assert fixed[0] and not any(fixed[1:])
 
@@ -59,23 +59,25 @@ def test_freezing_thawing_and_clearing_the_moments_is_as_in_pytorchs_adam(way, g
         adam.step()
         meddle(plain, adam, step)
         learner.update(batch, step)
-        meddle(learner.loss, learner.optimizers[0], step)
+        meddle(learner.algorithm, learner.optimizers[0], step)
         if step == 7:  # as a resume does
             saved = copy.deepcopy(learner.state_dict())
-            learner = train(cfg, learner.loss, [], way).learner
+            learner = train(cfg, learner.algorithm, [], way).learner
             learner.load_state_dict(saved)
-    torch.testing.assert_close(learner.loss.state_dict(), plain.state_dict(), rtol=0, atol=2e-6)
+    torch.testing.assert_close(
+        learner.algorithm.state_dict(), plain.state_dict(), rtol=0, atol=2e-6
+    )
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_a_whole_group_may_be_frozen(way, graphs):
     cfg, loss, batches = prepared("sac")
     learner = train(cfg, loss, [], way).learner
-    learner.loss.network.requires_grad_(False)
+    learner.algorithm.network.requires_grad_(False)
     for step, batch in enumerate(batches[:3]):
         assert learner.update(batch, step)
-    torch.testing.assert_close(learner.loss.network.state_dict(), loss.network.state_dict())
-    assert not all(map(torch.equal, learner.loss.parameters(), loss.parameters()))
+    torch.testing.assert_close(learner.algorithm.network.state_dict(), loss.network.state_dict())
+    assert not all(map(torch.equal, learner.algorithm.parameters(), loss.parameters()))
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -137,7 +137,7 @@ def test_weights_that_are_replaced_through_data_go_on_learning(way, graphs):
             weight.data.mul_(0.9)
 
     runs = [train(cfg, loss, batches, way, each) for each in (replace, in_place)]
-    torch.testing.assert_close(*(x.learner.loss.state_dict() for x in runs), rtol=0, atol=0)
+    torch.testing.assert_close(*(x.learner.algorithm.state_dict() for x in runs), rtol=0, atol=0)
 
 
 def test_a_function_that_is_wrongly_declared_pure_is_found_out(graphs, monkeypatch):

@@ -16,7 +16,7 @@ from rlplat.networks.recurrent import Recurrent, start_a_storage
 from rlplat.runs import preflight
 from rlplat.spec import EnvSpec, Field, Head
 from rlplat.system.devices.tf32 import tf32
-from rlplat.system.devices.transfers import CPU, fetched, on_host, sent_home, to_device
+from rlplat.system.devices.transfers import CPU, fetched, host_copy, sent_home, to_device
 
 
 @pytest.fixture
@@ -64,11 +64,11 @@ def test_a_mirror_serves_every_view_until_the_tensor_changes(gpu):
     array = np.arange(24).reshape(2, 3, 4)
     tensor = to_device(array[:, ::-1].copy()[:, 1:], CUDA, mirrored=True)
     views = [tensor, tensor[1:], tensor[:, :, 2], tensor.flatten(1), tensor.mT, tensor.detach()]
-    mirrored = [on_host(view) for view in views]
+    mirrored = [host_copy(view) for view in views]
     assert not gpu.waits
     assert all(map(torch.equal, mirrored, [view.cpu() for view in views]))
     tensor[0, 0] = -1
-    assert all(torch.equal(on_host(view), view.cpu()) for view in views)
+    assert all(torch.equal(host_copy(view), view.cpu()) for view in views)
 
 
 def test_a_normaliser_skips_rows_that_are_not_finite_without_a_wait(gpu):

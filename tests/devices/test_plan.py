@@ -15,7 +15,7 @@ from rlplat.errors import Refusal
 from rlplat.modules.off_policy import OffPolicyModule
 from rlplat.runs import preflight
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
-from rlplat.runs.preflight.resources import LEARNER, Planner
+from rlplat.runs.preflight.resources import RANK, Planner
 from rlplat.runs.preflight.trial import sketch_algorithm
 from rlplat.system import machine
 from rlplat.system.units import MIB
@@ -113,7 +113,7 @@ def test_a_host_plans_for_its_own_learners(monkeypatch):
     four.total_steps = one.total_steps
     one.eval.episodes = four.eval.episodes = 0
     alone = planner.amounts(one)["RAM"]
-    assert planner.amounts(four)["RAM"] == 4 * alone + 3 * LEARNER
+    assert planner.amounts(four)["RAM"] == 4 * alone + 3 * RANK
     launch(monkeypatch, TORCHRUN)
     assert planner.amounts(four)["RAM"] == 2 * alone
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlplat.experience.batches import Groups
-from rlplat.experience.redeal import rows_for
 from rlplat.experience.replay import Replay
+from rlplat.experience.resharding import rows_for
 from rlplat.spec import EnvSpec, Field, allocate
 
 ENVS, CAPACITY, DEPTH = 6, 8, 3

@@ -146,7 +146,7 @@ def test_countless_categories_are_refused_by_name(size):
 def test_onnx_agrees_on_uneven_categories_and_open_bounds(tmp_path):
     cfg, spec = configure("ppo", "Cue"), described(UNEVEN, OPEN)
     saved = Saved(cfg, spec, build_algorithm(spec, cfg.agent))
-    saved.loss.network.heads[0].linear.weight.data *= 100
+    saved.algorithm.network.heads[0].linear.weight.data *= 100
     export(saved, tmp_path / "policy.onnx")
     obs = np.array([[1, 0, -2], [3, 1, 4], [2, 1, 0]])
     (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, {"obs/obs": obs})

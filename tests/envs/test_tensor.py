@@ -15,7 +15,7 @@ from rlplat.envs.tasks.classic_control import TASKS
 from rlplat.envs.tensor import Random
 from rlplat.errors import Refusal
 from rlplat.experience.evaluation.play import evaluate
-from rlplat.system.devices.arrays import on_host
+from rlplat.system.devices.arrays import to_numpy
 
 MODES = ["NEXT_STEP", "SAME_STEP", "DISABLED"]
 ROLLOUT = ["agent.num_envs=4", "agent.unroll_length=24", "agent.epochs=1", "agent.batch_size=96"]
@@ -86,7 +86,7 @@ def rollouts_of(module, count, waits=None):
     for _ in range(count):
         with waits_in_each([] if waits is None else waits, module.collector, "unroll") as calls:
             module.run_cycle()
-        found.append(({name: x.copy() for name, x in on_host(module._rows).items()}, calls[0]))
+        found.append(({name: x.copy() for name, x in to_numpy(module._rows).items()}, calls[0]))
     return found
 
 

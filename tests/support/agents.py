@@ -121,7 +121,7 @@ def rollout(module, steps):
     rows = allocate(row_layout(algorithm, steps + 1, num_envs))
     with contextlib.closing(module.source.open_here("train", cfg.seed, num_envs)) as envs:
         collector_of(cfg, envs, algorithm, algorithm.exploration(0)).unroll(rows)
-    return as_trajectory(rows, module.place)
+    return as_trajectory(rows, module.train_device)
 
 
 def resumes_exactly(cfg, steps):

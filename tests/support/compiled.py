@@ -73,7 +73,7 @@ def assert_agree(one, other):
     assert one.tally.sums.keys() == other.tally.sums.keys()
     for name, pair in one.tally.sums.items():
         assert pair == pytest.approx(other.tally.sums[name], rel=1e-3, abs=1e-4), name
-    states = [(x.learner.loss.state_dict(), x.learner.state, x.errors) for x in (one, other)]
+    states = [(x.learner.algorithm.state_dict(), x.learner.state, x.errors) for x in (one, other)]
     torch.testing.assert_close(*states, rtol=1e-3, atol=2e-5, check_stride=False)
 
 
@@ -201,9 +201,9 @@ def assert_replaced_tensors_are_kept():
     for way in (True, False):
         histories.append([])
         learner = train(cfg, loss, [], way).learner
-        histories[-1].append(learner.loss.scale)
+        histories[-1].append(learner.algorithm.scale)
         for step, batch in enumerate(batches[:5]):
             learner.update(batch, step)
-            learner.loss.after_update(step + 1)
-            keep(learner.loss, step)
+            learner.algorithm.after_update(step + 1)
+            keep(learner.algorithm, step)
     torch.testing.assert_close(*(torch.stack(x).cpu() for x in histories), rtol=1e-3, atol=1e-5)

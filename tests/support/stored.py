@@ -47,7 +47,7 @@ def printed(capsys, *arguments):
 def outputs_of(run):
     """Each policy's action scores, and its loss, which also needs its other networks."""
     numbers = []
-    for policy in policies_of(open_saved(run).loss).values():
+    for policy in policies_of(open_saved(run).algorithm).values():
         algorithm = policy.algorithm
         rows = allocate(row_layout(algorithm, 3, 1))
         rows.pop("log_prob", None)

@@ -14,7 +14,7 @@ from rlplat.algorithms.twin_critic import TwinCritic, TwinCriticConfig
 from rlplat.config.types import NonNegative, PositiveCount
 from rlplat.maths.shapes import is_static, masked_mean
 from rlplat.spec import EnvSpec, Head, Trajectory
-from rlplat.system.devices.transfers import fill, on_host
+from rlplat.system.devices.transfers import fill, host_copy
 
 
 @dataclass(kw_only=True)
@@ -59,7 +59,7 @@ class Td3(TwinCritic):
             next_value = self.next_q(batch, self.joined(smoothed, batch, self.next))
         features = self.critics.features(batch, self.now)
         critic = self.critic_loss(batch, features, next_value)
-        if self.waiting if is_static() else on_host(self.waiting):
+        if self.waiting if is_static() else host_copy(self.waiting):
             return {"critic": critic}
 
         action = self.joined(self.network(batch, self.now).scores, batch, self.now)
@@ -71,7 +71,7 @@ class Td3(TwinCritic):
         return (action + noise.clamp(-limit, limit)).clamp(-1, 1)
 
     def after_update(self, updates: int) -> None:
-        if not on_host(self.waiting):
+        if not host_copy(self.waiting):
             follow(self.target, self.network, self.cfg.tau)
             follow(self.target_critics, self.critics, self.cfg.tau)
         fill(self.waiting, -updates % self.cfg.policy_delay)

@@ -84,7 +84,7 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
     kept = None if named and cfg.eval.opponent else saved.opponents
     opponents = Opponents(source, options.uri or cfg.tracking.uri, kept)
     opponent = opponents.of_evaluation(cfg, trained_in)
-    note_seats(source.spec, Trained(saved.loss, cfg.eval.greedy), opponent)
+    note_seats(source.spec, Trained(saved.algorithm, cfg.eval.greedy), opponent)
     recording = Recording(options.record, source.spec) if options.record else None
     cfg.eval.episodes = options.episodes or cfg.eval.episodes or USUAL_EPISODES
     # Any other is laid out among processes as it was in training.
@@ -102,7 +102,7 @@ def _play(options: argparse.Namespace) -> dict[str, Any]:
         log.info("Wrote %s, of %d frames.", options.video, frames)
     record = recording.step if recording else None
     result = evaluate(
-        cfg, source, saved.loss, step=saved.step, record=record, opponent=opponent, seed=seed
+        cfg, source, saved.algorithm, step=saved.step, record=record, opponent=opponent, seed=seed
     )
     if score_of(result, cfg.eval.metric) is None:
         log.warning("The evaluation gave no %s.", cfg.eval.metric)

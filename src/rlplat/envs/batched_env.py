@@ -81,7 +81,7 @@ class BatchedEnv(VectorEnv):
 
     def _for_game(self, given: Any) -> Any:
         device = self.game.device
-        return given if device is None else arrays.on_device(given, device)
+        return given if device is None else arrays.to_tensors(given, device)
 
     def _array(self, given: Any) -> Any:
         return arrays.like(given, self.buffer["done"])
@@ -110,7 +110,7 @@ class BatchedEnv(VectorEnv):
             if method == "step":
                 self._read_step(rows, batch)
             seen = (batch.obs, batch.info.get(MASK))
-            obs, mask = arrays.on_host(seen) if self._on_host else seen
+            obs, mask = arrays.to_numpy(seen) if self._on_host else seen
             self._codec.write(obs, mask, seeing)
             if self.spec.state_size:
                 state = self._array(batch.state).reshape(buffer["state"].shape)
@@ -143,10 +143,10 @@ class BatchedEnv(VectorEnv):
         size, agents = self._acting.shape
         if given.ndim > 1 and len(given) == size and math.prod(given.shape[1:]) not in (1, agents):
             raise Misreport.of_objectives(f"reward has shape {tuple(given.shape[1:])}")
-        reward, paid = self._by_agent("reward", given), self._acting
+        reward, rewarded = self._by_agent("reward", given), self._acting
         if agents > 1 and reward.shape == (size, agents):
-            paid = paid | (rows[:, None] & (abs(reward) < math.inf))
-        arrays.set_where(self.buffer["reward"], paid, reward)
+            rewarded = rewarded | (rows[:, None] & (abs(reward) < math.inf))
+        arrays.set_where(self.buffer["reward"], rewarded, reward)
 
     def _by_agent(self, name: str, given: Any) -> Any:
         values, (size, agents) = self._array(given), self._acting.shape

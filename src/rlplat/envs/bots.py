@@ -31,7 +31,7 @@ class Bots:
         self._seated: dict[Agent, Bot] = {}
 
     def actions(self, outcome: Outcome, view: Arrays) -> dict[Agent, Any]:
-        """`view` is the game's row of a buffer, whose `bot` says who plays each slot."""
+        """`view` is the game's row of a step buffer, whose `bot` says who plays each slot."""
         numbers, actions = view["bot"].tolist(), {}
         for agent in outcome.acting:
             if number := numbers[slot := self._codec.slot[agent]]:

@@ -1,4 +1,4 @@
-"""Writes what a game reports into its row of a buffer, or says what is wrong with the report."""
+"""Writes what a game reports into its row of a step buffer, or says what is wrong with it."""
 
 from __future__ import annotations
 
@@ -88,15 +88,15 @@ def _after_step(
     codec: Codec, view: Arrays, acted: Sequence[Agent], outcome: Outcome
 ) -> Sequence[Agent]:
     """The same where all act at once."""
-    slot, acting, paid, reward = codec.slot, outcome.acting, outcome.reward, view["reward"]
+    slot, acting, rewards, reward = codec.slot, outcome.acting, outcome.reward, view["reward"]
     for agent in acted:
         try:
-            reward[slot[agent]] = paid.get(agent, 0.0)
+            reward[slot[agent]] = rewards.get(agent, 0.0)
         except (TypeError, ValueError):
-            reward[slot[agent]] = _number(codec, agent, paid[agent])
+            reward[slot[agent]] = _number(codec, agent, rewards[agent])
     if len(slot) > 1:
-        for agent in paid.keys() - acted:
-            _pay_late(codec, view, agent, paid[agent])
+        for agent in rewards.keys() - acted:
+            _pay_late(codec, view, agent, rewards[agent])
     if acting == acted:
         return acting
     before, after, observing = set(acted), set(acting), list(acting)
@@ -195,7 +195,7 @@ def _success(infos: Mapping[Agent, Any]) -> float:
 
 
 def _stranger(codec: Codec, agent: Agent) -> str:
-    known = ", ".join(map(repr, codec.spec.agents[:8])) + ", …" * (len(codec.slot) > 8)
+    known = ", ".join(map(repr, codec.spec.agents[:8])) + (", …" if len(codec.slot) > 8 else "")
     return f"{agent!r}, which is not one of its possible agents ({known})"
 
 

@@ -1,4 +1,4 @@
-"""Environments stepped by worker processes, through one buffer in shared memory."""
+"""Environments stepped by worker processes, through one step buffer in shared memory."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ def open_envs(
     source: EnvSource,
     purpose: Purpose,
     seed: int,
-    copies: int,
+    num_envs: int,
     tally: Tally,
     device: Any = None,
 ) -> VectorEnv:
     """Here or in workers. Here, a simulator that can run on `device` keeps its tensors there."""
     if cfg.hardware.workers == 0:
-        return source.open_here(purpose, seed, copies, device=device)
-    return RemoteEnvs(cfg, source, purpose, seed, copies, tally)
+        return source.open_here(purpose, seed, num_envs, device=device)
+    return RemoteEnvs(cfg, source, purpose, seed, num_envs, tally)
 
 
 class _Share:
-    """What a worker runs: its own rows of the buffer."""
+    """What a worker runs: its own rows of the step buffer."""
 
     def __init__(
         self,
@@ -57,11 +57,17 @@ class _Share:
 
 class RemoteEnvs(VectorEnv):
     def __init__(
-        self, cfg: Config, source: EnvSource, purpose: Purpose, seed: int, copies: int, tally: Tally
+        self,
+        cfg: Config,
+        source: EnvSource,
+        purpose: Purpose,
+        seed: int,
+        num_envs: int,
+        tally: Tally,
     ) -> None:
         self.spec = source.spec
-        self._shares = shares(copies, min(cfg.hardware.workers, copies))
-        self._pool = ProcessPool(cfg, len(self._shares), buffer_layout(self.spec, copies), tally)
+        self._shares = shares(num_envs, min(cfg.hardware.workers, num_envs))
+        self._pool = ProcessPool(cfg, len(self._shares), buffer_layout(self.spec, num_envs), tally)
         self.buffer = self._pool.arrays
         self.buffer["done"][:] = True
         self._lost: list[int] = []
@@ -95,25 +101,25 @@ class RemoteEnvs(VectorEnv):
         self._clear_buffer()
         self._lost.clear()  # Their replacements are as new as the others.
 
-    def worker_of(self, copy: int) -> int:
-        return next(worker for worker, rows in enumerate(self._shares) if copy < rows.stop)
+    def worker_of(self, env: int) -> int:
+        return next(worker for worker, rows in enumerate(self._shares) if env < rows.stop)
 
     def histories(self) -> list[Any]:
         for worker in range(self._pool.size):
             self._pool.send(worker, "histories")
-        return self._by_copy(self._gather(), None)
+        return self._by_env(self._gather(), None)
 
     def restore(self, histories: list[Any]) -> list[bool]:
         for worker, rows in enumerate(self._shares):
             self._pool.send(worker, "restore", histories[rows], patience=REPLAY_PATIENCE)
-        return self._by_copy(self._gather(), False)
+        return self._by_env(self._gather(), False)
 
     def _gather(self) -> list[Any]:
         answers = self._pool.gather()
         self._lost += [worker for worker, answer in enumerate(answers) if answer is LOST]
         return answers
 
-    def _by_copy(self, answers: list[Any], if_lost: Any) -> list[Any]:
+    def _by_env(self, answers: list[Any], if_lost: Any) -> list[Any]:
         return [
             item
             for rows, answer in zip(self._shares, answers, strict=True)

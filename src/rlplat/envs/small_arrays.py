@@ -16,11 +16,11 @@ def count(flags: np.ndarray) -> int:
 
 def copier(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> Callable[[], None]:
     """A function that copies the second of each pair of like, contiguous arrays into the first."""
-    views = [(_bytes(place), _bytes(source)) for place, source in pairs if place.size]
+    views = [(_bytes(target), _bytes(source)) for target, source in pairs if target.size]
 
     def copy() -> None:
-        for place, source in views:
-            place[:] = source
+        for target, source in views:
+            target[:] = source
 
     return copy
 

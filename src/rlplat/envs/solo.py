@@ -31,7 +31,7 @@ def plain_step(game: Game, codec: Any, view: Arrays) -> Callable[[], Outcome | N
     shape, dtype = tuple(part["shape"]), np.dtype(field.dtype)
     seen, read = view[f"obs/{part['key']}"].reshape(shape), codec.reader(0)
     cells: list[Any] = [view[name].data for name in ("reward", "alive", "valid")]
-    paid, alive, valid = cells
+    reward_cell, alive, valid = cells
 
     def step() -> Outcome | None:
         report = game.env.step(read(view, 0))
@@ -47,7 +47,7 @@ def plain_step(game: Game, codec: Any, view: Arrays) -> Callable[[], Outcome | N
                 and type(info) is dict
                 and MASK not in info
             ):
-                seen[...], paid[0], alive[0], valid[0] = obs, reward, True, True
+                seen[...], reward_cell[0], alive[0], valid[0] = obs, reward, True, True
                 return None
         return game.outcome_of(report)
 

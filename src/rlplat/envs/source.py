@@ -84,7 +84,7 @@ class EnvSource:
     trained_on: Any = None
     """For the source of `eval.env`: the `make` of training's."""
     bots: tuple[BotName, ...] = ()
-    """Those that a buffer's `bot` may seat."""
+    """Those that a step buffer's `bot` may seat."""
     assesses: bool = False
     """Its game has an `assess` of its own."""
     frame_limit: bool = False
@@ -255,14 +255,14 @@ class EnvSource:
         return envs
 
     def open_here(
-        self, purpose: Purpose, seed: int, copies: int, first: int = 0, device: Any = None
+        self, purpose: Purpose, seed: int, num_envs: int, first: int = 0, device: Any = None
     ) -> VectorEnv:
         """Beside a network, whose generator is not the environments' to seed.
 
         A simulator that can run on the GPU `device` gets its step buffer there.
         """
         on_gpu = device is not None and device.type != "cpu" and self.gpu in ("any", str(device))
-        buffer = blank_buffer(self.spec, copies, device if on_gpu else None)
+        buffer = blank_buffer(self.spec, num_envs, device if on_gpu else None)
         return self.open(purpose, seed, buffer, first, own_process=False)
 
     def open_in_this_process(self) -> list[SyncVectorEnv]:

@@ -25,7 +25,7 @@ class StepLog:
             name: buffer[name] for name in (*names, *(f"action/{x}" for x in spec.heads))
         }
         self._parts["clock"] = buffer["clock"][:1]
-        parts = arrays.on_host(self._parts).items()
+        parts = arrays.to_numpy(self._parts).items()
         self._record = np.dtype([(name, x.dtype, x.shape) for name, x in parts])
         self._on_gpu: list[list[Any]] = []
         """Steps that have not been fetched yet."""
@@ -47,7 +47,7 @@ class StepLog:
     def _trim(self) -> None:
         if self._on_gpu and self._bytes is not None:
             self._bytes += b"".join(
-                x.tobytes() for step in arrays.on_host(self._on_gpu) for x in step
+                x.tobytes() for step in arrays.to_numpy(self._on_gpu) for x in step
             )
             self._on_gpu.clear()
         if self._independent and self._bytes:
@@ -68,7 +68,7 @@ class StepLog:
         return saved is not None and saved["rows"] == len(self._buffer["done"])
 
     def replay(self, saved: dict[str, Any]) -> Iterator[None]:
-        """Sets the buffer as it was before each step. A row waits until its episode's start."""
+        """Sets the step buffer as it was before each step. A row waits until its episode starts."""
         buffer = self._buffer
         buffer["paused"][:] = True
         try:

@@ -42,7 +42,7 @@ def blank_buffer(spec: EnvSpec, num_envs: int, device: torch.device | None = Non
     buffer = allocate(buffer_layout(spec, num_envs))
     buffer["done"][:] = True
     return (
-        buffer if device is None else arrays.on_device(buffer, device) | {"clock": buffer["clock"]}
+        buffer if device is None else arrays.to_tensors(buffer, device) | {"clock": buffer["clock"]}
     )
 
 
@@ -101,7 +101,7 @@ class VectorEnv(Adapter):
         """Comes back to a saved step buffer. Returns the environments that restart instead."""
         self._fill({name: saved[name] for name in ("episode", "began", "bot")})
         restored = self.restore(list(map(_to_replay, histories, saved["done"])))
-        now = arrays.on_host(self.buffer)
+        now = arrays.to_numpy(self.buffer)
         in_play = (~saved["done"]).nonzero()[0].tolist()
         broken = [env for env in in_play if not (restored[env] and _agree(now, saved, env))]
         saved = {name: x.copy() for name, x in saved.items()}
@@ -124,9 +124,9 @@ def _to_replay(history: Any, done: bool) -> Any:
 def _agree(now: Arrays, then: Arrays, env: int) -> bool:
     """Whether a replayed episode has come to where the saved one was."""
     acting = then["valid"][env]
-    paid = acting & ~then["first"][env]
+    rewarded = acting & ~then["first"][env]
     return (
-        np.array_equal(now["reward"][env][paid], then["reward"][env][paid])
+        np.array_equal(now["reward"][env][rewarded], then["reward"][env][rewarded])
         and np.array_equal(now["valid"][env], acting)
         and all(
             np.array_equal(now[name][env][acting], then[name][env][acting])

@@ -67,12 +67,12 @@ class Groups:
 
 
 def gather(
-    rows: Rows, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
+    rows: Rows, times: np.ndarray, envs: np.ndarray, groups: Groups, chosen: np.ndarray
 ) -> Rows:
-    """`[L, M, K, …]`, where column m is group `chosen[m]` of `copies[m]` at `times[:, m]`."""
-    _, copy_count, slot_count = rows["valid"].shape
-    by_copy = times * copy_count + copies
-    by_slot = by_copy[..., None]
+    """`[L, M, K, …]`, where column m is group `chosen[m]` of `envs[m]` at `times[:, m]`."""
+    _, num_envs, slot_count = rows["valid"].shape
+    by_env = times * num_envs + envs
+    by_slot = by_env[..., None]
     if slot_count > 1:
         by_slot = by_slot * slot_count + groups.slots.take(chosen, 0)
     batch: Rows = {}
@@ -85,7 +85,7 @@ def gather(
             else:
                 batch[name] = array.flatten(0, 2)[sent[:1] if name == "hidden" else sent]
         elif name == "state":
-            batch[name] = array.reshape(-1, *array.shape[2:]).take(by_copy, 0)
+            batch[name] = array.reshape(-1, *array.shape[2:]).take(by_env, 0)
         elif name == "done":
             continue
         elif array.ndim == 3:
@@ -132,8 +132,8 @@ def by_team(rows: Arrays, teams: Groups) -> Arrays:
 
 def sequences(rows: Arrays, groups: Groups) -> Arrays:
     """A copy of an unroll, with one column for each group that acted in it."""
-    copies, chosen = groups.any_member(np.asarray(rows["valid"][:-1].any(0))).nonzero()
-    return gather(rows, np.arange(len(rows["valid"]))[:, None], copies, groups, chosen)
+    envs, chosen = groups.any_member(np.asarray(rows["valid"][:-1].any(0))).nonzero()
+    return gather(rows, np.arange(len(rows["valid"]))[:, None], envs, groups, chosen)
 
 
 def rows_of(policy: Policy, rows: Rows, spec: EnvSpec) -> Rows:

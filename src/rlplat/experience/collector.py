@@ -183,7 +183,7 @@ class Collector:
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        broken = self.envs.resume(arrays.on_host(saved["buffer"]), saved["histories"])
+        broken = self.envs.resume(arrays.to_numpy(saved["buffer"]), saved["histories"])
         for name, totals in self.episode_statistics.totals.items():
             totals[...] = saved["statistics"][name].numpy()
         self.actor.load_state_dict(saved["actor"])

@@ -10,7 +10,7 @@ from rlplat.tally import Episode
 
 
 class EpisodeStatistics:
-    def __init__(self, spec: EnvSpec, copies: int) -> None:
+    def __init__(self, spec: EnvSpec, num_envs: int) -> None:
         slots, teams = len(spec.agents), len(spec.teams)
         self._membership = np.zeros((slots, teams))
         for team, members in enumerate(spec.teams):
@@ -21,16 +21,16 @@ class EpisodeStatistics:
         self._alone = slots == 1 and not self._named
         self.totals: Arrays = allocate(
             {
-                "reward": ((copies, slots), "float64"),
-                "length": ((copies, slots), "int64"),
-                "shared_reward": ((copies, teams), "float64"),
+                "reward": ((num_envs, slots), "float64"),
+                "length": ((num_envs, slots), "int64"),
+                "shared_reward": ((num_envs, teams), "float64"),
             }
         )
         self.info_keys = list(spec.info)
         self._reducers = np.array(list(spec.info.values()))
         if spec.info:
             self.totals |= allocate(
-                dict.fromkeys(("info", "reports"), ((copies, len(spec.info)), "float64"))
+                dict.fromkeys(("info", "reports"), ((num_envs, len(spec.info)), "float64"))
             )
 
     def add(self, reward: np.ndarray, valid: np.ndarray) -> None:
@@ -40,9 +40,9 @@ class EpisodeStatistics:
         if self._shared:
             # What is paid to those who have left counts only once the whole team has.
             in_play = (valid @ self._membership > 0) @ self._membership.T > 0
-            paid = reward != 0 if self._turn_based else np.where(in_play, valid, reward != 0)
-            members = np.maximum(paid @ self._membership, 1)
-            self.totals["shared_reward"] += (reward * paid) @ self._membership / members
+            rewarded = reward != 0 if self._turn_based else np.where(in_play, valid, reward != 0)
+            members = np.maximum(rewarded @ self._membership, 1)
+            self.totals["shared_reward"] += (reward * rewarded) @ self._membership / members
 
     def add_info(self, values: np.ndarray, stepped: np.ndarray) -> None:
         """`values` `[B, keys]` are NaN where a step has none."""
@@ -54,10 +54,10 @@ class EpisodeStatistics:
         )
         reports += reported
 
-    def _info_of(self, copy: int) -> tuple[tuple[str, float], ...]:
+    def _info_of(self, env: int) -> tuple[tuple[str, float], ...]:
         if not self.info_keys:
             return ()
-        parts = (self._reducers, self.totals["info"][copy], self.totals["reports"][copy])
+        parts = (self._reducers, self.totals["info"][env], self.totals["reports"][env])
         return tuple(
             (key, float(value / reports if how == "mean" else value))
             for key, how, value, reports in zip(self.info_keys, *parts, strict=True)
@@ -66,7 +66,7 @@ class EpisodeStatistics:
 
     def close(
         self,
-        copy: int,
+        env: int,
         success: float,
         ours: np.ndarray | None = None,
         won: np.ndarray | None = None,
@@ -75,14 +75,14 @@ class EpisodeStatistics:
 
         Against an opponent it is that of the seats `ours`. `won` is as in a buffer.
         """
-        reward, length, shared, *_ = (totals[copy] for totals in self.totals.values())
+        reward, length, shared, *_ = (totals[env] for totals in self.totals.values())
         played, episode = length > 0, None
         if self._turn_based:  # A game may be over before everyone has had a turn.
             played |= reward != 0
         reward = reward * played
         if self._alone and played[0]:
             total, steps = reward.item(), float(length[0])
-            episode = Episode(copy, total, steps, total, success, (), self._info_of(copy))
+            episode = Episode(env, total, steps, total, success, (), self._info_of(env))
         elif played.any():
             counted = played if ours is None else (played & ours if played[ours].any() else ours)
             count, own = np.count_nonzero(counted), reward * counted
@@ -101,9 +101,9 @@ class EpisodeStatistics:
             )
             total, steps, team = map(float, means)
             score = math.nan if ours is None else self._score(total, reward, played, ours, won)
-            episode = Episode(copy, total, steps, team, success, named, self._info_of(copy), score)
+            episode = Episode(env, total, steps, team, success, named, self._info_of(env), score)
         for totals in self.totals.values():
-            totals[copy] = 0
+            totals[env] = 0
         return episode
 
     def _score(

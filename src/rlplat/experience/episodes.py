@@ -77,7 +77,7 @@ def _rows_of(episode: Episode, layout: Layout, number: int) -> Arrays:
     else:
         _copy(valid[:steps], episode.valid, f"Episode {number}'s valid")
     last = valid[:steps] & ~valid[1:]
-    rows["terminated"][:steps] = last & np.asarray(arrays.on_host(episode.terminated), bool)
+    rows["terminated"][:steps] = last & np.asarray(arrays.to_numpy(episode.terminated), bool)
     rows["truncated"][:steps] = last & ~rows["terminated"][:steps]
     rows["first"][:] = valid & ~np.roll(valid, 1, 0)
     rows["alive"][:] = valid | np.roll(rows["truncated"], 1, 0)
@@ -86,7 +86,7 @@ def _rows_of(episode: Episode, layout: Layout, number: int) -> Arrays:
 
 
 def _copy(place: np.ndarray, given: Any, what: str) -> None:
-    values = np.asarray(arrays.on_host(given))
+    values = np.asarray(arrays.to_numpy(given))
     if values.squeeze().shape != place.squeeze().shape or len(values) != len(place):
         raise Refusal(f"{what} has shape {values.shape}, and should have {place.shape}.")
     if not np.isfinite(values).all():

@@ -86,10 +86,10 @@ class Rollout:
             return
         for _ in range(epochs.passes):
             shuffled = starts.take(rng.permutation(own), 1)
-            for chunks, copies, chosen in np.array_split(shuffled, count, axis=1):
+            for chunks, envs, chosen in np.array_split(shuffled, count, axis=1):
                 if len(chunks):
                     times = chunks * length + np.arange(length)[:, None]
-                    batch = gather(steps, np.minimum(times, total - 1), copies, groups, chosen)
+                    batch = gather(steps, np.minimum(times, total - 1), envs, groups, chosen)
                     if total % length:
                         batch["valid"][times >= total] = False
                 else:  # Another learner has more steps than this one.

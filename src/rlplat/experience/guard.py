@@ -101,7 +101,7 @@ class StepGuard:
                     *(x for x in row if x.startswith("action/")),
                 ]
                 event.evidence = {
-                    "before": {name: np.array(arrays.on_host(row[name][env])) for name in seen},
-                    "after": {name: arrays.on_host(faults.evidence[name][env]) for name in bad},
+                    "before": {name: np.array(arrays.to_numpy(row[name][env])) for name in seen},
+                    "after": {name: arrays.to_numpy(faults.evidence[name][env]) for name in bad},
                 }
             self._tally.report(event)

@@ -218,4 +218,4 @@ class StepQueue:
         for name, array in self._books().items():
             if name in saved:
                 array[...] = np.asarray(saved[name])
-        self._ring, self._head = resident(arrays.on_host(saved.get("ring", {})), device), 0
+        self._ring, self._head = resident(arrays.to_numpy(saved.get("ring", {})), device), 0

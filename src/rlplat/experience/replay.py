@@ -134,14 +134,12 @@ class Replay:
         for row in side_by_side(episodes, self.row_layout):
             self.append(row)
 
-    def read(
-        self, times: np.ndarray, copies: np.ndarray, groups: Groups, chosen: np.ndarray
-    ) -> Rows:
+    def read(self, times: np.ndarray, envs: np.ndarray, groups: Groups, chosen: np.ndarray) -> Rows:
         """As `gather`, with stacks rebuilt."""
-        batch = gather(self._plain, times % self.capacity, copies, groups, chosen)
+        batch = gather(self._plain, times % self.capacity, envs, groups, chosen)
         for name, depth in self._stacks.items():
             earlier = (times[..., None, None] + np.arange(1 - depth, 1)) % self.capacity
-            index = (earlier, copies[:, None, None], groups.slots[chosen][..., None])
+            index = (earlier, envs[:, None, None], groups.slots[chosen][..., None])
             # A frame belongs to another episode if one began after it.
             starts = self.arrays["first"][index].cumsum(-1)
             batch[name] = _frames(self.arrays[name], index, starts < starts[..., -1:])
@@ -164,11 +162,13 @@ class Replay:
     def write(self, plan: Plan, folder: Path) -> None:
         for start, end, name in sorted(set(plan.chunks) - set(self._chunks)):
             place = slice(start % self.capacity, start % self.capacity + end - start)
-            rows: dict[str, Any] = {key: arrays.on_host(x[place]) for key, x in self.arrays.items()}
+            rows: dict[str, Any] = {
+                key: arrays.to_numpy(x[place]) for key, x in self.arrays.items()
+            }
             if replaced := [number for number in list(plan.overwritten) if start <= number < end]:
                 rows = {key: x.copy() for key, x in rows.items()}
                 for number, key in itertools.product(replaced, rows):
-                    rows[key][number - start] = arrays.on_host(plan.overwritten[number][key])
+                    rows[key][number - start] = arrays.to_numpy(plan.overwritten[number][key])
             with replacing(folder / name) as file:
                 np.savez(file, **rows)
         self._chunks = plan.chunks

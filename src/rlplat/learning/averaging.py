@@ -31,12 +31,12 @@ class Average(NamedTuple):
     took_part: bool
     """Whether this learner's batch had anything in it."""
     culprit: int | None
-    """The first learner whose loss or gradient was not finite."""
+    """The first rank whose loss or gradient was not finite."""
 
 
 class Averaging:
-    def __init__(self, loss: Algorithm, groups: dict[str, Group], ranks: Ranks) -> None:
-        self._loss, self._groups, self._ranks = loss, groups, ranks
+    def __init__(self, algorithm: Algorithm, groups: dict[str, Group], ranks: Ranks) -> None:
+        self._algorithm, self._groups, self._ranks = algorithm, groups, ranks
         sizes = [len(group.gradient) for group in groups.values()]
         sizes += [len(groups), len(groups), ranks.size]
         self._message = next(iter(groups.values())).gradient.new_zeros(sum(sizes))
@@ -44,7 +44,7 @@ class Averaging:
 
     def eagerly(self, batch: Trajectory, hooks: Hooks) -> tuple[Report, Average]:
         """This learner's own report, and what all came to."""
-        results = backward(self._loss, self._groups, batch, hooks, final=False)
+        results = backward(self._algorithm, self._groups, batch, hooks, final=False)
         squares = squares_of(self._groups, results)
         totals = [result.total.detach().reshape(()).float() for result in results.values()]
         finite = torch.stack([*totals, *squares]).isfinite().all()
@@ -58,8 +58,8 @@ class Averaging:
     def _average(
         self, names: Container[str], finite: Tensor, batch: Trajectory, hooks: Hooks = None
     ) -> list[Tensor]:
-        """A loss is a mean, so each learner counts for as much as there was in its batch."""
-        groups, weight = self._groups, self._loss.batch_weight(batch)
+        """A loss is a mean, so each rank counts for as much as there was in its batch."""
+        groups, weight = self._groups, self._algorithm.batch_weight(batch)
         flags = np.array([name in names for name in groups])
         self._trained.copy_(to_device(flags, self._trained.device))
         torch.mul(self._trained, weight, out=self._weights)

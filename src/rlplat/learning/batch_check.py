@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.spec import Field, Trajectory
-from rlplat.system.devices.transfers import on_host, sent_home, to_device
+from rlplat.system.devices.transfers import host_copy, sent_home, to_device
 from rlplat.tally import Tally
 
 PERIOD = 128
@@ -99,7 +99,9 @@ class BatchCheck:
         small = enough and 0 < size < (SMALL_FOR_NORMALISER if normalised else SMALL_REWARD)
         if large or small:
             order = 10.0 ** math.floor(math.log10(size) + 0.01)
-            scaled = f", after agent.reward_scale={cfg.reward_scale:g}" * (cfg.reward_scale != 1)
+            scaled = (
+                f", after agent.reward_scale={cfg.reward_scale:g}" if cfg.reward_scale != 1 else ""
+            )
             self._notice(
                 "reward scale",
                 f"The largest rewards so far are of the order of {order:g}{scaled}. Networks "
@@ -165,7 +167,7 @@ class BatchCheck:
 
 
 def _host(values: Tensor) -> np.ndarray:
-    return on_host(values).numpy(force=True)
+    return host_copy(values).numpy(force=True)
 
 
 def _some_rows(values: Tensor, present: np.ndarray, field: Field) -> Tensor:

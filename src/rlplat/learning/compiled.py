@@ -56,7 +56,7 @@ class _Variant:
 class CompiledUpdates:
     def __init__(
         self,
-        loss: Algorithm,
+        algorithm: Algorithm,
         groups: dict[str, Group],
         watch: WeightWatch,
         state: Callable[[], dict[str, Tensor]],
@@ -69,7 +69,7 @@ class CompiledUpdates:
         that they can read can be followed.
         """
         self._watch, self._any_code = watch, any_code
-        self._loss, self._groups, self._state, self._steps = loss, groups, state, steps
+        self._algorithm, self._groups, self._state, self._steps = algorithm, groups, state, steps
         self._by_padded: dict[Any, list[_Variant]] = {}
         self._by_layout: dict[Any, list[_Variant]] = {}
         self.longest = 0
@@ -90,7 +90,7 @@ class CompiledUpdates:
         undo: Callable[[], None] | None
         rising = uses < CHECK_PERIOD and not uses & (uses - 1)
         if rising or pads in variant.doubted or not uses % CHECK_PERIOD:
-            undo = _undoing(batch, [*self._loss.buffers(), *self._state().values()])
+            undo = _undoing(batch, [*self._algorithm.buffers(), *self._state().values()])
             report, gradients = self._checked(variant, batch, pads, undo)
         else:
             undo = _undoing(batch, variant.written) if variant.written or variant.draws else None
@@ -109,7 +109,7 @@ class CompiledUpdates:
         for variant in self._by_layout.get(layout, ()):
             if variant.update.applies():
                 return variant
-        shape = padded_shape(self._loss.cfg, Shape(*batch.valid.shape[:2]), self.longest)
+        shape = padded_shape(self._algorithm.cfg, Shape(*batch.valid.shape[:2]), self.longest)
         if shape.steps != self.longest:
             self.longest, self._by_padded, self._by_layout = shape.steps, {}, {}
         padded = PaddedBatch(batch, shape)
@@ -144,7 +144,7 @@ class CompiledUpdates:
     def trace(self, batch: Trajectory, padded: PaddedBatch | None = None) -> TracedUpdate:
         state = self.inspect(batch)
         padded = padded or PaddedBatch(batch, Shape(*batch.valid.shape[:2]))
-        update = trace_update(self._loss, self._groups, padded, state, self._steps)
+        update = trace_update(self._algorithm, self._groups, padded, state, self._steps)
         if state:
             self._eagerly(batch)
             if not update.assumptions_hold():
@@ -158,12 +158,17 @@ class CompiledUpdates:
         self, batch: Trajectory, within: AbstractContextManager[None] = _NOTHING
     ) -> tuple[Report, list[Tensor], bool]:
         """It changes only gradients. Also gives the buffers that it writes, and if it draws."""
-        buffers = list(self._loss.buffers())
+        buffers = list(self._algorithm.buffers())
         before, generator = [x.clone() for x in buffers], random_state(batch.valid.device)
         undo = _undoing(batch, buffers)
         try:
-            with logs_held(), generators_kept(), attributes_kept([*self._loss.modules()]), within:
-                report = differentiate(self._loss, self._groups, batch)
+            with (
+                logs_held(),
+                generators_kept(),
+                attributes_kept([*self._algorithm.modules()]),
+                within,
+            ):
+                report = differentiate(self._algorithm, self._groups, batch)
             written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
             return report, written, not torch.equal(generator, random_state(batch.valid.device))
         finally:
@@ -192,7 +197,7 @@ class CompiledUpdates:
         return report, gradients
 
     def _difference(self, eager: Report, report: Report, gradients: dict[str, Tensor]) -> str:
-        tolerance = TOLERANCE[self._loss.uses_bf16]
+        tolerance = TOLERANCE[self._algorithm.uses_bf16]
         if eager.totals.keys() != report.totals.keys():
             return f"the graph trains {list(report.totals)}, and eager code {list(eager.totals)}"
         for name, total in eager.totals.items():

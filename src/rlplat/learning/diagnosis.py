@@ -26,9 +26,9 @@ def non_finite(item: Any, name: str = "") -> Iterator[str]:
             yield from non_finite(inner, f"{name}/{key}" if name else str(key))
 
 
-def find_origin(loss: Algorithm, batch: Trajectory) -> str | None:
+def find_origin(algorithm: Algorithm, batch: Trajectory) -> str | None:
     """The first thing to go bad, in the order of the computation, or None if nothing does."""
-    for what, tensors in (("the batch's", vars(batch)), ("the weights", loss.state_dict())):
+    for what, tensors in (("the batch's", vars(batch)), ("the weights", algorithm.state_dict())):
         for name in non_finite(tensors):
             return f"{what} {name}"
 
@@ -39,10 +39,10 @@ def find_origin(loss: Algorithm, batch: Trajectory) -> str | None:
             layers.append(name)
 
     with contextlib.ExitStack() as hooks:
-        for name, layer in loss.named_modules():
-            if layer is not loss:
+        for name, layer in algorithm.named_modules():
+            if layer is not algorithm:
                 hooks.callback(layer.register_forward_hook(functools.partial(watch, name)).remove)
-        results = results_of(loss, batch)
+        results = results_of(algorithm, batch)
     if layers:
         return f"the output of {layers[0]}"
     for group, result in results.items():
@@ -51,8 +51,8 @@ def find_origin(loss: Algorithm, batch: Trajectory) -> str | None:
         ):
             return f"loss/{name}"
 
-    names = {x: name for name, x in loss.named_parameters()}
-    members = members_of(loss, loss.weight_groups())
+    names = {x: name for name, x in algorithm.named_parameters()}
+    members = members_of(algorithm, algorithm.weight_groups())
     for group, result in results.items():
         weights = members[group][::-1]
         found = torch.autograd.grad(
@@ -65,22 +65,24 @@ def find_origin(loss: Algorithm, batch: Trajectory) -> str | None:
     return None
 
 
-def replay_update(loss: Algorithm, batch: Trajectory, rng: Tensor | None) -> str | None:
+def replay_update(algorithm: Algorithm, batch: Trajectory, rng: Tensor | None) -> str | None:
     """`find_origin`, with the random numbers that the update drew."""
     with forked(device := batch.valid.device):
         if rng is not None:
             set_random_state(device, rng)
-        return find_origin(loss, batch)
+        return find_origin(algorithm, batch)
 
 
-def gather_evidence(loss: Algorithm, batch: Trajectory, rng: Tensor) -> tuple[str, dict[str, Any]]:
+def gather_evidence(
+    algorithm: Algorithm, batch: Trajectory, rng: Tensor
+) -> tuple[str, dict[str, Any]]:
     """Where an update went bad, and all that is needed to make it again."""
-    scheduled = {name: getattr(loss.cfg, name, None) for name in loss.cfg.schedules}
-    evidence = {"batch": _copied(vars(batch)), "state_dict": _copied(loss.state_dict())}
+    scheduled = {name: getattr(algorithm.cfg, name, None) for name in algorithm.cfg.schedules}
+    evidence = {"batch": _copied(vars(batch)), "state_dict": _copied(algorithm.state_dict())}
     evidence |= {state_key(batch.valid.device): rng, "scheduled": scheduled}
-    origin = replay_update(loss, batch, rng) or "nothing, when it was run again"
+    origin = replay_update(algorithm, batch, rng) or "nothing, when it was run again"
     with torch.no_grad():  # Running it again must not move a buffer on twice.
-        for name, buffer in loss.named_buffers():
+        for name, buffer in algorithm.named_buffers():
             buffer.copy_(evidence["state_dict"].get(name, buffer))
     return origin, evidence
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rlplat.algorithms.base import Algorithm
 from rlplat.spec import Trajectory
-from rlplat.system.devices.transfers import on_host
+from rlplat.system.devices.transfers import host_copy
 from rlplat.tally import Tally
 
 FAR = 10.0
@@ -28,7 +28,7 @@ class DivergenceCheck:
             return
         if self._streak == PATIENCE:
             return
-        rewards = on_host(batch.reward).abs().where(on_host(batch.valid), 0.0)
+        rewards = host_copy(batch.reward).abs().where(host_copy(batch.valid), 0.0)
         team_reward = rewards.sum(-1).max().item()
         self._reward = max(self._reward, team_reward)
         entropy_bonus = abs(metrics.get("alpha", 0.0) * metrics.get("entropy", 0.0))

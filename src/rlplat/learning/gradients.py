@@ -33,8 +33,10 @@ class Report(NamedTuple):
         return math.isfinite(sum(self.totals.values()) + sum(self.norms.values()))
 
 
-def losses_for(loss: Algorithm, groups: dict[str, Group], batch: Trajectory) -> dict[str, Result]:
-    results = results_of(loss, batch)
+def losses_for(
+    algorithm: Algorithm, groups: dict[str, Group], batch: Trajectory
+) -> dict[str, Result]:
+    results = results_of(algorithm, batch)
     if not results or not results.keys() <= groups.keys():
         raise RunFailed(
             f"named_losses gives {list(results)}, and weight_groups has {list(groups)}.\n"
@@ -44,17 +46,21 @@ def losses_for(loss: Algorithm, groups: dict[str, Group], batch: Trajectory) -> 
 
 
 def differentiate(
-    loss: Algorithm, groups: dict[str, Group], batch: Trajectory, hooks: Hooks = None
+    algorithm: Algorithm, groups: dict[str, Group], batch: Trajectory, hooks: Hooks = None
 ) -> Report:
-    results = backward(loss, groups, batch, hooks)
+    results = backward(algorithm, groups, batch, hooks)
     return read_back(results, squares_of(groups, results))[0]
 
 
 def backward(
-    loss: Algorithm, groups: dict[str, Group], batch: Trajectory, hooks: Hooks, final: bool = True
+    algorithm: Algorithm,
+    groups: dict[str, Group],
+    batch: Trajectory,
+    hooks: Hooks,
+    final: bool = True,
 ) -> dict[str, Result]:
     """Gradients are not `final` if other learners' are still to be averaged in."""
-    results = losses_for(loss, groups, batch)
+    results = losses_for(algorithm, groups, batch)
     for left, (name, result) in enumerate(results.items(), 1 - len(results)):
         group = groups[name]
         if hooks:

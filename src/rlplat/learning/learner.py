@@ -46,12 +46,12 @@ class Learner:
     """Trains every group of an algorithm's weights, all of which it keeps in one flat buffer."""
 
     def __init__(
-        self, loss: Algorithm, cfg: Config, tally: Tally, policy: str | None = None
+        self, algorithm: Algorithm, cfg: Config, tally: Tally, policy: str | None = None
     ) -> None:
-        self.loss, self._cfg, self._tally, self._policy = loss, cfg.agent, tally, policy
-        loss.report_to(tally, policy)
-        declared = loss.weight_groups()
-        members = members_of(loss, declared)
+        self.algorithm, self._cfg, self._tally, self._policy = algorithm, cfg.agent, tally, policy
+        algorithm.report_to(tally, policy)
+        declared = algorithm.weight_groups()
+        members = members_of(algorithm, declared)
         self._parameters = list(dict.fromkeys(x for group in members.values() for x in group))
         self.weights = self._parameters[0].new_zeros(sum(x.numel() for x in self._parameters))
         self._point_at(self.weights, keep_values=True)
@@ -66,15 +66,17 @@ class Learner:
             label = self._label(name)
             if label != MAIN and len(group.own.param_groups) == 1:  # for `LearningRateMonitor`
                 group.own.param_groups[0].setdefault("name", label)
-        self.watch = WeightWatch(loss, self.groups)
+        self.watch = WeightWatch(algorithm, self.groups)
         self._others: dict[str, Optimizer | LRScheduler] = {
             f"held/{path}.{name}": value
-            for path, module in loss.named_modules()
+            for path, module in algorithm.named_modules()
             for name, value in vars(module).items()
             if isinstance(value, Optimizer | LRScheduler) and value not in self.optimizers
         }
         """What the algorithm steps by itself, or a module has configured. It is saved too."""
-        self._attributes = PlainAttributes(loss, [*self.optimizers, *self._others.values(), tally])
+        self._attributes = PlainAttributes(
+            algorithm, [*self.optimizers, *self._others.values(), tally]
+        )
         self._frozen: list[str] | None = None
         """The frozen weights of a checkpoint, until they are restored."""
         self._schedulers: Sequence[LRScheduler] = ()
@@ -84,7 +86,10 @@ class Learner:
         self._reports_left = cfg.health.nan_reports
         self._streak = 0
         """How many of the latest updates were dropped."""
-        self._batches, self._values = BatchCheck(loss, tally), DivergenceCheck(loss, tally)
+        self._batches, self._values = (
+            BatchCheck(algorithm, tally),
+            DivergenceCheck(algorithm, tally),
+        )
         self._compiled: CompiledUpdates | None = None
         self._must_compile, self._obstacle = False, ""
         """The obstacle is why updates have become eager. They stay so after a resume."""
@@ -93,7 +98,7 @@ class Learner:
 
     def average_over(self, ranks: Ranks) -> None:
         """From now on each update is one of these learners together. It comes before `compile`."""
-        self._ranks, self._averaging = ranks, Averaging(self.loss, self.groups, ranks)
+        self._ranks, self._averaging = ranks, Averaging(self.algorithm, self.groups, ranks)
 
     def compile(self, required: bool) -> None:
         """Make updates by compiled graphs. Unless `required`, they are eager where that fails."""
@@ -102,7 +107,7 @@ class Learner:
     def graphs(self, any_code: bool) -> CompiledUpdates:
         steps = self._averaging is None
         return CompiledUpdates(
-            self.loss, self.groups, self.watch, lambda: self.state, steps, any_code
+            self.algorithm, self.groups, self.watch, lambda: self.state, steps, any_code
         )
 
     @property
@@ -118,7 +123,7 @@ class Learner:
             self._point_at(self.weights, keep_values=True)  # after someone's `weight.data = …`
         rng, averaging = None, self._averaging
         if averaging:
-            batch = self.loss.with_all_batches(batch, self._ranks)
+            batch = self.algorithm.with_all_batches(batch, self._ranks)
         if report := self._by_graph(batch, step):
             average = averaging and averaging.after_graph(report, batch)
         else:
@@ -126,7 +131,10 @@ class Learner:
             if averaging:
                 report, average = averaging.eagerly(batch, self.hooks)
             else:
-                report, average = differentiate(self.loss, self.groups, batch, self.hooks), None
+                report, average = (
+                    differentiate(self.algorithm, self.groups, batch, self.hooks),
+                    None,
+                )
         norms, took_part, culprit = average or (report.norms, True, None if report.finite else 0)
         if culprit is not None:
             self._streak += 1
@@ -197,7 +205,7 @@ class Learner:
         event = NanEvent(kind, self._streak)
         if rng is not None:
             self._reports_left -= 1
-            event.origin, event.evidence = gather_evidence(self.loss, batch, rng)
+            event.origin, event.evidence = gather_evidence(self.algorithm, batch, rng)
             event.origin += "" if self._policy is None else f", of the policy {self._policy}"
         self._tally.report(event)
 
@@ -288,7 +296,7 @@ class Learner:
 
     def own_state(self) -> dict[str, Any]:
         """The part of `state_dict` in which the learners of one run may differ."""
-        frozen = [name for name, x in self.loss.named_parameters() if not x.requires_grad]
+        frozen = [name for name, x in self.algorithm.named_parameters() if not x.requires_grad]
         state = self._attributes.state_dict()
         state["frozen"] = frozen if self._frozen is None else self._frozen
         if self._compiled:
@@ -299,7 +307,7 @@ class Learner:
         """Once after `load_state_dict`, which comes before the weights are shared with workers."""
         if self._frozen is not None:
             trained = set(self._parameters)
-            for name, weight in self.loss.named_parameters():
+            for name, weight in self.algorithm.named_parameters():
                 if weight in trained:
                     weight.requires_grad_(name not in self._frozen)
             self._frozen = None

@@ -56,9 +56,9 @@ class PaddedBatch:
                 sizes[:2] = sizes[0] + shape.steps - steps, shape.columns
             else:
                 raise NotCompilable(f"the batch's {name} {key} is not [T, B, …]")
-            place = tensor.new_zeros(sizes)
-            self._places.append((name, key, place))
-            (parts if key is None else parts[name])[name if key is None else key] = place
+            target = tensor.new_zeros(sizes)
+            self._places.append((name, key, target))
+            (parts if key is None else parts[name])[name if key is None else key] = target
         self._used = self._places
         self.batch = Trajectory(**parts, policy=example.policy)
 
@@ -70,21 +70,21 @@ class PaddedBatch:
         given, (steps, columns) = vars(batch), batch.valid.shape[:2]
         fits = (steps, columns) == self.shape
         index = None if fits else _repeating(columns, self.shape.columns, batch.valid.device)
-        for name, key, place in self._places if everything else self._used:
+        for name, key, target in self._places if everything else self._used:
             tensor = given[name] if key is None else given[name][key]
             if index is None:
-                place.copy_(tensor)
+                target.copy_(tensor)
                 continue
             if name == "hidden":
-                torch.index_select(tensor, 0, index, out=place)
+                torch.index_select(tensor, 0, index, out=target)
             elif steps == self.shape.steps:
-                torch.index_select(tensor, 1, index, out=place)
+                torch.index_select(tensor, 1, index, out=target)
             else:
                 rows = len(tensor)
-                torch.index_select(tensor, 1, index, out=place[:rows])
-                place[rows:] = False if name in FLAGS else place[rows - 1]
+                torch.index_select(tensor, 1, index, out=target[:rows])
+                target[rows:] = False if name in FLAGS else target[rows - 1]
             if name in FLAGS:
-                place.narrow(1, columns, self.shape.columns - columns).zero_()
+                target.narrow(1, columns, self.shape.columns - columns).zero_()
 
 
 @functools.lru_cache(256)

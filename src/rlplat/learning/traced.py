@@ -22,13 +22,13 @@ from rlplat.learning.gradients import Report, losses_for
 from rlplat.learning.groups import Group
 from rlplat.learning.padding import PaddedBatch
 from rlplat.spec import Trajectory
-from rlplat.system.devices.transfers import fetched, on_host
+from rlplat.system.devices.transfers import fetched, host_copy
 
 MOST_NUMBERS = 128
 
 
 def trace_update(
-    loss: Algorithm,
+    algorithm: Algorithm,
     groups: dict[str, Group],
     padded: PaddedBatch,
     state: PythonState,
@@ -38,33 +38,38 @@ def trace_update(
 
     Code that branches on one, or hands it to `math`, gets all but the scheduled ones as they are.
     """
-    for name, layer in loss.named_modules():
+    for name, layer in algorithm.named_modules():
         if layer.training and isinstance(layer, nn.modules.batchnorm._BatchNorm):
             raise NotCompilable(f"{name} is a batch norm, which would count padding and the dead")
     if torch.is_anomaly_enabled():
         raise NotCompilable("trainer.detect_anomaly watches each eager operation")
-    if any(hooks_of(loss)) or any(x._backward_hooks for x in loss.parameters()):
+    if any(hooks_of(algorithm)) or any(x._backward_hooks for x in algorithm.parameters()):
         raise NotCompilable("a layer or a weight has a hook, which a graph would never call")
     try:
-        update = TracedUpdate(loss, groups, padded, None, steps)
+        update = TracedUpdate(algorithm, groups, padded, None, steps)
     except NotCompilable:
-        update = TracedUpdate(loss, groups, padded, loss.cfg.schedules, steps)
+        update = TracedUpdate(algorithm, groups, padded, algorithm.cfg.schedules, steps)
     if state:
-        state.follow(update.assumptions, [*loss.modules(), loss.cfg])
+        state.follow(update.assumptions, [*algorithm.modules(), algorithm.cfg])
     return update
 
 
 class TracedUpdate:
     def __init__(
         self,
-        loss: Algorithm,
+        algorithm: Algorithm,
         groups: dict[str, Group],
         padded: PaddedBatch,
         variables: Container[str] | None,
         steps: bool,
     ) -> None:
         """`variables` names the real numbers that are inputs. None stands for all."""
-        self._loss, self._groups, self.padded, self._variables = loss, groups, padded, variables
+        self._algorithm, self._groups, self.padded, self._variables = (
+            algorithm,
+            groups,
+            padded,
+            variables,
+        )
         self._steps = steps and all(
             x.optimizers == [x.own]
             and isinstance(x.own, FlatAdam)
@@ -78,9 +83,9 @@ class TracedUpdate:
         self._numbers, self._values = self._host.to(padded.batch.valid.device), self._host.numpy()
         self._readers: list[Callable[[], float]] = []
         self._read: dict[tuple[int, str], Tensor] = {}
-        self.assumptions, modules = Assumptions(), list(loss.modules())
-        self._hooks = hooks_of(loss)
-        self._trace([*modules, loss.cfg])
+        self.assumptions, modules = Assumptions(), list(algorithm.modules())
+        self._hooks = hooks_of(algorithm)
+        self._trace([*modules, algorithm.cfg])
         self._tensors = [*self._graph.inputs, *(x for x, _ in self._graph.conditions)]
         self.assumptions.bind(modules, self._tensors)
         for group in groups.values():
@@ -103,7 +108,11 @@ class TracedUpdate:
 
     def _attribute(self, owner: object, name: str, value: Any) -> Any:
         wanted = self._variables is None or name in self._variables
-        if isinstance(value, float) and wanted and (owner is self._loss or not callable(owner)):
+        if (
+            isinstance(value, float)
+            and wanted
+            and (owner is self._algorithm or not callable(owner))
+        ):
             if (id(owner), name) not in self._read:
                 reader = functools.partial(getattr, owner, name)
                 self._read[id(owner), name] = self._number(reader).float()
@@ -117,7 +126,7 @@ class TracedUpdate:
 
     def _update(self) -> list[Tensor]:
         with logs_held() as logs:
-            results = losses_for(self._loss, self._groups, self.padded.batch)
+            results = losses_for(self._algorithm, self._groups, self.padded.batch)
         gradients = {}
         for name, result in results.items():
             group = self._groups[name]
@@ -132,7 +141,7 @@ class TracedUpdate:
             kept = [finite]
             for name, norm in zip(results, norms, strict=True) if self._steps else ():
                 adam: Any = self._groups[name].own
-                scale = (self._loss.cfg.max_grad_norm / norm).clamp(max=1)
+                scale = (self._algorithm.cfg.max_grad_norm / norm).clamp(max=1)
                 kept += [scale, *adam.traced_step(gradients[name] * scale, finite, self._number)]
         self.trained, self._metrics = list(results), list(whole.metrics)
         self._logs, self._has_errors = [name for name, _ in logs], whole.errors is not None
@@ -161,7 +170,7 @@ class TracedUpdate:
         """Whether all is still as the trace found it."""
         if not self.assumptions_hold():
             return False
-        return [bool(on_host(x)) for x in self._tensors[self._count :]] == self._branches
+        return [bool(host_copy(x)) for x in self._tensors[self._count :]] == self._branches
 
     def run(self, batch: Trajectory) -> tuple[Report, dict[str, Tensor]]:
         """Also gives each group's gradient, unclipped."""
@@ -186,5 +195,5 @@ class TracedUpdate:
         )
         if self._logs and report.finite:
             for name, value in zip(self._logs, values[-len(self._logs) :], strict=True):
-                self._loss.log(name, value)
+                self._algorithm.log(name, value)
         return report, dict(zip(groups, gradients, strict=False))

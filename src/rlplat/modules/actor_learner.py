@@ -11,7 +11,7 @@ from rlplat.config import Config
 from rlplat.experience.batches import Groups, as_trajectory, blank, rows_of, sequences, zero_rows
 from rlplat.experience.players import row_layout
 from rlplat.experience.workers.impala_actor import ImpalaActor
-from rlplat.experience.workers.rollout_worker import copies_by_worker
+from rlplat.experience.workers.rollout_worker import envs_by_worker
 from rlplat.experience.workers.shared_weights import SharedWeights
 from rlplat.learning.policies import Policy, acting_networks
 from rlplat.modules.asynchronous import AsynchronousModule
@@ -33,7 +33,7 @@ class ActorLearnerModule(AsynchronousModule):
         agent = cfg.agent
         assert isinstance(agent, ImpalaConfig)
         shared = SharedWeights.layout(acting_networks(loss))
-        for worker, mine in enumerate(copies_by_worker(cfg)):
+        for worker, mine in enumerate(envs_by_worker(cfg)):
             slots = row_layout(loss, agent.unroll_length + 1, mine.stop - mine.start)
             shared |= prefixed(f"slots{worker}", slots)
         one_unroll = row_layout(loss, agent.unroll_length + 1, mine.stop - mine.start)
@@ -98,7 +98,9 @@ class ActorLearnerModule(AsynchronousModule):
             waiting[name] = np.concatenate([waiting[name], x], axis=1) if name in waiting else x
 
     def _learn(self, policy: Policy, size: int) -> None:
-        rollout = as_trajectory(self._next_batch(policy, size), self.place, policy=policy.name)
+        rollout = as_trajectory(
+            self._next_batch(policy, size), self.train_device, policy=policy.name
+        )
         if self.learn_from(rollout, self.tally.steps):
             with self.ranks.pooling():
                 policy.algorithm.observe(rollout)

@@ -90,12 +90,12 @@ class AgentModule(LightningModule):
         self.cfg, self.source, self.spec = cfg, source, source.spec
         self.saved_settings = cfg.to_dict()
         """As the run began: schedules go on to change `cfg.agent`."""
-        self.place = torch.device(cfg.hardware.device)
+        self.train_device = torch.device(cfg.hardware.device)
         self.tally = Tally()
         self.train_seconds = 0.0
         self.loss = build_algorithm(self.spec, cfg.agent, derive(cfg.seed, Stream.WEIGHTS))
         vars(self)["loss"] = self.loss  # PyTorch would find it only after a failed look-up.
-        self.loss.to(self.place).use_bf16(cfg.hardware.precision == "bf16")
+        self.loss.to(self.train_device).use_bf16(cfg.hardware.precision == "bf16")
         self.policies = policies_of(self.loss)
         self.learners = {
             name: Learner(policy.algorithm, cfg, self.tally, name)
@@ -177,7 +177,7 @@ class AgentModule(LightningModule):
         """One update at the rates of `step`, and what follows it. None if it was dropped."""
         learner = self._learner_of(batch.policy)
         if (result := learner.update(batch, step)) is not None:
-            learner.loss.after_update(learner.updates)
+            learner.algorithm.after_update(learner.updates)
         return result
 
     def training_step(self, tick: int) -> None:
@@ -239,7 +239,7 @@ class AgentModule(LightningModule):
 
         if not self.cfg.eval.episodes:
             return {"episodes": 0}
-        with forked(self.place):
+        with forked(self.train_device):
             return evaluate(
                 self.cfg,
                 self.source,
@@ -308,7 +308,7 @@ class AgentModule(LightningModule):
         progress = self.save_progress(replay_folder)
         files = list(progress.pop("replay_files", []))
         own: Checkpoint = {"progress": progress}
-        own |= {state_key(device): random_state(device) for device in (CPU, self.place)}
+        own |= {state_key(device): random_state(device) for device in (CPU, self.train_device)}
         if not self.ranks.leads:  # A checkpoint is the leader's, with all that differs in others.
             own["replay_files"] = files
             own["learners"] = {name or "": x.own_state() for name, x in self.learners.items()}
@@ -334,11 +334,11 @@ class AgentModule(LightningModule):
 
     def begin(self, saved: Checkpoint | None, replay_folder: Path) -> None:
         """Get ready to train, from nothing or from a checkpoint."""
-        if self.place != CPU:
-            self.resources.enter_context(forked(self.place))
+        if self.train_device != CPU:
+            self.resources.enter_context(forked(self.train_device))
             self.resources.enter_context(tf32(self.cfg.hardware.tf32))
         seed_globals(derive(self.cfg.seed, Stream.GLOBAL))
-        seed_torch(self.place, derive(self.cfg.seed, Stream.WEIGHTS, 1))
+        seed_torch(self.train_device, derive(self.cfg.seed, Stream.WEIGHTS, 1))
         self.scheduled = Schedules(self.cfg.agent)
         self.compiles = not why_eager(self._whole, self.loss, self.needs(self._whole, self.loss))
         for learner in self.learners.values() if self.compiles else ():
@@ -368,8 +368,8 @@ class AgentModule(LightningModule):
             if not saved.get("lost_files"):
                 raise
             log.warning("The run goes on without the rest of its progress: %s", error)
-        seed_torch(self.place, derive(self.cfg.seed, Stream.WEIGHTS, 1, self.tally.steps))
-        for device in (CPU, self.place):
+        seed_torch(self.train_device, derive(self.cfg.seed, Stream.WEIGHTS, 1, self.tally.steps))
+        for device in (CPU, self.train_device):
             if as_many and state_key(device) in saved:  # It may have been saved on a CPU.
                 set_random_state(device, saved[state_key(device)])
 

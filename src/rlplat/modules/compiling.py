@@ -23,11 +23,11 @@ LONGEST_RECURRENCE = 128
 """Steps. A graph holds each one, so a longer recurrence takes many minutes to compile."""
 
 
-def why_eager(cfg: Config, loss: Algorithm, needs: Needs) -> str | None:
+def why_eager(cfg: Config, algorithm: Algorithm, needs: Needs) -> str | None:
     """None if updates should be compiled."""
     if cfg.hardware.compile != "auto":
         return None if cfg.hardware.compile else "hardware.compile=false"
-    policies, agent = policies_of(loss), cfg.agent
+    policies, agent = policies_of(algorithm), cfg.agent
     updates = needs.updates or cfg.total_steps / (agent.unroll_length * agent.num_envs)
     if updates < FEWEST_UPDATES or (cfg.max_time or SHORTEST_SECONDS) < SHORTEST_SECONDS:
         return "the run is too short to repay compiling"
@@ -37,11 +37,11 @@ def why_eager(cfg: Config, loss: Algorithm, needs: Needs) -> str | None:
         return None
     if cfg.hardware.precision == "bf16":
         return "bf16 on a CPU is compiled only on request"
-    products = needs.batch_rows * sum(x.numel() for x in trained(loss)) / len(policies)
-    if len(loss.spec.agents) > 1 and (_convolves(loss) or products > MOST_PRODUCTS):
+    products = needs.batch_rows * sum(x.numel() for x in trained(algorithm)) / len(policies)
+    if len(algorithm.spec.agents) > 1 and (_convolves(algorithm) or products > MOST_PRODUCTS):
         return "a graph would run this large network for absent agents too"
     return None
 
 
-def _convolves(loss: Algorithm) -> bool:
-    return any(isinstance(layer, nn.Conv2d) for layer in loss.modules())
+def _convolves(algorithm: Algorithm) -> bool:
+    return any(isinstance(layer, nn.Conv2d) for layer in algorithm.modules())

@@ -1,4 +1,4 @@
-"""Keeps several learners' counts, news and weights the same. For one alone it does nothing."""
+"""Keeps several ranks' counts, news and weights the same. For one alone it does nothing."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from rlplat.system.distributed.ranks import Ranks
 from rlplat.tally import COUNTS, Episode, Tally
 
 ADDED_UP = tuple(name for name in COUNTS if name != "updates")
-"""An update is one of the whole run, which every learner counts."""
+"""An update is one of the whole run, which every rank counts."""
 ROUNDING = 1e-4
 """How far weights may part in a training step, against their size: hosts may round differently."""
 
@@ -26,7 +26,7 @@ class Lockstep:
         self._agreed = tally.counts()
 
     def agree(self, pause: bool = False) -> bool:
-        """Makes the tally's counts the whole run's. Returns whether any learner wants a pause."""
+        """Makes the tally's counts the whole run's. Returns whether any rank wants a pause."""
         if self._ranks.size == 1:
             return pause
         tally, agreed = self._tally, self._agreed
@@ -61,7 +61,8 @@ class Lockstep:
             news = [each for each, _ in told]
             for rank, each in enumerate(news):
                 for event in each.events:
-                    event.origin += f", in learner {rank}" * bool(event.origin)
+                    if event.origin:
+                        event.origin += f", in learner {rank}"
             if any(digest != told[0][1] for _, digest in told):
                 self._realign()
         finally:
@@ -78,7 +79,8 @@ class Lockstep:
         ranks, apart = self._ranks, []
         for name, own in self._weights.named_parameters():
             leaders = ranks.sum_(own.contiguous() * ranks.leads)
-            apart += [name] * bool(own.dist(leaders) > ROUNDING * (1 + leaders.norm()))
+            if own.dist(leaders) > ROUNDING * (1 + leaders.norm()):
+                apart.append(name)
             own.copy_(leaders)
         for name, *_ in filter(None, ranks.gather(apart)):
             raise RunFailed(

@@ -18,8 +18,8 @@ from rlplat.errors import Refusal
 from rlplat.experience.batches import Groups, Rows, as_trajectory, by_team, rows_of, zero_rows
 from rlplat.experience.players import row_layout
 from rlplat.experience.priorities import Prioritised
-from rlplat.experience.redeal import rows_for
 from rlplat.experience.replay import Replay, replay_layout
+from rlplat.experience.resharding import rows_for
 from rlplat.experience.samplers import Episodes, Sampler, Sequences, Transitions
 from rlplat.learning.policies import Policy, exploration_of, policies_of
 from rlplat.modules.base import Needs
@@ -92,11 +92,11 @@ class OffPolicyModule(SynchronousModule):
     """The agent's settings say how batches are drawn, in `sampling`."""
 
     @classmethod
-    def batch_shape(cls, agent: Any, loss: Algorithm) -> tuple[int, int, int]:
+    def batch_shape(cls, agent: Any, algorithm: Algorithm) -> tuple[int, int, int]:
         """Rows, columns and agents of a batch."""
         kind, size, steps, burn_in, _ = agent.sampling
         steps = {"transitions": 1, "episodes": TYPICAL_EPISODE}.get(kind, burn_in + steps)
-        return steps + 1, size, max(map(len, _groups_of(agent, loss)))
+        return steps + 1, size, max(map(len, _groups_of(agent, algorithm)))
 
     def build_sampler(self) -> Sampler:
         """Of the only policy. Where there are several, each has the one that the settings give."""
@@ -158,7 +158,7 @@ class OffPolicyModule(SynchronousModule):
             self.spec,
             agent.buffer_size,
             agent.num_envs,
-            self.place,
+            self.train_device,
             row=_stored(agent, self.loss, agent.num_envs),
             first_rows=planned_rows(self._whole),
             on_device=self.cfg.hardware.replay == "device",
@@ -213,7 +213,9 @@ class OffPolicyModule(SynchronousModule):
         if policy.algorithm.observes:
             rows = rows_of(policy, {name: x[None] for name, x in row.items()}, self.spec)
             with self.ranks.pooling():
-                policy.algorithm.observe(_new_step(policy.algorithm, rows, self.place, policy.name))
+                policy.algorithm.observe(
+                    _new_step(policy.algorithm, rows, self.train_device, policy.name)
+                )
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
         plan = self.replay.plan()

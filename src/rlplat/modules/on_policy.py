@@ -66,7 +66,7 @@ class OnPolicyModule(SynchronousModule):
     def _learn(self, policy: Policy, rows: Arrays, step: int) -> None:
         algorithm = policy.algorithm
         self._track_returns(policy, rows)
-        rollout = Rollout(algorithm, rows, self.place, policy.name, self.ranks)
+        rollout = Rollout(algorithm, rows, self.train_device, policy.name, self.ranks)
         for batch in rollout.minibatches(Epochs.of(self.agent, self.loss), self.rng):
             self.learn_from(batch, step)
         with self.ranks.pooling():
@@ -84,7 +84,7 @@ class OnPolicyModule(SynchronousModule):
             seen.append(discounted[valid])
         self._discounted[:, policy.slots] = discounted
         with self.ranks.pooling():
-            algorithm.returns.update(to_device(np.concatenate(seen), self.place))
+            algorithm.returns.update(to_device(np.concatenate(seen), self.train_device))
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
         return super().save_progress(replay_folder) | {"discounted": self._discounted}

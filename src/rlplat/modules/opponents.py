@@ -69,8 +69,8 @@ def with_opposed(spec: EnvSpec, teams: list[str] | None) -> EnvSpec:
     return dataclasses.replace(spec, opposed=tuple(sorted({x for t in teams for x in sides[t]})))
 
 
-def note_seats(spec: EnvSpec, learner: Contestant, opponent: Contestant | None) -> None:
-    if opponent and (theirs := untaken_sides(spec, learner, opponent)):
+def note_seats(spec: EnvSpec, trained: Contestant, opponent: Contestant | None) -> None:
+    if opponent and (theirs := untaken_sides(spec, trained, opponent)):
         log.warning("The opponent has a policy only for %s, so seats are not swapped.", theirs)
 
 

@@ -20,16 +20,16 @@ class Opposition:
         self,
         cfg: Config,
         source: EnvSource,
-        learner: Algorithm,
+        algorithm: Algorithm,
         kept: dict[str, Checkpoint] | None = None,
     ) -> None:
-        self._cfg, self._learner = cfg, learner
+        self._cfg, self._algorithm = cfg, algorithm
         self._opponents = Opponents(source, cfg.tracking.uri, kept)
 
     @functools.cached_property
     def pool(self) -> PastSelves | None:
         settings = self._cfg.opponent
-        return PastSelves(self._learner, settings) if settings.kind == "pool" else None
+        return PastSelves(self._algorithm, settings) if settings.kind == "pool" else None
 
     @functools.cached_property
     def in_training(self) -> Contestant | None:

@@ -25,8 +25,8 @@ class SynchronousModule(AgentModule):
         device = next(self.loss.parameters()).device if opponent is None else None
         envs = open_envs(cfg, self.source, "train", cfg.seed, num_envs, self.tally, device)
         self.resources.callback(envs.close)
-        learner, rng = Trained(self.loss, greedy=False), generator(cfg.seed, Stream.ACTIONS)
-        actor = Actor(self.spec, num_envs, learner, opponent, rng, True, envs.device)
+        trained, rng = Trained(self.loss, greedy=False), generator(cfg.seed, Stream.ACTIONS)
+        actor = Actor(self.spec, num_envs, trained, opponent, rng, True, envs.device)
         self.collector = Collector(cfg, envs, actor, self.tally)
         self.rng = generator(cfg.seed, Stream.BATCHES)
 

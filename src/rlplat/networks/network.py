@@ -20,7 +20,7 @@ from rlplat.networks.parts import build_part
 from rlplat.networks.recurrent import Recurrent
 from rlplat.networks.transformer import Transformer
 from rlplat.spec import EnvSpec, Head, Tensors, Trajectory
-from rlplat.system.devices.transfers import on_host, to_device
+from rlplat.system.devices.transfers import host_copy, to_device
 from rlplat.system.imports import load_class
 
 EVERY_ROW = slice(None)
@@ -55,7 +55,7 @@ class Living:
         self._shape, self._index = alive.shape, None
         self._alive = alive if is_static() else None
         if self._alive is None:
-            index = on_host(alive).numpy().ravel().nonzero()[0]
+            index = host_copy(alive).numpy().ravel().nonzero()[0]
             if len(index) < alive.numel():
                 self._index = to_device(index, alive.device)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rlplat.networks.encoders import as_input
 from rlplat.spec import EnvSpec, Field, Trajectory
-from rlplat.system.devices.transfers import on_host, to_device
+from rlplat.system.devices.transfers import host_copy, to_device
 from rlplat.system.distributed.ranks import pooled_over
 
 LIMIT = 10.0
@@ -83,7 +83,7 @@ def _pooled_moments(rows: Tensor) -> list[Moments | None]:
 
 def rows_where(flags: Tensor, values: Tensor, stride: int = 1) -> Tensor:
     """`values[flags][::stride]`. With flags that the host has, it needs no wait for a GPU."""
-    index = on_host(flags).nonzero()[::stride].T
+    index = host_copy(flags).nonzero()[::stride].T
     return values[*to_device(index.numpy(), values.device)]
 
 
@@ -113,7 +113,7 @@ class InputNormaliser(Normaliser):
     def rows_of(self, rollout: Trajectory) -> Tensor:
         values = rollout.state if self.key is None else rollout.obs[self.key]
         assert values is not None
-        valid = on_host(rollout.valid)
+        valid = host_copy(rollout.valid)
         valid = valid.any(-1) if self.key is None else valid
         stride = 1 + np.count_nonzero(valid.numpy()) * self.field.width // MOST_VALUES
         return self._floats(rows_where(valid, values, int(stride)))

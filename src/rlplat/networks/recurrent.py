@@ -10,7 +10,7 @@ from rlplat.config import NetworkConfig
 from rlplat.maths.shapes import is_static
 from rlplat.networks.cores import Core, cleared
 from rlplat.spec import Tensors
-from rlplat.system.devices.transfers import on_host
+from rlplat.system.devices.transfers import host_copy
 
 ALIGNMENT = 128
 """Bytes. cuDNN is given no buffer that is less well aligned."""
@@ -71,7 +71,7 @@ class Recurrent(Core):
             return super().forward(inputs, first, memory)
         if not inputs.is_cpu:
             start_a_storage(list(self.rnn.parameters()))
-        restarts = (on_host(first)[1:].any(1).nonzero()[:, 0] + 1).tolist()
+        restarts = (host_copy(first)[1:].any(1).nonzero()[:, 0] + 1).tolist()
         outputs = []
         for start, end in pairwise([0, *restarts, len(inputs)]):
             output, memory = self._stretch(inputs[start:end], cleared(memory, first[start]))

@@ -92,7 +92,7 @@ def _ports(spec: EnvSpec, parts: dict[str, Any], state_size: int) -> tuple[Ports
 
 def chosen(saved: Saved, policy: str | None) -> list[Seat]:
     """The policy of this name, or for None every one."""
-    seats = seats_of(saved.loss)
+    seats = seats_of(saved.algorithm)
     if policy is None:
         return seats
     if not (names := [seat.name for seat in seats if seat.name]):

@@ -37,7 +37,7 @@ from rlplat.tracking.uri import resolve
 class Saved:
     cfg: Config
     spec: EnvSpec
-    loss: Algorithm
+    algorithm: Algorithm
     step: int = 0
     """The environment steps that it had trained for."""
     run_id: str | None = None
@@ -88,11 +88,11 @@ def _import_environment(cfg: Config) -> None:
 
 def _rebuild(contents: checkpoints.Checkpoint, folder: RunFolder, prefix: str = ALGORITHM) -> Saved:
     cfg, spec = folder.adopt(contents["config"]), EnvSpec.from_dict(contents["spec"])
-    loss = build_algorithm(spec, cfg.agent)
+    algorithm = build_algorithm(spec, cfg.agent)
     if "batch" in contents:  # A NaN report holds the weights of one policy.
-        loss = policies_of(loss)[contents["batch"].get("policy")].algorithm
-    load_weights(loss, contents, prefix)
-    return Saved(cfg, spec, loss)
+        algorithm = policies_of(algorithm)[contents["batch"].get("policy")].algorithm
+    load_weights(algorithm, contents, prefix)
+    return Saved(cfg, spec, algorithm)
 
 
 class Policy:
@@ -101,8 +101,8 @@ class Policy:
     def __init__(self, saved: Saved, greedy: bool | None = None) -> None:
         cfg, self.spec = saved.cfg, saved.spec
         greedy = cfg.eval.greedy if greedy is None else greedy
-        self._algorithm, self._greedy = saved.loss, greedy
-        self._actor = Actor(self.spec, 1, Trained(saved.loss, greedy))
+        self._algorithm, self._greedy = saved.algorithm, greedy
+        self._actor = Actor(self.spec, 1, Trained(saved.algorithm, greedy))
         self._generator = OwnGenerators([] if greedy else ["torch"])
         self._generator.seed(derive(cfg.seed, Stream.ACTIONS))
         self._codec = codec_for(self.spec.without(cfg.agent.critic_only))
@@ -218,8 +218,8 @@ def replay_nan(file: Path | str, trust_code: bool = False) -> NanReplay:
     with trusting(trust_code):
         trust.admit(contents, folder := RunFolder.around(path))
     saved, batch = _rebuild(contents, folder, ""), Trajectory(**contents["batch"])
-    saved.loss.use_bf16(saved.cfg.hardware.precision == "bf16")
+    saved.algorithm.use_bf16(saved.cfg.hardware.precision == "bf16")
     scheduled = contents.get("scheduled", {}).items()
     vars(saved.cfg.agent).update({key: x for key, x in scheduled if isinstance(x, int | float)})
-    origin = replay_update(saved.loss, batch, contents.get("torch_rng"))
-    return NanReplay(origin, contents["report"], batch, saved.loss)
+    origin = replay_update(saved.algorithm, batch, contents.get("torch_rng"))
+    return NanReplay(origin, contents["report"], batch, saved.algorithm)

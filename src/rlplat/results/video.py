@@ -117,7 +117,9 @@ def record_video(
             frames[:], stride = frames[::2], 2 * stride
         step += 1
 
-    evaluate(cfg, source, saved.loss, watch, "video", step=saved.step, opponent=opponent, seed=seed)
+    evaluate(
+        cfg, source, saved.algorithm, watch, "video", step=saved.step, opponent=opponent, seed=seed
+    )
     if not any(frame.any() for frame in frames):
         cause = "Every picture is black"
         if os.environ.get("SDL_VIDEODRIVER") == "dummy":

@@ -74,7 +74,7 @@ class Fit:
             guard_saving(callback)
         callbacks = [*ours, *theirs, self.saver]
         self._trainer = build_trainer(
-            cfg, run.folder, module.place, callbacks, loggers, module.ranks
+            cfg, run.folder, module.train_device, callbacks, loggers, module.ranks
         )
 
     def attempt(self, first: Callable[[], object]) -> tuple[Evaluation | None, str | None]:

@@ -162,7 +162,7 @@ def resume(
     show_messages()
     with approvals.trusting(trust_code):
         return _together(
-            functools.partial(_learners_of, Path(run), overrides),
+            functools.partial(_ranks_of, Path(run), overrides),
             functools.partial(_resume_path, Path(run), overrides, env),
         )
 
@@ -174,7 +174,7 @@ def _is_branch_point(path: Path) -> bool:
     return path.suffix == ".ckpt" and not (is_runs_last or path.is_dir())
 
 
-def _learners_of(path: Path, overrides: Sequence[str]) -> int:
+def _ranks_of(path: Path, overrides: Sequence[str]) -> int:
     if _is_branch_point(path):
         from rlplat.storage import checkpoints
 

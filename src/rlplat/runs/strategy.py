@@ -1,4 +1,4 @@
-"""Lightning's DDP strategy, for learners that have already met and that average by themselves."""
+"""Lightning's DDP strategy, for ranks that have already met and that average by themselves."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from rlplat.system.distributed.ranks import Ranks
 
 
 class Started(LightningEnvironment):
-    """To Lightning each learner is a node with one device, which something else has started."""
+    """To Lightning each rank is a node with one device, which something else has started."""
 
     def __init__(self, ranks: Ranks) -> None:
         super().__init__()
@@ -29,13 +29,13 @@ class Started(LightningEnvironment):
         """Lightning's deletes torchrun's WORLD_SIZE, which a script's next run needs."""
 
 
-class LearnersStrategy(DDPStrategy):
+class RanksStrategy(DDPStrategy):
     def __init__(self, ranks: Ranks) -> None:
         super().__init__(cluster_environment=Started(ranks))
         self._ranks = ranks
 
     def _configure_launcher(self) -> None:
-        """Lightning's would give each learner every core, whatever `hardware.threads` says."""
+        """Lightning's would give each rank every core, whatever `hardware.threads` says."""
 
     def setup_distributed(self) -> None:
         self.set_world_ranks()
@@ -47,6 +47,6 @@ class LearnersStrategy(DDPStrategy):
         """
 
     def barrier(self, name: str | None = None) -> None:
-        """Saving waits for nobody, or a callback that saves in one learner would hang them all."""
+        """Saving waits for nobody, or a callback that saves in one rank would hang them all."""
         if name != "Trainer.save_checkpoint":
             self._ranks.totals(0)

@@ -23,7 +23,7 @@ from rlplat.errors import Refusal, suggest
 from rlplat.experience.evaluation.play import EVAL_METRICS
 from rlplat.learning.learner import cannot_compile
 from rlplat.modules.base import AgentModule
-from rlplat.runs.strategy import LearnersStrategy, Started
+from rlplat.runs.strategy import RanksStrategy, Started
 from rlplat.storage.folder import RunFolder
 from rlplat.system.credentials import redact
 from rlplat.system.distributed.ranks import ALONE, Ranks
@@ -201,7 +201,7 @@ def build_trainer(
     # Naming the environment keeps Lightning from requeueing by itself under Slurm.
     options["plugins"] = [AtomicFiles(), Started(ranks)]
     if ranks.size > 1:
-        options |= {"plugins": [AtomicFiles()], "strategy": LearnersStrategy(ranks)}
+        options |= {"plugins": [AtomicFiles()], "strategy": RanksStrategy(ranks)}
     try:
         return _Trainer(
             accelerator=device.type,

@@ -36,15 +36,15 @@ def derive(seed: int, *path: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=path).generate_state(1)[0] >> 1)
 
 
-def episode_seed(seed: int, copy: int, episode: int) -> int:
+def episode_seed(seed: int, env: int, episode: int) -> int:
     """Derived many at a time, since an episode may cost less than a `SeedSequence` does."""
     block, place = divmod(episode, _BLOCK)
-    return _episode_seeds(seed, copy, block).item(place)
+    return _episode_seeds(seed, env, block).item(place)
 
 
 @functools.lru_cache(1024)
-def _episode_seeds(seed: int, copy: int, block: int) -> np.ndarray:
-    sequence = np.random.SeedSequence(seed, spawn_key=(Stream.EPISODES, copy, block))
+def _episode_seeds(seed: int, env: int, block: int) -> np.ndarray:
+    sequence = np.random.SeedSequence(seed, spawn_key=(Stream.EPISODES, env, block))
     return sequence.generate_state(_BLOCK) >> 1
 
 

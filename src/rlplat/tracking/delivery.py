@@ -53,13 +53,13 @@ class Delivery:
             "the status": functools.partial(self._status, status),
             **{name: functools.partial(self._file, name) for name in self._ledger["files"]},
         }
-        owed = {}
+        pending = {}
         for name, deliver in parts.items():
             try:
                 deliver(run)
             except Exception as error:
-                owed[name] = error
-        return owed
+                pending[name] = error
+        return pending
 
     def _params(self, run: Any) -> None:
         """A folder that lost its ledger learns here which of its params a resume has changed."""
@@ -126,8 +126,8 @@ class Delivery:
             end = after
             for point in points:
                 metric = Metric(self._name(point.name), point.value, point.time, point.step)
-                owed = end > behind.get(metric.key, delivered) and metric.key not in failed
-                if owed and _is_new(metric, ledger["held"].get(metric.key)):
+                pending = end > behind.get(metric.key, delivered) and metric.key not in failed
+                if pending and _is_new(metric, ledger["held"].get(metric.key)):
                     batch.append(metric)
         if end > start:
             yield batch, end

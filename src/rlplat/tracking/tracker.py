@@ -45,7 +45,7 @@ class Tracker:
         self._revive = False
         self._deadline: float | None = None
         """Once the run has ended: until when a server that limits its rate is asked again."""
-        self._owed: dict[str, Exception] = {}
+        self._pending: dict[str, Exception] = {}
         self.failing = False
         """Whether MLflow could not be reached at the last try."""
 
@@ -145,7 +145,7 @@ class Tracker:
         thread = self._ensure_thread()
         thread.join(patience)
         self.failing |= thread.is_alive()
-        if self.failing or self._owed:
+        if self.failing or self._pending:
             log.warning(
                 "MLflow does not have all of this run yet. Nothing is lost.\n"
                 "When it is back, deliver the rest with: rlplat resume %s",
@@ -174,7 +174,7 @@ class Tracker:
             deadline = self._deadline
             try:
                 self._deliver()
-                errors = list(self._owed.values())
+                errors = list(self._pending.values())
             except Exception as error:
                 self._complain(error)
                 errors = [error]
@@ -188,16 +188,20 @@ class Tracker:
 
     def _deliver(self) -> None:
         self._delivery = self._delivery or Delivery(self.uri, self._ledger)
-        owed = self._delivery.round(self._revive)
-        if owed and not self._owed:
+        pending = self._delivery.round(self._revive)
+        if pending and not self._pending:
             log.warning(
                 "Cannot write to MLflow at %s: %s\n"
                 "The run goes on. It is tried again for %s, and the rest is delivered.",
-                *(self.uri, store.cause_of(next(iter(owed.values())), self.uri), ", ".join(owed)),
+                *(
+                    self.uri,
+                    store.cause_of(next(iter(pending.values())), self.uri),
+                    ", ".join(pending),
+                ),
             )
-        elif not owed and (self.failing or self._owed):
+        elif not pending and (self.failing or self._pending):
             log.info("MLflow is back, and has caught up.")
-        self._owed, self.failing, self._revive = owed, False, False
+        self._pending, self.failing, self._revive = pending, False, False
 
     def _complain(self, error: Exception) -> None:
         if not self.failing:

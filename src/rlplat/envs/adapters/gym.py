@@ -168,9 +168,11 @@ class TupleGame(GymGame):
             raise Misreport.by("step", STEP) from error
         survived: ByAgent = {agent: not ended[agent] for agent in everyone}
         # One number for all is for those who acted, not for those who have left.
-        paid = self._each("rewards", reward) if _is_list(reward) else dict.fromkeys(actions, reward)
+        rewards = (
+            self._each("rewards", reward) if _is_list(reward) else dict.fromkeys(actions, reward)
+        )
         seen = self._listed("step", "observations", obs)
-        return Outcome(acting, seen, self._told(info), paid, survived)
+        return Outcome(acting, seen, self._told(info), rewards, survived)
 
     def _each(self, what: str, value: Any) -> ByAgent:
         if _is_list(value):

@@ -133,10 +133,10 @@ class GymVectorGame(BatchedGame):
 
     def _given(self, given: Any) -> Any:
         """This adapter works in NumPy, and an environment may work in tensors."""
-        return given if self._tensors_on is None else arrays.on_device(given, self._tensors_on)
+        return given if self._tensors_on is None else arrays.to_tensors(given, self._tensors_on)
 
     def _taken(self, report: Any) -> Any:
-        return report if self._tensors_on is None else arrays.on_host(report)
+        return report if self._tensors_on is None else arrays.to_numpy(report)
 
     def to(self, device: Any) -> BatchedGame:
         from rlplat.envs.adapters.gym_vector_gpu import GpuVectorGame
@@ -191,8 +191,8 @@ class GymVectorGame(BatchedGame):
         """An environment that does not name its mode may show that it is not `NEXT_STEP`."""
         if self._names_mode:
             return
-        paid = self._ended.any() and np.any(np.atleast_1d(batch.reward)[self._ended])
-        if paid or (ended & self._ended).any() or rows_at(info, "final_obs") is not None:
+        rewarded = self._ended.any() and np.any(np.atleast_1d(batch.reward)[self._ended])
+        if rewarded or (ended & self._ended).any() or rows_at(info, "final_obs") is not None:
             raise Misreport(
                 f"{self.cfg.id} has no metadata['autoreset_mode'], and does not seem to reset on "
                 "the step after an episode's last.\nSet that to its AutoresetMode: NEXT_STEP, "

@@ -30,9 +30,9 @@ class TimeLimitTruncates(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArg
         super().__init__(env)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        obs, reward, over, truncated, info = self.env.step(action)
+        obs, reward, done, truncated, info = self.env.step(action)
         food_left = bool(self.get_wrapper_attr("field").any())
-        return obs, reward, over and not food_left, truncated or (over and food_left), info
+        return obs, reward, done and not food_left, truncated or (done and food_left), info
 
 
 class LbfGame(TupleGame):

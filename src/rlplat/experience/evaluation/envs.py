@@ -38,14 +38,14 @@ def envs_a_process(cfg: Config) -> int:
     return math.ceil(cfg.agent.num_envs / max(1, cfg.hardware.workers))
 
 
-def seating(cfg: Config, source: EnvSource, copies: int, occupied: bool) -> Seating:
-    """For `copies` streams of episodes. `occupied`: training's environments are in this process."""
+def seating(cfg: Config, source: EnvSource, num_envs: int, occupied: bool) -> Seating:
+    """For `num_envs` streams of episodes. `occupied`: training's are in this process."""
     workers = cfg.hardware.workers
     if source.stock or source.vectorised:
-        return Seating(copies, min(workers, copies))
+        return Seating(num_envs, min(workers, num_envs))
     # Sampled actions come from one generator, so their episodes are the same only side by side.
     side_by_side = not cfg.eval.greedy and source.portable
-    rows = copies if side_by_side else min(copies, cfg.agent.num_envs)
+    rows = num_envs if side_by_side else min(num_envs, cfg.agent.num_envs)
     processes = math.ceil(rows / envs_a_process(cfg))
     if workers or occupied or processes > 1:
         return Seating(rows, max(processes, min(workers, rows)))
@@ -58,7 +58,7 @@ def evaluation_envs(
     source: EnvSource,
     purpose: Purpose,
     seed: int,
-    copies: int,
+    num_envs: int,
     tally: Tally,
     last: bool,
 ) -> Iterator[VectorEnv]:
@@ -68,7 +68,7 @@ def evaluation_envs(
         for envs in training:
             envs.release()
         training = []
-    rows, workers = seating(cfg, source, copies, bool(training))
+    rows, workers = seating(cfg, source, num_envs, bool(training))
 
     def open_in(workers: int) -> VectorEnv:
         hardware = dataclasses.replace(cfg.hardware, num_workers=workers)

@@ -33,30 +33,30 @@ from rlplat.tally import Episode, Tally, means_by_name, rates_of
 
 log = logging.getLogger(__name__)
 
-MAX_COPIES = 10
+MAX_ENVS = 10
 MAX_AGENTS = 256
 EVAL_METRICS = {key: f"eval/{metric}" for metric, key in SUMMARY_KEYS.items()}
 EVAL_METRICS |= {
     key: f"eval/{key}" for key in ("draw_rate", "loss_rate", "exploitability", "dropped", "cut")
 }
 Recorder = Callable[[Arrays, Arrays, np.ndarray], None]
-"""Takes a step's row, the frame after it, and which of its rows count towards the score."""
+"""Takes a step's row, the step buffer after it, and which of its rows count towards the score."""
 
 
 class Stopped(Exception):
     """Raised by a watcher to give up an evaluation."""
 
 
-def evaluation_copies(cfg: Config, source: EnvSource) -> int:
+def evaluation_num_envs(cfg: Config, source: EnvSource) -> int:
     if source.counts_episodes:  # Side by side, every one would play its first level.
         return min(cfg.eval.episodes, 1)
-    return min(cfg.eval.episodes, MAX_COPIES, max(2, MAX_AGENTS // len(source.spec.agents)))
+    return min(cfg.eval.episodes, MAX_ENVS, max(2, MAX_AGENTS // len(source.spec.agents)))
 
 
 def evaluation_workers(cfg: Config, source: EnvSource) -> int:
     """The most processes that an evaluation starts."""
-    copies = evaluation_copies(cfg, source)
-    return copies and seating(cfg, source, copies, occupied=bool(cfg.eval.every)).workers
+    num_envs = evaluation_num_envs(cfg, source)
+    return num_envs and seating(cfg, source, num_envs, occupied=bool(cfg.eval.every)).workers
 
 
 def evaluation_seed(cfg: Config) -> int:
@@ -77,7 +77,7 @@ def requested_seed(number: int) -> int:
 def evaluate(
     cfg: Config,
     source: EnvSource,
-    loss: Algorithm,
+    algorithm: Algorithm,
     watch: Callable[[VectorEnv], None] | None = None,
     purpose: Purpose = "eval",
     restarts: Tally | None = None,
@@ -93,11 +93,14 @@ def evaluate(
     is the one at which `env.schedules` stand. `seed` picks the episodes: by default, the run's own.
     """
     source = source.for_evaluation(evaluation_env(cfg)) if cfg.eval.env else source
-    source, players = source.without_state().probed(), (Trained(loss, cfg.eval.greedy), opponent)
-    with _float32(loss):
+    source, players = (
+        source.without_state().probed(),
+        (Trained(algorithm, cfg.eval.greedy), opponent),
+    )
+    with _float32(algorithm):
         result = _play(cfg, source, players, watch, purpose, restarts, last, step, record, seed)
-        if purpose == "eval" and not (memory_size(loss) or loss.spec.opposed):
-            result |= source.assess(estimates.without_memory(loss, cfg.eval.greedy))
+        if purpose == "eval" and not (memory_size(algorithm) or algorithm.spec.opposed):
+            result |= source.assess(estimates.without_memory(algorithm, cfg.eval.greedy))
     if purpose == "eval":
         _explain_endings(cfg, result)
     return result
@@ -123,7 +126,7 @@ def _play(
     seed: int | None = None,
     opening: int = 0,
 ) -> dict[str, Any]:
-    streams, tally = evaluation_copies(cfg, source), Tally()
+    streams, tally = evaluation_num_envs(cfg, source), Tally()
     seed = evaluation_seed(cfg) if seed is None else seed
     source = dataclasses.replace(source, max_steps=cfg.eval.max_steps, bots=bots_among(*players))
     cfg, rng = dataclasses.replace(cfg, env=source.cfg), generator(seed, Stream.ACTIONS)
@@ -164,7 +167,7 @@ def _play(
 
 def _scored(finished: list[Episode], limits: EpisodeLimits, opposed: bool) -> list[Episode]:
     """The episodes that a step has ended. A dropped one is a loss, even before its first move."""
-    episodes = {episode.copy: episode for episode in finished}
+    episodes = {episode.env: episode for episode in finished}
     for row, ending in limits.endings.items():
         if ending is Ending.DROPPED:
             unplayed = Episode(row, 0.0, 0.0, 0.0, float(limits.buffer["success"][row]))
@@ -209,9 +212,9 @@ class _Shares:
     def count(self, finished: list[Episode], endings: dict[int, Ending]) -> None:
         """Call it after each step, with the episodes that it ended."""
         for episode in finished:
-            if self._left[stream := self._first + episode.copy]:
+            if self._left[stream := self._first + episode.env]:
                 self._left[stream] -= 1
-                self.endings[endings.get(episode.copy, Ending.WHOLE)] += 1
+                self.endings[endings.get(episode.env, Ending.WHOLE)] += 1
                 self._played.append((self._steps, stream, episode))
 
     def episodes(self) -> list[Episode]:
@@ -231,14 +234,14 @@ def _seeded_gpus(players: Iterable[Contestant | None], seed: int) -> Iterator[No
 
 
 @contextlib.contextmanager
-def _float32(loss: Algorithm) -> Any:
+def _float32(algorithm: Algorithm) -> Any:
     """So that a score is that of the policy as it is loaded or exported."""
-    before = loss.uses_bf16
-    loss.use_bf16(False)
+    before = algorithm.uses_bf16
+    algorithm.use_bf16(False)
     try:
         yield
     finally:
-        loss.use_bf16(before)
+        algorithm.use_bf16(before)
 
 
 def describe(episodes: list[Episode], multi_agent: bool) -> dict[str, Any]:

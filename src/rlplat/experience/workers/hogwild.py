@@ -20,22 +20,22 @@ from rlplat.system.devices.transfers import CPU
 from rlplat.tally import Tally
 
 
-def _untrained(loss: Algorithm) -> dict[str, Tensor]:
+def _untrained(algorithm: Algorithm) -> dict[str, Tensor]:
     """Buffers, and the weights of a target network."""
-    everything = loss.state_dict(keep_vars=True)
+    everything = algorithm.state_dict(keep_vars=True)
     return {name: tensor for name, tensor in everything.items() if not tensor.requires_grad}
 
 
-def optimiser_layout(loss: Algorithm) -> Layout:
-    size = sum(parameter.numel() for parameter in trained(loss))
+def optimiser_layout(algorithm: Algorithm) -> Layout:
+    size = sum(parameter.numel() for parameter in trained(algorithm))
     flat = dict.fromkeys(("weights", "mean", "variance"), ((size,), "float32"))
     return {**flat, "step": ((), "float32")}
 
 
-def hogwild_layout(loss: Algorithm) -> Layout:
+def hogwild_layout(algorithm: Algorithm) -> Layout:
     """What is shared under Adam. It serves the memory plan, which has no optimiser to ask."""
-    untrained = prefixed("untrained", tensor_layout(_untrained(loss)))
-    return prefixed("optimiser", optimiser_layout(loss)) | untrained
+    untrained = prefixed("untrained", tensor_layout(_untrained(algorithm)))
+    return prefixed("optimiser", optimiser_layout(algorithm)) | untrained
 
 
 def shared_tensors(learner: Learner) -> dict[str, Tensor]:
@@ -46,7 +46,9 @@ def shared_tensors(learner: Learner) -> dict[str, Tensor]:
                 "which the algorithm steps by itself.\nDeclare it in weight_groups instead."
             )
     _make_state(learner)
-    return prefixed("optimiser", learner.state) | prefixed("untrained", _untrained(learner.loss))
+    return prefixed("optimiser", learner.state) | prefixed(
+        "untrained", _untrained(learner.algorithm)
+    )
 
 
 def _make_state(learner: Learner) -> None:
@@ -62,16 +64,16 @@ def _make_state(learner: Learner) -> None:
     learner.weights.copy_(weights)
 
 
-def share(optimiser: Learner, arrays: Arrays, owner: bool) -> None:
+def share(learner: Learner, arrays: Arrays, owner: bool) -> None:
     """Point a learner and its algorithm at shared memory, which the `owner` fills first.
 
     The owner's network then is the shared one. A worker's stays a local copy, so no other
     process can change it between its forward and backward passes.
     """
-    for name, tensor in shared_tensors(optimiser).items():
+    for name, tensor in shared_tensors(learner).items():
         shared = torch.from_numpy(arrays[name])
         if name == "optimiser/weights":
-            (optimiser.move_weights_to if owner else optimiser.step_instead)(shared)
+            (learner.move_weights_to if owner else learner.step_instead)(shared)
         else:
             tensor.data = shared.copy_(tensor) if owner else shared
 
@@ -85,13 +87,13 @@ def batch_of(algorithm: Algorithm, rows: Arrays) -> Trajectory:
 class HogwildWorker(RolloutWorker):
     def __init__(self, job: Assignment, arrays: Arrays) -> None:
         super().__init__(job, arrays)
-        self._learner = Learner(self.loss, self.cfg, self.tally)
+        self._learner = Learner(self.algorithm, self.cfg, self.tally)
         share(self._learner, arrays, owner=False)
         if job.compiles:
             self._learner.compile(required=self.cfg.hardware.compile is True)
         self._shared = self._learner.state["weights"]
         length = self.cfg.agent.unroll_length + 1
-        self._rows = allocate(row_layout(self.loss, length, self.copies))
+        self._rows = allocate(row_layout(self.algorithm, length, self.num_envs))
 
     def work(
         self, step: int, steps: int, updates: int, seconds: float, trainable: list[bool]
@@ -100,7 +102,7 @@ class HogwildWorker(RolloutWorker):
 
         `trainable` has the flag of each weight in the main process, where callbacks freeze them.
         """
-        for weight, flag in zip(self.loss.parameters(), trainable, strict=True):
+        for weight, flag in zip(self.algorithm.parameters(), trainable, strict=True):
             weight.requires_grad_(flag)
         learner, tally = self._learner, self.tally
         self.catch_up(step)
@@ -109,9 +111,9 @@ class HogwildWorker(RolloutWorker):
             learner.weights.copy_(self._shared)
             self.collector.unroll(self._rows)
             if self._rows["valid"][:-1].any():
-                batch = batch_of(self.loss, self._rows)
+                batch = batch_of(self.algorithm, self._rows)
                 learner.update(batch, step)
-                self.loss.observe(batch)
+                self.algorithm.observe(batch)
             spent = tally.steps >= steps or tally.updates >= updates or time.monotonic() > deadline
             if spent or tally.events:
                 return tally.take()

@@ -12,7 +12,7 @@ from rlplat.tally import Tally
 class ImpalaActor(RolloutWorker):
     def __init__(self, job: Assignment, arrays: Arrays) -> None:
         super().__init__(job, arrays)
-        self._weights = SharedWeights(acting_networks(self.loss), arrays)
+        self._weights = SharedWeights(acting_networks(self.algorithm), arrays)
         self._slots = under(f"slots{job.worker}", arrays)
 
     def fill(self, step: int = 0) -> tuple[int, Tally]:

@@ -38,7 +38,7 @@ class Assignment:
     """For a worker that makes updates."""
 
 
-def copies_by_worker(cfg: Config) -> list[slice]:
+def envs_by_worker(cfg: Config) -> list[slice]:
     return shares(cfg.agent.num_envs, max(1, cfg.hardware.workers))
 
 
@@ -52,21 +52,21 @@ class RolloutWorker:
             torch.set_num_threads(1)
             torch.set_flush_denormal(True)
             torch.manual_seed(job.seed + job.worker)
-        mine = copies_by_worker(cfg)[job.worker]
-        self.copies = mine.stop - mine.start
+        mine = envs_by_worker(cfg)[job.worker]
+        self.num_envs = mine.stop - mine.start
         self.tally = Tally()
-        self.loss = build_algorithm(job.source.spec, cfg.agent)
-        self.loss.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
+        self.algorithm = build_algorithm(job.source.spec, cfg.agent)
+        self.algorithm.use_bf16(cfg.hardware.precision == "bf16" and cfg.hardware.device == "cpu")
         rng = generator(job.seed, Stream.ACTIONS, job.worker)
         opponent, self._past_weights = job.opponent, None
         if shared := under(POOL, arrays):
-            opponent = pool = PastSelves(self.loss, cfg.opponent)
+            opponent = pool = PastSelves(self.algorithm, cfg.opponent)
             pool.record, self._past_weights = shared["record"], SharedWeights(pool, shared)
-        learner = Trained(self.loss, greedy=False)
-        actor = Actor(job.source.spec, self.copies, learner, opponent, rng, training=True)
-        for name, policy in policies_of(self.loss).items():
+        trained = Trained(self.algorithm, greedy=False)
+        actor = Actor(job.source.spec, self.num_envs, trained, opponent, rng, training=True)
+        for name, policy in policies_of(self.algorithm).items():
             policy.algorithm.report_to(self.tally, name)
-        envs = job.source.open_here("train", job.seed, self.copies, mine.start)
+        envs = job.source.open_here("train", job.seed, self.num_envs, mine.start)
         self.collector = Collector(cfg, envs, actor, self.tally)
 
     def catch_up(self, step: int) -> None:
@@ -75,7 +75,7 @@ class RolloutWorker:
         self.collector.clock = step
         if self._past_weights:
             self._past_weights.fetch()
-        self.collector.actor.epsilon = exploration_of(self.loss, step)
+        self.collector.actor.epsilon = exploration_of(self.algorithm, step)
 
     def close(self) -> None:
         self.collector.envs.close()

@@ -20,7 +20,7 @@ from rlplat.envs.source import EnvSource
 from rlplat.envs.teams import sides_of
 from rlplat.errors import Refusal, RunFailed
 from rlplat.experience.contestants import Contestant
-from rlplat.experience.evaluation.play import evaluation_copies, play_match
+from rlplat.experience.evaluation.play import evaluation_num_envs, play_match
 from rlplat.experience.seating import home_sides
 from rlplat.spec import Arrays
 from rlplat.system import machine
@@ -88,7 +88,7 @@ def schedule(rules: Rules) -> list[Leg]:
 
 
 def usual_jobs(rules: Rules) -> int:
-    each = WORKER_MEMORY + rules.source.memory * evaluation_copies(rules.cfg, rules.source)
+    each = WORKER_MEMORY + rules.source.memory * evaluation_num_envs(rules.cfg, rules.source)
     return max(1, min(machine.cores(), machine.free_memory() // each))
 
 

@@ -74,7 +74,7 @@ def check(
     environment.check_evaluation(cfg, source)
     cores = cores or machine.cores()
     planner = Planner(source, environment.settle_state(cfg, source), folder, resuming)
-    planner.rivals = check_opponents(cfg, source, planner.loss, kept)
+    planner.rivals = check_opponents(cfg, source, planner.algorithm, kept)
     environment.check_portable(cfg, source)
     resolve_rest(cfg, source, cores, lambda trial: elsewhere or planner.fits(trial))
     require = (lambda _: None) if elsewhere else planner.require
@@ -84,7 +84,7 @@ def check(
     planner.row_bytes, undeclared = try_update(cfg, source.spec, resuming)
     require(cfg)
     planner.resolve_replay(cfg)
-    if planner.loss.uses_state and not source.spec.state_size:
+    if planner.algorithm.uses_state and not source.spec.state_size:
         log.info(
             "The environment has no state(), so %s uses each team's joined observations instead.",
             cfg.agent.name,
@@ -94,8 +94,9 @@ def check(
     used = f"{hardware.threads} thread{'s' * (hardware.threads != 1)}"
     used += f", {hardware.workers} worker{'s' * (hardware.workers != 1)}"
     precision = "bf16" if hardware.precision == "bf16" else "float32"
-    precision += " with TF32" * (hardware.tf32 and hardware.device != "cpu")
-    eager = why_eager(cfg, planner.loss, module.needs(cfg, planner.loss)) or undeclared
+    if hardware.tf32 and hardware.device != "cpu":
+        precision += " with TF32"
+    eager = why_eager(cfg, planner.algorithm, module.needs(cfg, planner.algorithm)) or undeclared
     rows = [
         *planner.rows(cfg),
         *[Row("learners", f"{hardware.learners}, each with:", "")] * (hardware.learners > 1),

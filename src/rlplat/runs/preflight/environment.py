@@ -88,12 +88,12 @@ def settle_state(cfg: Config, source: EnvSource) -> Algorithm:
 
 def _names_state(cfg: Config) -> bool:
     """A user's own loss or module may read `batch.state` without setting `uses_state`."""
-    loss = load_class(cfg.agent.loss, Algorithm, "agent.loss")
+    algorithm = load_class(cfg.agent.loss, Algorithm, "agent.loss")
     module = load_class(cfg.agent.module, AgentModule, "agent.module")
     ours = ("rlplat", "torch", "lightning")
     return any(
         STATE_NAMES.intersection(_names(inspect.unwrap(method).__code__))
-        for kind in (*loss.__mro__, *module.__mro__)
+        for kind in (*algorithm.__mro__, *module.__mro__)
         if kind.__module__.partition(".")[0] not in ours
         for method in filter(inspect.isfunction, vars(kind).values())
     )
@@ -128,7 +128,8 @@ def check_sharing(cfg: Config, source: EnvSource, resuming: bool) -> None:
     if envs_a_process(share) == 1 or not (harm := source.interference()):
         return
     fix = f"hardware.num_workers={share.agent.num_envs}"
-    fix += f", or agent.num_envs={cfg.hardware.learners}" * (not resuming)
+    if not resuming:
+        fix += f", or agent.num_envs={cfg.hardware.learners}"
     message = (
         f"The run puts {envs_a_process(share)} environments in a process, where they share one "
         f"simulator: {scrub(harm)}.\nGive each a process of its own, with {fix}."

@@ -14,7 +14,7 @@ from rlplat.envs.source import EnvSource
 from rlplat.errors import Refusal
 from rlplat.networks.encoders import is_large_image
 from rlplat.system.devices.driver import find_gpus
-from rlplat.system.distributed.placement import local_learners, placement
+from rlplat.system.distributed.placement import local_ranks, placement
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def _own_gpu(hardware: HardwareConfig, found: int) -> int:
             f"hardware.device={hardware.device} is one GPU, and {learners} learners need one each."
             "\nTry hardware.device=cuda, and choose the GPUs with CUDA_VISIBLE_DEVICES."
         )
-    place, here = placement(learners), local_learners(learners)
+    place, here = placement(learners), local_ranks(learners)
     if place and place.launcher == "srun" and found == 1 < here:
         raise Refusal(
             f"Each of the {here} learners on this host sees one GPU alone, and NCCL then fails.\n"
@@ -75,7 +75,7 @@ def resolve_rest(
 ) -> None:
     """`cores` are the host's. Workers and threads are counted for each learner."""
     hardware, agent, envs = cfg.hardware, cfg.agent, share_of(cfg).agent.num_envs
-    cores = max(1, cores // local_learners(hardware.learners))
+    cores = max(1, cores // local_ranks(hardware.learners))
     convolutional = any(map(is_large_image, source.spec.obs.values()))
     if hardware.precision == "auto":
         # Small layers gain nothing from bf16, and where it is emulated everything loses.
@@ -100,7 +100,7 @@ def resolve_rest(
         )
         agent.num_envs = hardware.workers * hardware.learners
     elif hardware.workers > envs:
-        each = " in each learner" * (hardware.learners > 1)
+        each = " in each learner" if hardware.learners > 1 else ""
         log.info("Using %d workers%s, one for each of agent.num_envs.", envs, each)
         hardware.num_workers = envs
 

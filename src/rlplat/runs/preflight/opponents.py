@@ -31,11 +31,11 @@ def check_opponents(
         )
     opponents = Opponents(source, cfg.tracking.uri, kept)
     training = Uniform() if cfg.opponent.kind == "pool" else opponents.of_training(cfg)
-    evaluation, learner = opponents.of_evaluation(cfg), Trained(sketch, True)
-    if training and (theirs := untaken_sides(spec, learner, training)):
+    evaluation, trained = opponents.of_evaluation(cfg), Trained(sketch, True)
+    if training and (theirs := untaken_sides(spec, trained, training)):
         raise Refusal(
             f"{cfg.opponent.run} has a policy only for {theirs}, so the learner would never play "
             f"that.\nAdd 'opponent.teams=[{theirs}]'."
         )
-    note_seats(spec, learner, evaluation)
+    note_seats(spec, trained, evaluation)
     return [x.algorithm for x in (training, evaluation) if isinstance(x, Trained)]

@@ -17,7 +17,7 @@ from rlplat.config.shares import SHARED_OUT, share_of
 from rlplat.envs.source import EnvSource
 from rlplat.envs.vector import buffer_layout
 from rlplat.errors import Refusal
-from rlplat.experience.evaluation.play import evaluation_copies, evaluation_workers
+from rlplat.experience.evaluation.play import evaluation_num_envs, evaluation_workers
 from rlplat.experience.players import row_layout
 from rlplat.learning.policies import acting_networks
 from rlplat.modules.base import AgentModule, Needs
@@ -28,7 +28,7 @@ from rlplat.spec import size_of
 from rlplat.storage.atomic import read_json
 from rlplat.storage.folder import RunFolder
 from rlplat.system import machine
-from rlplat.system.distributed.placement import local_learners, placement
+from rlplat.system.distributed.placement import local_ranks, placement
 from rlplat.system.imports import load_class
 from rlplat.system.processes.arena import arena_size
 from rlplat.system.units import MIB, format_size, parse_size
@@ -41,7 +41,7 @@ COMPILER = 800 * MIB
 """For the seconds in which it runs. Under `auto`, a run without room for it goes on eagerly."""
 WEIGHT_COPIES = 8
 """Weights, gradients twice, Adam's two moments, and a checkpoint's copy of three of them."""
-LEARNER = 400 * MIB
+RANK = 400 * MIB
 """What another learner's process takes for its imports."""
 GPU_WORKING_ROOM = 512 * MIB
 """For the workspaces of cuBLAS, cuDNN and NCCL. CUDA's context exists before the plan is made."""
@@ -76,9 +76,9 @@ class Planner:
     """It takes a run's totals. A GPU is one learner's, and all else is for this host's learners."""
 
     def __init__(
-        self, source: EnvSource, loss: Algorithm, folder: Path, resuming: bool = False
+        self, source: EnvSource, algorithm: Algorithm, folder: Path, resuming: bool = False
     ) -> None:
-        self._source, self.loss = source, loss
+        self._source, self.algorithm = source, algorithm
         self._folder, self._resuming, self._levers = RunFolder(folder), resuming, LEVERS
         if resuming:
             done = read_json(self._folder.summary).get("steps", 0)
@@ -88,8 +88,8 @@ class Planner:
         """What each observation in a batch costs, once a trial update has measured it."""
         self.rivals: list[Algorithm] = []
         """Of other runs, which play as opponents."""
-        self._weights, self._acting = _bytes_in(loss), _bytes_in(acting_networks(loss))
-        self._observation = size_of(row_layout(loss, 1)) // len(source.spec.agents)
+        self._weights, self._acting = _bytes_in(algorithm), _bytes_in(acting_networks(algorithm))
+        self._observation = size_of(row_layout(algorithm, 1)) // len(source.spec.agents)
         self._gpu_free = functools.cache(lambda: torch.cuda.mem_get_info()[0])
         already_saved = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*.*"))
         self._have = {
@@ -100,7 +100,7 @@ class Planner:
 
     def needs(self, cfg: Config) -> Needs:
         """One learner's."""
-        return _module_of(cfg).needs(_one_learner(cfg), self.loss)
+        return _module_of(cfg).needs(_one_rank(cfg), self.algorithm)
 
     def _opponents(self, cfg: Config) -> int:
         """The bytes of one copy of their weights."""
@@ -109,7 +109,7 @@ class Planner:
 
     def _memory(self, cfg: Config, needs: Needs) -> dict[str, int]:
         agent, hardware, source = share_of(cfg).agent, cfg.hardware, self._source
-        workers, here = hardware.workers, local_learners(hardware.learners)
+        workers, here = hardware.workers, local_ranks(hardware.learners)
         on_gpu = hardware.device != "cpu"
         worker = ACTING_WORKER + 3 * self._weights if agent.asynchronous else STEPPING_WORKER
         each = {
@@ -125,14 +125,14 @@ class Planner:
             "the workers": workers * worker,
         }
         parts = {name: here * size for name, size in each.items()}
-        parts["the environments"] += evaluation_copies(cfg, source) * source.memory
+        parts["the environments"] += evaluation_num_envs(cfg, source) * source.memory
         parts["the workers"] += evaluation_workers(cfg, source) * STEPPING_WORKER
-        parts["the other learners"] = 0 if placement(hardware.learners) else (here - 1) * LEARNER
+        parts["the other learners"] = 0 if placement(hardware.learners) else (here - 1) * RANK
         return parts
 
     def _gpu_memory(self, cfg: Config, needs: Needs, replay: bool) -> dict[str, int]:
         # A graph keeps a batch's memory to itself.
-        graph = not why_eager(cfg, self.loss, _module_of(cfg).needs(cfg, self.loss))
+        graph = not why_eager(cfg, self.algorithm, _module_of(cfg).needs(cfg, self.algorithm))
         return {
             "the replay buffer": needs.replay * replay,
             "the rollout": needs.rollout,
@@ -164,8 +164,8 @@ class Planner:
 
     def amounts(self, cfg: Config) -> dict[str, int]:
         needs, workers = self.needs(cfg), cfg.hardware.workers
-        learners, here = cfg.hardware.learners, local_learners(cfg.hardware.learners)
-        playing = buffer_layout(self._source.spec, evaluation_copies(cfg, self._source))
+        learners, here = cfg.hardware.learners, local_ranks(cfg.hardware.learners)
+        playing = buffer_layout(self._source.spec, evaluation_num_envs(cfg, self._source))
         saved_replay, pool = 0, self._opponents(cfg) * cfg.agent.asynchronous
         if needs.replay:  # Older checkpoints keep rows that the buffer has since overwritten.
             steps = getattr(cfg.agent, "buffer_size", 1)
@@ -285,7 +285,7 @@ def _module_of(cfg: Config) -> type[AgentModule]:
     return load_class(cfg.agent.module, AgentModule, "agent.module")
 
 
-def _one_learner(cfg: Config) -> Config:
+def _one_rank(cfg: Config) -> Config:
     """Its share of the settings, and of the steps."""
     steps = -(-cfg.total_steps // cfg.hardware.learners)
     return dataclasses.replace(share_of(cfg), total_steps=steps)

@@ -96,13 +96,13 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> Trial:
     """Whole updates."""
     cfg = copy.deepcopy(cfg)
     cfg.health.nan_reports = 0  # A batch of zeros may well give a NaN.
-    loss = _build(cfg, spec)
+    algorithm = _build(cfg, spec)
     if not resuming:
-        warm_start(cfg, loss, announce=False)
+        warm_start(cfg, algorithm, announce=False)
     module = load_class(cfg.agent.module, AgentModule, "agent.module")
     try:
-        loss.to(cfg.hardware.device).use_bf16(cfg.hardware.precision == "bf16")
-        trials = [_try_one(cfg, module, x.algorithm) for x in policies_of(loss).values()]
+        algorithm.to(cfg.hardware.device).use_bf16(cfg.hardware.precision == "bf16")
+        trials = [_try_one(cfg, module, x.algorithm) for x in policies_of(algorithm).values()]
         return Trial(max(x.row_bytes for x in trials), trials[0].why_eager)
     except Refusal:
         raise
@@ -110,13 +110,13 @@ def try_update(cfg: Config, spec: EnvSpec, resuming: bool = False) -> Trial:
         raise _refusal(cfg, f"A trial update on {cfg.hardware.device}", error) from error
 
 
-def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> Trial:
-    _require_critic(loss)
-    learner = Learner(loss, cfg, Tally())
+def _try_one(cfg: Config, module: type[AgentModule], algorithm: Algorithm) -> Trial:
+    _require_critic(algorithm)
+    learner = Learner(algorithm, cfg, Tally())
     with forked(torch.device(cfg.hardware.device)), reads_of(cfg.agent) as read:
         (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
-        loss.after_update(1)
-        _try_acting(loss)
+        algorithm.after_update(1)
+        _try_acting(algorithm)
     _check_effects(cfg, module, learner, read)
     why_eager = _try_compiling(cfg, module, learner)
     if issubclass(module, HogwildModule):
@@ -128,7 +128,7 @@ def _try_one(cfg: Config, module: type[AgentModule], loss: Algorithm) -> Trial:
 def _try_compiling(cfg: Config, module: type[AgentModule], learner: Learner) -> str | None:
     if not (wanted := cfg.hardware.compile):
         return None
-    batch, _ = _batches(cfg, module, learner.loss, 2)
+    batch, _ = _batches(cfg, module, learner.algorithm, 2)
     try:
         if wanted == "auto":
             learner.graphs(any_code=False).inspect(batch)
@@ -231,13 +231,15 @@ def _batches(
 
 def _pass(cfg: Config, module: type[AgentModule], learner: Learner, size: int) -> tuple[int, int]:
     """Returns the observations in the batch, and the bytes kept for the backward pass."""
-    batch, observed = _batches(cfg, module, learner.loss, size)
+    batch, observed = _batches(cfg, module, learner.algorithm, size)
     kept = []
 
     def count(tensor: torch.Tensor) -> torch.Tensor:
         # A team shares its state, except in the few rows of a minibatch.
         is_state = batch.state is not None and tensor.data_ptr() == batch.state.data_ptr()
-        sharers = max(1, learner.loss.spec.team_size // batch.alive.shape[2]) if is_state else 1
+        sharers = (
+            max(1, learner.algorithm.spec.team_size // batch.alive.shape[2]) if is_state else 1
+        )
         kept.append(tensor.numel() * tensor.element_size() // sharers)
         return tensor
 
@@ -245,7 +247,7 @@ def _pass(cfg: Config, module: type[AgentModule], learner: Learner, size: int) -
         count(tensor)
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         learner.update(batch, 0)
-    learner.loss.observe(observed)
+    learner.algorithm.observe(observed)
     return batch.alive.numel(), sum(kept)
 
 

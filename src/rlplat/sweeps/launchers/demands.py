@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 GIB = 1024 * MIB
 MARGIN = 1.25
-LEARNER_MEMORY = 2 * GIB
+RANK_MEMORY = 2 * GIB
 """Beyond the plan: the libraries, and the compiler while it runs. CUDA's take as much again."""
 CUDA_CONTEXT = 600 * MIB
 """What each process takes of a GPU before its first tensor."""
@@ -83,7 +83,7 @@ class Demands:
         cores = cores if fixed else max(cores, least)
         if not (plan := self._plan(job, cfg, cores, elsewhere=True)):
             return Demand(cores, UNPLANNED, gpus)
-        memory = int(MARGIN * plan["memory"]) + LEARNER_MEMORY * (learners + gpus)
+        memory = int(MARGIN * plan["memory"]) + RANK_MEMORY * (learners + gpus)
         return Demand(cores if fixed or plan["cores"] > least else least, memory, gpus)
 
     def on_each_gpu(self, job: Job, cfg: Config, cores: int) -> int:

@@ -31,12 +31,12 @@ def mapped(function: Callable[[Any], Any], item: Any) -> Any:
     return function(item)
 
 
-def on_host(item: Any) -> Any:
+def to_numpy(item: Any) -> Any:
     """With a NumPy array for each tensor in it."""
     return mapped(lambda x: x.numpy(force=True) if is_tensor(x) else x, item)
 
 
-def on_device(item: Any, device: Any) -> Any:
+def to_tensors(item: Any, device: Any) -> Any:
     """With a tensor on `device` for each NumPy array in it."""
     from rlplat.system.devices.transfers import to_device
 
@@ -49,7 +49,7 @@ def like(values: Any, example: Any) -> Any:
         return values.numpy(force=True) if is_tensor(values) else np.asarray(values)
     if is_tensor(values):
         return values.detach().to(example.device)
-    return on_device(np.asarray(values), example.device)
+    return to_tensors(np.asarray(values), example.device)
 
 
 def zeros(shape: tuple[int, ...], example: Any) -> Any:
@@ -74,20 +74,20 @@ def take(array: Any, index: Any, axis: int) -> Any:
 
 
 def put(
-    place: Any, index: tuple[np.ndarray, ...], source: Any, taken: tuple[np.ndarray, ...]
+    target: Any, index: tuple[np.ndarray, ...], source: Any, taken: tuple[np.ndarray, ...]
 ) -> None:
-    """`place[index] = source[taken]`, with indices that are on the host."""
-    if not isinstance(place, np.ndarray):
-        index, taken = on_device((index, taken), place.device)
-    place[index] = source[taken]
+    """`target[index] = source[taken]`, with indices that are on the host."""
+    if not isinstance(target, np.ndarray):
+        index, taken = to_tensors((index, taken), target.device)
+    target[index] = source[taken]
 
 
-def set_where(place: Any, flags: Any, values: Any) -> None:
-    """In the entries that `flags` marks along the leading axes. `values` broadcasts to `place`."""
-    flags = flags.reshape(*flags.shape, *[1] * (place.ndim - flags.ndim))
-    if isinstance(place, np.ndarray):
-        np.copyto(place, values, "unsafe", flags)
+def set_where(target: Any, flags: Any, values: Any) -> None:
+    """In the entries that `flags` marks along the leading axes. `values` broadcasts to `target`."""
+    flags = flags.reshape(*flags.shape, *[1] * (target.ndim - flags.ndim))
+    if isinstance(target, np.ndarray):
+        np.copyto(target, values, "unsafe", flags)
     elif is_tensor(values):
-        place.copy_(values.to(place.dtype).where(flags, place))
+        target.copy_(values.to(target.dtype).where(flags, target))
     else:
-        place.masked_fill_(flags, values)
+        target.masked_fill_(flags, values)

@@ -19,7 +19,7 @@ Array = np.ndarray | Tensor
 
 
 def to_device(array: Array, device: torch.device, mirrored: bool = False) -> Tensor:
-    """If `mirrored`, the host keeps its copy for `on_host`."""
+    """If `mirrored`, the host keeps its copy for `host_copy`."""
     if isinstance(array, Tensor):
         return array
     tensor = torch.from_numpy(array)
@@ -33,7 +33,7 @@ def to_device(array: Array, device: torch.device, mirrored: bool = False) -> Ten
 
 
 def fill(tensor: Tensor, value: float) -> None:
-    """As `fill_`, for a tensor that is no view, and so that `on_host` knows the value."""
+    """As `fill_`, for a tensor that is no view, and so that `host_copy` knows the value."""
     tensor.fill_(value)
     if not tensor.is_cpu:
         _mirror(tensor, torch.full_like(tensor, value, device=CPU))
@@ -44,7 +44,7 @@ def _mirror(tensor: Tensor, copy: Tensor) -> None:
     vars(tensor.untyped_storage())["mirror"] = copy, tensor._version
 
 
-def on_host(tensor: Tensor) -> Tensor:
+def host_copy(tensor: Tensor) -> Tensor:
     """It waits for nothing if this is a mirrored tensor, or a view of one, that is unchanged."""
     if tensor.is_cpu:
         return tensor

@@ -25,7 +25,7 @@ NO_LIMIT = timedelta(days=30)
 LOOK = timedelta(seconds=0.1)
 
 
-class LearnerLost(RunFailed):
+class RankLost(RunFailed):
     """This learner is sound, and another is not."""
 
 
@@ -84,7 +84,7 @@ class Peers(Ranks):
 
     def _require_all(self) -> None:
         if self.watch.found.is_set():
-            raise LearnerLost(self.watch.problem)
+            raise RankLost(self.watch.problem)
 
     def _finish(self, work: Any, tensor: Tensor) -> None:
         """In short waits, between which a signal or a lost learner can end it."""
@@ -156,4 +156,4 @@ def is_lost_contact(error: BaseException) -> bool:
         last = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
         if type(error) is RuntimeError and last in places:
             return True
-    return isinstance(error, LearnerLost | dist.DistError)
+    return isinstance(error, RankLost | dist.DistError)

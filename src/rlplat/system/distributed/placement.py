@@ -55,7 +55,7 @@ def placement(learners: int) -> Placement | None:
     return place
 
 
-def local_learners(learners: int) -> int:
+def local_ranks(learners: int) -> int:
     """How many of a run's learners are on this host."""
     place = placement(learners)
     return place.local_size if place else learners

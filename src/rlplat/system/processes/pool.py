@@ -277,6 +277,6 @@ class ProcessPool(Pool):
         self._arena.close()
 
 
-def shares(copies: int, workers: int) -> list[slice]:
+def shares(num_envs: int, workers: int) -> list[slice]:
     """Which environments each worker has."""
-    return [slice(copies * w // workers, copies * (w + 1) // workers) for w in range(workers)]
+    return [slice(num_envs * w // workers, num_envs * (w + 1) // workers) for w in range(workers)]

@@ -77,7 +77,7 @@ class Ledger:
     def __init__(self, cfg: NmmoConfig, world: Any, weights: dict[str, float]) -> None:
         self._cfg, self._world, self._realm = cfg, world, world.realm
         self._weights, self._logged = weights, logged(cfg)
-        self._paid_events = {
+        self._event_rewards = {
             getattr(EventCode, name.upper()): weight
             for name, weight in self._weights.items()
             if name in EVENTS
@@ -89,14 +89,14 @@ class Ledger:
     def begin_tick(self) -> None:
         players = self._realm.players
         self._acted, self._before = list(players), EntityState.Query.table(self._realm.datastore)
-        self._earned: dict[int, float] = defaultdict(float)
+        self._rewards: dict[int, float] = defaultdict(float)
         self._killers: dict[int, int] = {}
         if "damage_taken" in self._weights:
             self._hurt = {a: (x.history, x.history.damage_received) for a, x in players.items()}
 
     def record(self, code: int, entity: Any, **details: Any) -> None:
         """Takes the arguments of the event log's own `record`."""
-        agent, pay = entity.ent_id, self._paid_events.get(code, 0.0)
+        agent, pay = entity.ent_id, self._event_rewards.get(code, 0.0)
         if code == EventCode.SCORE_HIT:
             pay += self._weights.get("damage_dealt", 0.0) * details["damage"]
         elif code == EventCode.PLAYER_KILL:
@@ -112,7 +112,7 @@ class Ledger:
             self._levels[kind, agent] = max(before, gained)
             self._totals[kind] += max(gained - before, 0)
         if pay:
-            self._earned[agent] += pay
+            self._rewards[agent] += pay
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -137,7 +137,7 @@ class Ledger:
             return own
         rewards = {}
         for agent in self._acted:
-            pay = self._earned[agent] + weights.get("win", 0.0) * (agent in winners)
+            pay = self._rewards[agent] + weights.get("win", 0.0) * (agent in winners)
             if agent in dead:
                 pay += weights.get("death", float(own.get(agent, 0.0)))
             else:

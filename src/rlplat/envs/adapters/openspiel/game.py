@@ -65,7 +65,7 @@ class OpenSpielGame(Game):
             self.game = pyspiel.load_game(self._kind.short_name, self.game.get_parameters() | own)
         if self._has_chance:
             self._draw = random.Random(seed).random
-        self._paid = [0.0] * len(self._agents)
+        self._returns = [0.0] * len(self._agents)
         # A deal that ends the game, as two cards may in blackjack, leaves nothing to choose.
         for _ in range(MOST_DEALS):
             self.position = self.game.new_initial_state()
@@ -81,12 +81,12 @@ class OpenSpielGame(Game):
         else:
             position.apply_actions([actions[agent] for agent in self._agents])
         self._play_chance()
-        over = position.is_terminal()
+        done = position.is_terminal()
         reward: ByAgent = {}
-        if over or self._pays_as_it_goes:
-            before, self._paid = self._paid, position.returns()
-            reward = {a: x - y for a, x, y in zip(self._agents, self._paid, before, strict=True)}
-        if not over:
+        if done or self._pays_as_it_goes:
+            before, self._returns = self._returns, position.returns()
+            reward = {a: x - y for a, x, y in zip(self._agents, self._returns, before, strict=True)}
+        if not done:
             return self._turn(reward)
         seen: ByAgent = {a: self._sight.see(position, i) for i, a in enumerate(self._agents)}
         return Outcome((), seen, {}, reward)

@@ -1,4 +1,4 @@
-"""Replay that some learners saved, dealt out again among another number of them."""
+"""Replay that some ranks saved, divided again among another number of them."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from rlplat.storage.upgrades.progress import upgraded_rows
 
 
 def rows_for(
-    copies: range, each: int, saved: list[dict[str, Any]], folder: Path, spec: EnvSpec, most: int
+    envs: range, each: int, saved: list[dict[str, Any]], folder: Path, spec: EnvSpec, most: int
 ) -> Iterator[Arrays]:
     """The last `most` rows of these of the run's environments, as `Replay.append` takes them.
 
-    `saved` has the state of every earlier learner's replay, which held `each` environments.
+    `saved` has the state of every earlier rank's replay, which held `each` environments.
     """
-    holders = range(copies.start // each, (copies.stop - 1) // each + 1)
-    mine = slice(copies.start - holders.start * each, copies.stop - holders.start * each)
+    holders = range(envs.start // each, (envs.stop - 1) // each + 1)
+    mine = slice(envs.start - holders.start * each, envs.stop - holders.start * each)
     stacks = {f"obs/{key}": x.shape[0] for key, x in spec.obs.items() if x.stacked}
     count = saved[0]["count"]
     first = max(0, count - most)
