@@ -120,3 +120,11 @@ def test_a_key_of_keep_info_must_come_at_every_step():
     cfg = configure("ppo", "Cue", DIAL, "env.keep_info=[more.odd]")
     with pytest.raises((Refusal, RunFailed), match="at every step"), started(cfg) as module:
         learn(module, 8)
+
+
+def test_the_recorded_probability_is_that_of_the_action_that_act_returns():
+    with started(configure("ppo", "cartpole", OWN + "Contrary")) as module:
+        module.optimiser.weights += torch.randn_like(module.optimiser.weights)
+        batch = rollout(module, 8)
+        expected = module.loss.evaluate(batch)[0]
+    torch.testing.assert_close(batch.log_prob[batch.valid], expected[batch.valid])

@@ -13,7 +13,7 @@ SEEN = []
 
 
 class TensorClocks(VectorEnv):
-    """`vectors.Clocks` as Isaac Lab would have it: it never looks at a value on the host."""
+    """`vectors.Clocks` as Isaac Lab would have it: it looks at no value, and draws globally."""
 
     single_observation_space = spaces.Dict(
         clock=spaces.Box(0, 99, (2,)), critic=spaces.Box(-1, 1, (1,))
@@ -24,12 +24,12 @@ class TensorClocks(VectorEnv):
         self.num_envs, self.mode = num_envs, AutoresetMode[mode]
         self.metadata = {"autoreset_mode": self.mode}
         self.rows = torch.arange(num_envs, device=device)
-        self.age = self.length = self.count = torch.zeros_like(self.rows)
+        self.age = self.length = torch.zeros_like(self.rows)
         self.ended = self.rows < 0
 
     def start(self, which):
-        self.count = self.count + which
-        self.length = (2 + (3 * self.rows + self.count) % (3 + self.rows)).where(which, self.length)
+        draws = torch.rand(self.num_envs, device=self.rows.device)
+        self.length = (2 + draws * (3 + self.rows)).long().where(which, self.length)
         self.age, self.ended = self.age * ~which, self.ended & ~which
 
     def see(self):
@@ -37,6 +37,8 @@ class TensorClocks(VectorEnv):
         return {"clock": clock, "critic": clock[:, :1].cos()}
 
     def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            torch.manual_seed(seed)
         self.start((options or {}).get("reset_mask", self.rows >= 0))
         return self.see(), {}
 
@@ -105,6 +107,12 @@ class Alternating(Ppo):
             if greedy
             else decision
         )
+
+
+class Contrary(Ppo):
+    def act(self, seen, greedy, epsilon):
+        decision = super().act(seen, greedy, epsilon)
+        return decision._replace(action={"action": 1 - decision.action["action"]})
 
 
 class Misshapen(Ppo):

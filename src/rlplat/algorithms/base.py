@@ -55,8 +55,8 @@ class Decision(NamedTuple):
     memory: Tensor | None
     extra: Mapping[str, Tensor] = MappingProxyType({})
     """Stored with the step, and found again in `batch.extra`."""
-    log_prob: Tensor | None = None
-    """Of the action. An on-policy batch has it as `batch.log_prob`."""
+    distribution: Any = None
+    """What was sampled. An on-policy batch has its `log_prob(action)` as `batch.log_prob`."""
 
 
 class WeightGroup(NamedTuple):
@@ -128,9 +128,7 @@ class Algorithm(nn.Module):
             return Decision(choices.greedy(), memory)
         if epsilon is not None:
             return Decision(choices.epsilon_greedy(epsilon), memory)
-        action = choices.sample()
-        log_prob = choices.log_prob(action) if self.cfg.on_policy else None
-        return Decision(action, memory, log_prob=log_prob)
+        return Decision(choices.sample(), memory, distribution=choices)
 
     def prepare(self, rollout: Trajectory) -> dict[str, Tensor]:
         """On-policy only: `[T, B, N, …]` tensors that each minibatch then has in its `extra`."""

@@ -22,7 +22,7 @@ from rlplat.envs.vector import VectorEnv
 from rlplat.spec import MASK, Arrays, EnvSpec
 from rlplat.system.devices import arrays
 from rlplat.system.heartbeat import beat
-from rlplat.system.seeding import episode_seed, episode_seeds
+from rlplat.system.seeding import OwnGenerators, episode_seed, episode_seeds
 
 
 class BatchedEnv(VectorEnv):
@@ -39,7 +39,10 @@ class BatchedEnv(VectorEnv):
         seed: int,
         first: int,
         curriculum: Curriculum,
+        generators: OwnGenerators | None = None,
     ) -> None:
+        """`generators` stand in for the global ones that the simulator draws from."""
+        self._generators = generators or OwnGenerators(())
         self.game, self.spec, self.buffer = game, spec, buffer
         self._seed, self._first, self._curriculum = seed, first, curriculum
         self._on_host = isinstance(buffer["done"], np.ndarray)
@@ -65,7 +68,9 @@ class BatchedEnv(VectorEnv):
         in_play = self._started and arrays.maybe_any(playing)
         if stepping := in_play and not holding:
             which, actions = self._for_game((playing, self._codec.actions()))
-            self._read("step", playing, self.game.step(which, actions))
+            with self._generators:
+                batch = self.game.step(which, actions)
+            self._read("step", playing, batch)
         if not (lockstep and stepping) and arrays.maybe_any(starting):
             self._reset(starting, everyone=not in_play)
 
@@ -95,7 +100,8 @@ class BatchedEnv(VectorEnv):
                 seeds[row] = episode_seed(self._seed, self._first + row, episodes.item(row) + 1)
         else:
             seeds = episode_seeds(self._seed, self._numbers, episodes + 1)
-        batch = self.game.reset(*self._for_game((starting | everyone, seeds)))
+        with self._generators:
+            batch = self.game.reset(*self._for_game((starting | everyone, seeds)))
         if arrays.maybe_any(started := starting & self._array(batch.started)):
             episodes += started
             self._read("reset", started, batch)
@@ -166,6 +172,7 @@ class BatchedEnv(VectorEnv):
             saved["steps"] = self._log.saved()
         else:
             saved |= {"game": self.game.state_dict(), "buffer": dict(self.buffer)}
+            saved["generators"] = self._generators.state_dict()
             saved |= {"acting": self._acting, "flags": [self._started, self._holding]}
         return [saved, *[None] * (len(self._acting) - 1)]
 
@@ -175,6 +182,7 @@ class BatchedEnv(VectorEnv):
             return [False] * len(histories)
         if "game" in saved and len(saved["acting"]) == len(histories):
             self.game.load_state_dict(saved["game"])
+            self._generators.load_state_dict(saved["generators"])
             self._fill(saved["buffer"])
             self._acting, (self._started, self._holding) = (
                 self._array(saved["acting"]),

@@ -45,7 +45,14 @@ from rlplat.spec import Arrays, EnvSpec, leaves_of
 from rlplat.system.devices.arrays import is_tensor
 from rlplat.system.imports import load_class
 from rlplat.system.secrets import reveal, scrub
-from rlplat.system.seeding import Stream, derive, global_generators, save_globals
+from rlplat.system.seeding import (
+    GPU,
+    OwnGenerators,
+    Stream,
+    derive,
+    global_generators,
+    save_globals,
+)
 
 log = logging.getLogger(__name__)
 
@@ -240,10 +247,14 @@ class EnvSource:
             return self.probed().open(purpose, seed, buffer, first, own_process)
         curriculum = Curriculum(self.cfg)
         if self.batched:
-            game = self.make(purpose, len(buffer["done"]), derive(seed, Stream.EPISODES, first))
-            if is_tensor(buffer["done"]):
-                game = game.to(buffer["done"].device)
-            return BatchedEnv(game, self.spec, buffer, seed, first, curriculum)
+            moves = is_tensor(buffer["done"])
+            draws_on_gpu = not self.stock and (moves or self.gpu not in (None, "any"))
+            generators = OwnGenerators((*self.draws, GPU) if draws_on_gpu else self.draws)
+            generators.seed(derive(seed, Stream.GLOBAL, first))
+            with generators:
+                game = self.make(purpose, len(buffer["done"]), derive(seed, Stream.EPISODES, first))
+                game = game.to(buffer["done"].device) if moves else game
+            return BatchedEnv(game, self.spec, buffer, seed, first, curriculum, generators)
         if self.vectorised:
             envs: VectorEnv = self.make(purpose, seed, buffer, first, self.max_steps)
             return envs

@@ -94,7 +94,9 @@ class AlgorithmPlayer(Player):
             answer["hidden"] = functional.pad(decision.memory.nan_to_num(), (0, unused))
         if self._learning:
             answer |= {f"{self._policy.extras}/{key}": x for key, x in decision.extra.items()}
-            answer |= {} if decision.log_prob is None else {"log_prob": decision.log_prob}
+            if self._algorithm.cfg.on_policy and decision.distribution is not None:
+                with torch.inference_mode():
+                    answer["log_prob"] = decision.distribution.log_prob(decision.action)
         return {name: sent_home(x) for name, x in answer.items()} if travels else answer
 
     def _part(self, seen: Tensors, names: dict[str, str], travels: bool) -> Tensors:
@@ -149,6 +151,8 @@ def _trials(spec: EnvSpec, seat: Seat) -> list[Layout]:
     seen = {name: torch.from_numpy(x[:, 0].copy()) for name, x in blank.items() if x.ndim > 1}
     seen["hidden"] = torch.zeros(2, seat.algorithm.network.state_size)
     with forked(player.device):
+        greedy = AlgorithmPlayer(seat.algorithm, seat.policy, greedy=True, learning=False)
+        _check_answer(greedy.act(seen, None), seen)
         answers = [player.act(seen, seat.algorithm.exploration(step)) for step in (0, LATE_STEP)]
     for answer in answers:
         _check_answer(answer, seen)
@@ -164,6 +168,8 @@ def _trials(spec: EnvSpec, seat: Seat) -> list[Layout]:
 
 def _check_answer(answer: Tensors, seen: Tensors) -> None:
     for name, values in answer.items():
+        if name.startswith("extra") and (key := name.partition("/")[2]) in ("span", "weight"):
+            raise Refusal(f"act records the extra {key}, which is replay's own. Rename it.")
         expected = seen.get(name, values)
         if values.shape[:1] != (2,) or (values.shape, values.dtype) != (
             expected.shape,

@@ -15,6 +15,8 @@ import numpy as np
 _BLOCK = 128
 LIGHT = ("random", "numpy")
 """The global generators that every process has. PyTorch's is there only once it is imported."""
+GPU = "the current GPU"
+"""Its generator is used only by name, since to look at it would start CUDA."""
 
 
 class Stream(enum.IntEnum):
@@ -118,6 +120,15 @@ _GLOBALS = {
         lambda: _torch().get_rng_state(),
         lambda state: _torch().set_rng_state(state),
     ),
+    GPU: _Global(
+        lambda seed: _torch().cuda.manual_seed(seed ^ 0x85EBCA6B),
+        lambda: _torch().cuda.get_rng_state().numpy().tobytes().hex(),
+        lambda saved: _torch().cuda.set_rng_state(
+            _torch().frombuffer(bytearray.fromhex(saved), dtype=_torch().uint8)
+        ),
+        lambda: _torch().cuda.get_rng_state(),
+        lambda state: _torch().cuda.set_rng_state(state),
+    ),
 }
 
 
@@ -163,6 +174,14 @@ class OwnGenerators:
     def seed(self, seed: int) -> None:
         with self:
             seed_globals(seed, self._aside)
+
+    def state_dict(self) -> dict[str, str]:
+        with self:
+            return save_globals(self._aside)
+
+    def load_state_dict(self, saved: dict[str, str]) -> None:
+        with self:
+            restore_globals({name: saved[name] for name in self._aside if name in saved})
 
     def __enter__(self) -> None:
         for name, aside in self._aside.items():

@@ -18,10 +18,8 @@ from rlplat.config.schedules import Schedules
 from rlplat.config.watching import reads_of
 from rlplat.envs.space_codec import box_scale
 from rlplat.errors import Refusal, RlplatError, suggest, users_frame
-from rlplat.experience.actor import Actor
 from rlplat.experience.batches import Groups, as_trajectory, by_team, zero_rows
-from rlplat.experience.contestants import Trained
-from rlplat.experience.players import row_layout, skip_trial
+from rlplat.experience.players import recorded_by, row_layout, skip_trial
 from rlplat.experience.workers.hogwild import shared_tensors
 from rlplat.learning.learner import Learner, cannot_compile
 from rlplat.learning.padding import tensors_of
@@ -116,7 +114,7 @@ def _try_one(cfg: Config, module: type[AgentModule], algorithm: Algorithm) -> Tr
     with forked(torch.device(cfg.hardware.device)), reads_of(cfg.agent) as read:
         (few, little), (many, much) = (_pass(cfg, module, learner, n) for n in (2, 4))
         algorithm.after_update(1)
-        _try_acting(algorithm)
+        recorded_by(algorithm)  # It tries acting, greedily and not.
     _check_effects(cfg, module, learner, read)
     why_eager = _try_compiling(cfg, module, learner)
     if issubclass(module, HogwildModule):
@@ -141,13 +139,6 @@ def _try_compiling(cfg: Config, module: type[AgentModule], learner: Learner) -> 
             return str(cause)
         raise Refusal(cannot_compile(cause)) from cause
     return None
-
-
-def _try_acting(algorithm: Algorithm) -> None:
-    """Greedily. Its exploration has been tried already, to find out what it records."""
-    view = zero_rows(algorithm.spec.view_layout(1))
-    actor = Actor(algorithm.spec, 1, Trained(algorithm, greedy=True))
-    actor.act({name: torch.from_numpy(values) for name, values in view.items()})
 
 
 def _check_critic_only(cfg: Config, spec: EnvSpec) -> None:
