@@ -4,7 +4,7 @@ CHECK_PYTHON := import sys; v = sys.version_info[:2]; (3, 11) <= v < (3, 14) or 
   "error: rlplat needs Python 3.11 to 3.13, and $(PYTHON) is %d.%d.\n" % v + \
   "       Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12")
 
-.PHONY: setup browser train test test-compiled test-cluster lint
+.PHONY: setup browser train test test-slow test-all test-compiled test-cluster lint
 
 setup: .venv/.installed
 ifeq ($(origin PYTHON),command line)
@@ -30,13 +30,19 @@ browser: setup
 	  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium > /dev/null; } || \
 	  $(BIN)/playwright install chromium
 
-test: setup browser
+test: setup
 	@# Where Python is told to write no bytecode, every worker would compile the source again.
 	@$(BIN)/python -m compileall -qq src tests/support
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'not compiler' $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'not slow and not compiler' $(ARGS)
 
-# The tests that wait for the real compiler. `make test` runs the same graphs as they were traced.
-# It passes over agents whose operators all occur in the others, unless RLPLAT_COMPILE_ALL=1.
+test-all: test test-slow
+
+test-slow: setup browser
+	@$(BIN)/python -m compileall -qq src tests/support
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'slow and not compiler' $(ARGS)
+
+# The tests that wait for the real compiler. `make test-all` runs the same graphs as they were
+# traced. It passes over agents whose operators all occur in the others, unless RLPLAT_COMPILE_ALL=1.
 test-compiled: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m compiler tests/compiling $(ARGS)
 

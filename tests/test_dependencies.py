@@ -7,6 +7,7 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -52,6 +53,7 @@ def test_every_dependency_has_a_lower_bound_that_admits_its_pin():
     assert "13.7.1" not in REQUIREMENTS["rich"]  # It has no Console.on_broken_pipe.
 
 
+@pytest.mark.slow
 def test_make_refuses_an_old_python_and_then_takes_the_one_that_is_named():
     shutil.copy(ROOT / "Makefile", ".")
     for name in ("pyproject.toml", "constraints.txt"):

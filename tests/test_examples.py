@@ -47,6 +47,7 @@ def test_the_public_names_exist_and_the_examples_use_no_others():
     assert len(Path("rnd.py").read_text().splitlines()) < 60
 
 
+@pytest.mark.slow
 def test_rnd_trains_its_predictor_and_resumes_bit_for_bit():
     Command(*RND, "total_steps=4000", "hydra.run.dir=whole").wait()
     Command(*RND, "total_steps=1500", "hydra.run.dir=run").wait()
@@ -62,18 +63,21 @@ def test_rnd_trains_its_predictor_and_resumes_bit_for_bit():
     Command("export", "run", "--out", "policy.onnx").wait()
 
 
+@pytest.mark.slow
 def test_ddpg_learns_an_action_in_the_environments_units():
     task = ["env.id=support.tasks:Aim-v0", "agent.learning_starts=200", "total_steps=900"]
     Command(*DDPG, *task, "hydra.run.dir=run").wait()
     assert summary()["eval"]["return_mean"] > 0.8
 
 
+@pytest.mark.slow
 def test_the_attention_mixer_learns_the_best_that_a_weighted_sum_can():
     Command(*MIXER, "total_steps=3000", "hydra.run.dir=run").wait()
     assert summary()["eval"]["return_mean"] == 7
     assert saved()["state_dict"]["loss.mixer.gain.bias"].shape == (2,)
 
 
+@pytest.mark.slow
 def test_the_experiment_stops_when_solved():
     Command(*EXPERIMENT, "callbacks.solved.threshold=100", "hydra.run.dir=run").wait()
     assert summary()["steps"] < summary()["stopped_short_of"]
@@ -82,6 +86,7 @@ def test_the_experiment_stops_when_solved():
     assert list(Path("run/tensorboard").glob("events.*"))
 
 
+@pytest.mark.slow
 def test_the_batched_simulator_is_learnt_in_workers_and_resumes_bit_for_bit():
     Command(*BATCHED, "hydra.run.dir=whole").wait()
     assert summary("whole")["eval"]["success_rate"] == 1
@@ -96,12 +101,14 @@ def test_the_wrapper_hides_the_velocities():
     assert saved()["spec"]["obs"]["obs"]["shape"] == (2,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [BETA, CORE], ids=["beta", "traces"])
 def test_the_distribution_and_the_core_train_from_their_commands(command):
     Command(*command, "total_steps=2000", "eval.episodes=2", "hydra.run.dir=run").wait()
     assert summary()["updates"] and not summary()["nan_events"]
 
 
+@pytest.mark.slow
 def test_the_rover_learns_to_arrive():
     Command(*ROVER, "total_steps=10_000", "hydra.run.dir=run").wait()
     assert summary()["eval"]["success_rate"] >= 0.8

@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from support.cases import slow_except
 from support.commands import same_weights, short_run
 
 import rlplat
@@ -30,7 +31,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES, "transformer"))
 def test_it_runs_in_workers_resumes_exactly_and_is_exported(case, mlflow, messages):
     shutil.copytree(Path(__file__).parents[1] / "examples", ".", dirs_exist_ok=True)
     agent, task, settings = CASES[case]

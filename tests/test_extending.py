@@ -2,11 +2,13 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 from support.agents import configure, rollout, started
 from support.commands import Command, summary
 from support.pages import DOCS, commands_of, save_files_of
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_docs_learn_and_play_from_another_folder(mlflow, monkeypatch):
     save_files_of("extending.md")
     commands = commands_of("extending.md")

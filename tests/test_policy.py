@@ -12,6 +12,7 @@ import pytest
 from mlflow import pyfunc
 from support import crowd
 from support.agents import brief, configure, learn, started
+from support.cases import slow
 from support.commands import short_run, summary
 
 import rlplat
@@ -64,13 +65,13 @@ def named(prefix, value, default):
     ("agent", "kind", "settings"),
     [
         ("dqn", "masked", [RECURRENT]),
-        ("async_q", "offsets", []),
+        slow("async_q", "offsets", []),
         ("ppo", "continuous", [RECURRENT, "agent.normalise_obs=true", "agent.network.core=gru"]),
-        ("sac", "steering", ["agent.normalise_obs=true"]),
-        ("td3", "continuous", []),
-        ("qrdqn", "masked", [RECURRENT]),
-        ("impala", "image", []),
-        ("a3c", "beacon", []),
+        slow("sac", "steering", ["agent.normalise_obs=true"]),
+        slow("td3", "continuous", []),
+        slow("qrdqn", "masked", [RECURRENT]),
+        slow("impala", "image", []),
+        slow("a3c", "beacon", []),
     ],
 )
 def test_onnxruntime_and_mlflow_give_the_actions_of_load_policy(agent, kind, settings, mlflow):
@@ -112,6 +113,7 @@ def test_a_team_acts_in_dicts_by_agent_and_each_has_its_own_memory(mlflow):
     assert len(states) == 3
 
 
+@pytest.mark.slow
 def test_each_registration_is_a_version_in_the_runs_own_store(mlflow, monkeypatch, capsys):
     run_id, home = rlplat.train(short_run("dqn", "cartpole"))["mlflow_run_id"], Path.cwd()
     uri, obs = f"sqlite:///{home}/mlflow.db", np.zeros(4, np.float32)
@@ -148,6 +150,7 @@ def test_a_reloaded_policy_repeats_the_evaluation_made_before_saving(mlflow):
     assert total == pytest.approx(result["eval"]["return_mean"], rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["atari", "beacon", "cartpole", "lbf", "minatar", "mpe", "nmmo", "routing", "two_step"]
 )
@@ -163,6 +166,7 @@ def test_every_preset_is_filmed_without_a_display(name):
     assert frames[0].std() > 1
 
 
+@pytest.mark.slow
 def test_eval_writes_an_mp4(mlflow):
     rlplat.train(short_run("dqn", "cartpole"))
     assert main(["eval", "run", "--video", "films/play.mp4"]) == 0

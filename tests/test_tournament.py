@@ -100,6 +100,7 @@ class DiesOnce(Uniform):
         return os._exit, (1,)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_result_even_if_one_dies(messages):
     rules = joined(rules_for(["a", "b"], ["eval.greedy=false"], 20), mortal=DiesOnce())
     alone = held(rules)

@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pytest
 from support.commands import Command, summary
 from support.pages import commands_of, save_files_of
 from support.serving import served
@@ -10,6 +11,7 @@ from support.serving import served
 import rlplat
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_in_a_labelled_figure_and_a_served_model(mlflow):
     save_files_of("tutorial.md")
     outputs = [Command(*shlex.split(command)).wait() for command in commands_of("tutorial.md")]

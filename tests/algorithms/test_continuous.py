@@ -31,6 +31,7 @@ def test_an_action_is_learnt_in_the_environments_units(agent):
         assert score(module) > 0.85
 
 
+@pytest.mark.slow
 @each_agent
 def test_agents_with_unlike_actions_each_learn_their_own(agent):
     with started(configure(agent, "archers", *QUICK, "agent.lr=1e-3")) as module:
@@ -71,6 +72,7 @@ def test_td3s_actor_and_targets_move_at_every_third_update():
     assert moved == [4, 1, 1, 4, 1, 1, 4]
 
 
+@pytest.mark.slow
 @each_agent
 def test_dicts_images_and_workers_resume_to_the_same_bits(agent, mlflow):
     settings = [agent, "Noise", "agent.normalise_obs=true", "agent.n_step=2"]

@@ -125,6 +125,7 @@ def test_a_configured_adam_is_the_default_one():
     torch.testing.assert_close(*weights)
 
 
+@pytest.mark.slow
 def test_hogwild_workers_share_every_optimiser_and_it_is_saved(mlflow):
     settings = [f"agent.loss={OWN}.ProbedA3c", "hardware.num_workers=2", "total_steps=400"]
     settings += ["agent.optimizer={_target_:torch.optim.RMSprop}"]

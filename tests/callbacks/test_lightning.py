@@ -77,6 +77,7 @@ def test_a_released_checkpoint_loads_as_its_own_module():
     torch.testing.assert_close(dict(module.state_dict()), dict(weights))
 
 
+@pytest.mark.slow
 def test_a_callbacks_state_survives_a_failure_in_the_evaluation_after_a_save():
     settings = [callback(f"{OWN}.Witness"), "eval.every=64", "checkpoint.every=64"]
     rlplat.train(short_run("ppo", "cartpole", *settings, folder="whole"))
@@ -91,6 +92,7 @@ def test_a_callbacks_state_survives_a_failure_in_the_evaluation_after_a_save():
     assert [(e, s) for e, s, _ in whole["seen"]] == list(enumerate(logged("eval/return")))
 
 
+@pytest.mark.slow
 def test_every_logger_gets_the_same_curves_against_environment_steps():
     os.environ["WANDB_ERROR_REPORTING"] = "false"
     settings = ["logger=[csv,tensorboard,wandb]", "eval.every=100", callback("LearningRateMonitor")]

@@ -1,9 +1,11 @@
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.agents import AGENTS, brief, configure, learn, started
+from support.agents import brief, configure, learn, started
+from support.cases import slow
 from support.commands import Command, has_checkpoint, saved, short_run, summary
 
 import rlplat
@@ -13,8 +15,14 @@ from rlplat.learning.diagnosis import non_finite
 ENCODERS = {"loss": "support.faults.BadLoss", "gradient": "support.faults.BadGradient"}
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.parametrize("fault", ["observation", "reward", "loss", "gradient"])
+# Each agent meets one fault in its input and one in its update, and each family meets all four.
+@pytest.mark.parametrize(
+    ("agent", "fault"),
+    [
+        *product(["dqn", "qmix", "ppo", "impala", "a3c", "async_q"], ["observation", "gradient"]),
+        *product(["qrdqn", "vdn", "iql", "mappo", "impala", "a3c", "async_q"], ["reward", "loss"]),
+    ],
+)
 def test_nothing_that_is_not_finite_is_kept(agent, fault):
     settings = brief(agent)
     settings += ["agent.normalise_obs=true", "agent.normalise_rewards=true"] * ("ppo" in agent)
@@ -35,7 +43,7 @@ def test_nothing_that_is_not_finite_is_kept(agent, fault):
     ("agent", "fault", "workers", "origin"),
     [
         ("dqn", "gradient", 0, "the gradient of network.encoder"),
-        ("a3c", "loss", 2, "the output of network.encoder.spoiler"),
+        slow("a3c", "loss", 2, "the output of network.encoder.spoiler"),
         ("vdn", "observation", 1, "obs/obs"),
     ],
 )

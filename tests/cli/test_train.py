@@ -104,6 +104,7 @@ def test_help_and_mistakes_wait_for_no_heavy_import(arguments):
     assert not imported & {"torch", "lightning", "mlflow"}
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_from_any_folder(mlflow):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "--target", "site", ROOT], check=True, capture_output=True)

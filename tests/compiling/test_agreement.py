@@ -38,6 +38,7 @@ def check_agreement(agent):
     assert_agree(compiled, eager)
 
 
+@pytest.mark.slow
 def test_every_agents_graph_agrees_and_the_compiler_meets_all_their_operators(graphs, subtests):
     operators = {}
     for agent in EVERY_AGENT:

@@ -80,6 +80,7 @@ def test_broken_yaml_is_refused_by_its_line(capsys):
     assert "line 3" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_every_tuned_file_is_valid():
     by_id = ("gym", "vector", "envpool", "mpe")
     for file in sorted(CONF.glob("tuned/*/**/*.yaml")):

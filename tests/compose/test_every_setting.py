@@ -10,6 +10,7 @@ from pathlib import Path
 import gymnasium
 import pytest
 from support.agents import CONTINUOUS_ONLY, brief, configure, learn, started
+from support.cases import slow
 from support.commands import sweep
 
 from rlplat.config import parse
@@ -31,6 +32,7 @@ SWITCHES = {
     "mixer": "monotonic",
     "n_step": 2,
 }
+SIMULATORS = ("nmmo", "sc2", "smax", "vmas")
 TASKS = {"gym": "Counter", "pettingzoo": "crowd"}
 SETTINGS = {
     "nmmo": ["env.agents=8", "env.map_size=32", "env.maps=2"],
@@ -138,7 +140,7 @@ def test_every_setting_of_an_agent_is_read_or_says_what_it_needs(agent):
     assert not idle & left
 
 
-@pytest.mark.parametrize("env", ENVS)
+@pytest.mark.parametrize("env", [slow(x) if x in SIMULATORS else x for x in ENVS])
 def test_every_setting_of_an_environment_is_read_or_says_what_it_needs(env):
     Path("ring.csv").write_text("a,b\nb,c\nc,a")
     cfg = configure("ppo", TASKS.get(env, env), *SETTINGS.get(env, []))

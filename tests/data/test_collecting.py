@@ -21,6 +21,7 @@ def test_no_two_seeds_copies_or_episodes_share_a_start():
     assert len(set(starts)) == len(starts) == 40
 
 
+@pytest.mark.slow
 def test_four_actors_share_no_stream():
     cfg = configure("impala", "Counter", "hardware.num_workers=4", "agent.unroll_length=64")
     with started(cfg) as module:
@@ -71,6 +72,7 @@ def test_an_endless_evaluation_episode_is_cut_with_a_warning(messages):
     assert "12 evaluation episodes were cut" in messages.text
 
 
+@pytest.mark.slow
 def test_an_atari_game_is_cut_by_the_emulator_which_also_counts_its_idle_start():
     result = evaluation("ppo", "atari", "eval.max_steps=30", "eval.episodes=12")
     assert result["episodes"] == 12

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from support.commands import same_weights, saved, short_run
 from support.stand_in_learners import run_in_two
@@ -5,6 +6,7 @@ from support.stand_in_learners import run_in_two
 TWO = ["hardware.device=cuda", "hardware.learners=2", "agent.normalise_obs=true", "eval.episodes=0"]
 
 
+@pytest.mark.slow
 def test_each_learner_has_its_own_gpu_and_generator_and_a_resume_is_exact(mlflow):
     sac = [*TWO, "agent.learning_starts=4", "agent.update_every=4"]
     ppo = [*TWO, "agent.unroll_length=4", "agent.epochs=1", "total_steps=8"]

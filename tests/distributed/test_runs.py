@@ -23,6 +23,7 @@ def train(agent, *overrides, name="mortals", **options):
     return ["train", *short_run(agent, name, *settings, **options)]
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_learner_stops_both_and_the_resume_is_exact_in_one_mlflow_run(mlflow):
     settings = ["agent.normalise_obs=true", "eval.every=120", "callbacks=model_checkpoint"]
     Learners(*train("ppo", *settings, "logger=csv", folder="alone")).wait()
@@ -42,6 +43,7 @@ def test_a_signal_to_one_learner_stops_both_and_the_resume_is_exact_in_one_mlflo
     assert len({x.step for x in logged}) == len(logged) > 3
 
 
+@pytest.mark.slow
 def test_a_run_outlives_each_learners_death_and_goes_on_with_any_number_of_them():
     settings = ["agent.num_envs=4", "agent.prioritised=true"]
     Learners(*train("dqn", *settings, folder="alone")).wait()
@@ -68,6 +70,7 @@ def test_a_run_outlives_each_learners_death_and_goes_on_with_any_number_of_them(
     assert len(rows_held()) == 4 and min(rows_held()) > held and summary()["steps"] >= 320
 
 
+@pytest.mark.slow
 def test_rlplat_starts_the_learners_itself_and_names_one_that_is_killed():
     running = Command(*train("impala", "total_steps=1e6", in_one(1, 100, int(signal.SIGSTOP))))
     running.until(lambda: not Path("once").exists())
@@ -79,6 +82,7 @@ def test_rlplat_starts_the_learners_itself_and_names_one_that_is_killed():
     eventually(lambda: gone(follower), 10)
 
 
+@pytest.mark.slow
 def test_a_callback_that_stops_one_learner_stops_the_run():
     Learners(*train("vdn", in_one(1, 100, "stop"))).wait()
     assert 100 <= summary()["steps"] < 120 and summary()["stopped_short_of"] == 240
@@ -86,11 +90,13 @@ def test_a_callback_that_stops_one_learner_stops_the_run():
     assert max(steps) == summary()["steps"]
 
 
+@pytest.mark.slow
 def test_the_first_learner_alone_may_save():
     Learners(*train("ppo", "total_steps=60", in_one(0, 30, "save"))).wait()
     assert checkpoints.read(Path("mine.ckpt"))["counts"]["steps"] >= 30
 
 
+@pytest.mark.slow
 def test_each_learner_trains_with_the_threads_that_it_is_given(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     callback = "callbacks.threads={_target_:support.learners.WritesThreads}"
@@ -98,6 +104,7 @@ def test_each_learner_trains_with_the_threads_that_it_is_given(monkeypatch):
     assert [Path(f"threads{rank}").read_text() for rank in (0, 1)] == ["1", "1"]
 
 
+@pytest.mark.slow
 def test_weights_that_come_apart_end_the_run():
     assert "have come apart" in Learners(*train("ppo", in_one(1, 30, "nudge"))).wait(1)
 

@@ -1,5 +1,6 @@
 """What several learners compute together, with no Trainer or folder around them."""
 
+import pytest
 import torch
 from gradients import together
 from support import learners
@@ -23,6 +24,7 @@ def shared(name, *overrides, learners=2):
     return configure(agent, "mortals", *settings, continuous=agent in CONTINUOUS_ONLY)
 
 
+@pytest.mark.slow
 def test_two_learners_gradient_is_one_learners_on_both_batches_however_many_agents_live():
     configs = {name: shared(name, *overrides) for name, overrides in UPDATING.items()}
     for found in together(2, learners.gaps_of_each, configs):
@@ -34,6 +36,7 @@ def test_two_learners_gradient_is_one_learners_on_both_batches_however_many_agen
         assert any(0 in gap.steps for gap in found["ppo in tiny batches"])
 
 
+@pytest.mark.slow
 def test_three_learners_keep_the_same_weights_normalisers_and_counts():
     three = ("agent.num_envs=3", "total_steps=96")
     configs = {

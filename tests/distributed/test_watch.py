@@ -1,10 +1,12 @@
 import contextlib
 
+import pytest
 from torch.distributed import HashStore
 
 from rlplat.system.distributed import watch
 
 
+@pytest.mark.slow
 def test_a_learner_that_falls_silent_is_named_to_all():
     store = HashStore()
     watches = leader, other, silent = [watch.Watch(store, rank, 3) for rank in range(3)]

@@ -18,6 +18,7 @@ def test_a_game_is_found_however_it_is_written(name):
     assert find_game(name, ["pong", "space_invaders"], "ALE") == "space_invaders"
 
 
+@pytest.mark.slow
 def test_scores_are_raw_and_of_whole_games_while_learning_sees_clipped_lives():
     settings = ["env.game=space_invaders", "agent.num_envs=1", "agent.buffer_size=5000"]
     with started(configure("dqn", "atari", *SMALL, *settings)) as module:
@@ -30,6 +31,7 @@ def test_scores_are_raw_and_of_whole_games_while_learning_sees_clipped_lives():
     assert game.length == module.tally.steps
 
 
+@pytest.mark.slow
 def test_a_player_that_never_fires_still_plays_a_whole_game_of_breakout():
     settings = ["env.game=breakout", "eval.episodes=1", "eval.max_steps=400"]
     with started(configure("ppo", "atari", *brief("ppo"), *SMALL, *settings)) as module:
@@ -64,6 +66,7 @@ def test_a_million_steps_of_replay_fit_in_seven_and_a_half_gigabytes():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "impala", "a3c"])
 def test_the_other_families_train_on_it(agent):
     with started(configure(agent, "atari", *brief(agent), *SMALL)) as module:

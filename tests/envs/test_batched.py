@@ -69,6 +69,7 @@ def test_envpool_resumes_and_obeys_a_cut():
         pass
 
 
+@pytest.mark.slow
 def test_smax_has_masks_a_state_a_win_rate_and_pictures():
     cfg = configure(
         "qmix", "smax", *brief("qmix"), "eval.episodes=2", "env.log_info={enemies_alive:last}"

@@ -98,6 +98,7 @@ def test_evaluation_has_terrain_that_training_never_saw():
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_the_default_game_trains(mlflow):
     quick = ["total_steps=30", "agent.learning_starts=20", "eval.episodes=1", "eval.max_steps=5"]
     Command("train", *quick, "hardware.num_workers=2", "hydra.run.dir=run").wait()
@@ -106,6 +107,7 @@ def test_the_default_game_trains(mlflow):
     assert summary()["eval"]["length_mean"] == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["qmix", "mappo"])
 def test_all_thirteen_heads_are_learnt_with_what_they_point_at(agent):
     settings = [*brief(agent), *SMALL, "env.heads=all", "agent.network.hidden=[16]"]
@@ -123,6 +125,7 @@ def test_a_game_with_few_systems_runs():
     assert module.tally.updates
 
 
+@pytest.mark.slow
 def test_a_resume_in_a_later_episode_is_exact(mlflow):
     settings = [*SMALL, "env.horizon=12", "agent.lr_decay_steps=0", "eval.episodes=0"]
     Command("train", *short_run("vdn", "nmmo", *settings, "total_steps=70", folder="whole")).wait()
@@ -150,6 +153,7 @@ def empty_cache(tmp_path):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path / "cache")
 
 
+@pytest.mark.slow
 def test_two_jobs_at_once_share_one_build_after_an_interrupted_one(empty_cache, messages):
     leftover = Path(f"{install.build_folder()}.building-x")
     (leftover / "built").mkdir(parents=True)

@@ -52,6 +52,7 @@ def last(game, *arguments, **keywords):
     return list(play(game, *arguments, **keywords))[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "bots", "happens"),
     [
@@ -216,6 +217,7 @@ def test_a_setting_wins_over_the_minigames_own_and_has_maps_of_its_own():
     assert (game.world._heights(1) != usual.world._heights(1)).any()
 
 
+@pytest.mark.slow
 def test_a_battle_against_bots_is_logged_and_resumes_exactly(mlflow):
     settings = [*SMALL, *BATTLE, "env.horizon=25", "opponent=bot", "opponent.name=Mage"]
     settings += ["agent.lr_decay_steps=0", "agent.network.hidden=[16]", "eval.episodes=2"]

@@ -117,6 +117,7 @@ def test_a_callers_generators_are_put_back():
     assert save_globals() == before
 
 
+@pytest.mark.slow
 def test_the_eval_command_lays_out_its_environments_as_the_run_did(mlflow, capsys):
     named = ["env.id=support.quirks:Singleton-v0", "hardware.num_workers=2", "total_steps=40"]
     rlplat.train(short_run("ppo", "Cue", *named, strict=False))

@@ -153,6 +153,7 @@ def test_pysc2_stays_out_of_this_process(source):
     assert random.shuffle.__module__ == "random"
 
 
+@pytest.mark.slow
 def test_a3c_trains_in_a_worker_and_its_policy_plays_in_pysc2s_terms(mlflow, envs):
     run = ["agent=a3c", "env=sc2", *MOCK, *SMALL, "total_steps=32", "eval.episodes=0"]
     rlplat.train([*run, "hardware.num_workers=1", "hardware.device=cpu", "hydra.run.dir=run"])
@@ -238,6 +239,7 @@ def test_pysc2_can_be_installed_ahead_of_time(capsys):
     assert (install.build_folder() / "pysc2").is_dir()
 
 
+@pytest.mark.slow
 def test_a_game_that_cannot_start_shows_what_it_printed():
     pretend_to_have_the_game("echo No room for the Zerg >&2; sleep 0.5; exit 1")
     with pytest.raises(Refusal, match=r"(?s)Failed to connect.*No room for the Zerg"):
@@ -265,6 +267,7 @@ def test_a_crash_of_pysc2_is_an_exception_with_its_cause():
             game.reset(0)
 
 
+@pytest.mark.slow
 def test_pysc2_and_the_game_die_with_a_parent_that_is_killed():
     pretend_to_have_the_game("touch started; exec sleep 100")
     Path("maker").write_bytes(pickle.dumps(Sc2Game.maker(settings())))

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from support.agents import brief, configure, learn, started
+from support.cases import slow
 from support.commands import same_weights, short_run
 from support.crowd import parallel_env
 from support.vectors import Dial
@@ -55,7 +56,7 @@ def test_a_value_from_info_is_reduced_over_each_episode(how, age):
     assert {x.info for x in module.tally.finished} == {(("age", age), ("more.odd", 2))}
 
 
-@pytest.mark.parametrize(("agent", "workers"), [("ppo", 1), ("impala", 0)])
+@pytest.mark.parametrize(("agent", "workers"), [slow("ppo", 1), ("impala", 0)])
 def test_a_curriculum_reaches_every_environment(agent, workers):
     with started(dial(agent, LENGTHS, f"hardware.num_workers={workers}")) as module:
         learn(module, 260)
@@ -63,6 +64,7 @@ def test_a_curriculum_reaches_every_environment(agent, workers):
     assert sorted(set(lengths)) == list(range(3, 10))
 
 
+@pytest.mark.slow
 def test_all_of_them_last_across_a_resume_and_give_way_to_eval(mlflow, capsys):
     settings = [DIAL, LENGTHS, "env.log_info.age=sum", "eval.env.kwargs.pay=-1", "eval.every=100"]
     settings += ["eval.metric=info/age", "total_steps=300"]
@@ -117,6 +119,7 @@ def test_what_cannot_be_honoured_is_refused_before_training(override, message):
         pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factory", "workers"), [(lambda: Dial(length=7), 1), (parallel_env, 0)])
 def test_a_function_may_make_the_environment_and_a_resume_asks_for_it(factory, workers, mlflow):
     settings = [x for x in short_run("ppo", "cartpole", "total_steps=40") if x != "env=cartpole"]

@@ -19,6 +19,7 @@ from rlplat.tally import Tally
 SMALL = {"img_height": 8, "img_width": 8, "num_threads": 1, "episodic_life": True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "name", "kwargs"),
     [
@@ -41,6 +42,7 @@ def test_the_learner_sees_clipped_lives_and_the_score_is_of_a_whole_raw_game(env
     assert tally.finished[0].total_reward >= 5 * np.sum(rewards)  # No hit is worth less.
 
 
+@pytest.mark.slow
 def test_an_evaluation_in_ales_vector_environment_is_unclipped():
     overrides = ["env.id=ALE/SpaceInvaders-v5", "eval.episodes=1", "eval.greedy=false"]
     result = evaluation(configure("ppo", "vector", *overrides, **SMALL))

@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import duel
 from support.agents import batches_of, brief, configure, learn, started
+from support.cases import slow
 from support.commands import same_weights, saved, short_run, summary
 
 import rlplat
@@ -99,8 +100,8 @@ def test_actors_in_workers_play_the_pool_and_report_on_it():
             "opponent.size=2",
             "agent.recurrent=true",
         ],
-        ["dqn", "nim", "opponent=bot", "opponent._target_=support.nim.Erratic"],
-        ["dqn", "duel", "opponent=pool", "agent.policies=by_team", "agent.prioritised=true"],
+        slow(["dqn", "nim", "opponent=bot", "opponent._target_=support.nim.Erratic"]),
+        slow(["dqn", "duel", "opponent=pool", "agent.policies=by_team", "agent.prioritised=true"]),
     ],
 )
 def test_a_resume_has_the_same_bits(settings, mlflow, messages):
@@ -115,6 +116,7 @@ def test_a_resume_has_the_same_bits(settings, mlflow, messages):
     assert {"train/win_rate", "eval/win_rate", "eval/draw_rate", "eval/loss_rate"} <= logged.keys()
 
 
+@pytest.mark.slow
 def test_a_frozen_run_is_kept_in_the_checkpoint(mlflow, capsys):
     rlplat.train(short_run("iql", "nim", folder="rival"))
     against = ["opponent=frozen", "opponent.run=rival", "eval.metric=win_rate", "eval.episodes=6"]

@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 from support import duel
 from support.agents import batches_of, brief, configure, learn, started
+from support.cases import slow
 from support.commands import saved, short_run
 
 import rlplat
@@ -26,8 +27,13 @@ NAMES = {"by_team": ["red", "blue"], "by_agent": ["red_0", "red_1", "blue_0"]}
 @pytest.mark.parametrize(
     ("agent", "policies"),
     [
-        *((agent, "by_team") for agent in ("dqn", "qmix", "mappo", "impala")),
-        *((agent, "by_agent") for agent in ("vdn", "ppo", "mappo")),
+        ("dqn", "by_team"),
+        slow("qmix", "by_team"),
+        ("mappo", "by_team"),
+        ("impala", "by_team"),
+        slow("vdn", "by_agent"),
+        ("ppo", "by_agent"),
+        ("mappo", "by_agent"),
     ],
 )
 def test_each_policy_learns_its_own_task_on_its_own_spaces(agent, policies):
@@ -71,6 +77,7 @@ def test_a_narrowed_spec_is_the_one_that_its_agent_would_have_alone(slot, masked
     assert narrowed(describe_spaces(everyone, **options), [slot])[0] == alone
 
 
+@pytest.mark.slow
 def test_a_run_is_exported_and_warm_started_policy_by_policy(mlflow, capsys):
     rlplat.train(short_run("ppo", "duel", *QUICK, "agent.policies=by_team"))
     assert main(["export", "run", "--out", "x.onnx", "--policy", "green"]) == 2

@@ -13,6 +13,7 @@ from open_spiel.python.algorithms.exploitability import exploitability
 from open_spiel.python.policy import TabularPolicy
 from support import nim
 from support.agents import collector_of, configure, learn, started
+from support.cases import slow
 
 from rlplat.envs.game import Game, Outcome
 from rlplat.envs.spaces import describe_spaces
@@ -148,7 +149,7 @@ SELF_PLAY = {
 
 
 @pytest.mark.parametrize(
-    ("agent", "opponent"), [("dqn", "none"), ("ppo", "pool"), ("impala", "none")]
+    ("agent", "opponent"), [slow("dqn", "none"), ("ppo", "pool"), slow("impala", "none")]
 )
 def test_self_play_finds_the_winning_move_from_every_pile(agent, opponent):
     against = ["eval.opponent={_target_:support.nim.Perfect}", "eval.episodes=16"]

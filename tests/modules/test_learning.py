@@ -4,6 +4,7 @@ import pytest
 import torch
 from support.agents import (
     AGENTS,
+    FAMILIES,
     POLICY_GRADIENT,
     REPLAYING,
     configure,
@@ -12,8 +13,11 @@ from support.agents import (
     score,
     started,
 )
+from support.cases import slow_except
 
 from rlplat.maths.actions import ActionDistribution
+
+each_agent = pytest.mark.parametrize("agent", slow_except(AGENTS, *FAMILIES))
 
 
 def quick(agent):
@@ -36,17 +40,17 @@ def solves(cfg, best, within):
     return False
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@each_agent
 def test_untuned_defaults_match_a_cue(agent):
     assert solves(configure(agent, "Cue"), 1, within=40_000)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@each_agent
 def test_the_best_legal_action_is_learnt_and_no_illegal_one_is_taken(agent):
     assert solves(configure(agent, "HighestLegal", *quick(agent)), 2, within=20_000)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@each_agent
 def test_a_recurrent_agent_remembers_a_cue(agent):
     cfg = configure(agent, "Cue", *quick(agent), "agent.recurrent=true", options=2, delay=2)
     assert solves(cfg, 1, within=30_000)
@@ -90,7 +94,7 @@ def first_value(module):
     return value[1].mean().item()
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@each_agent
 def test_value_bootstraps_through_a_time_limit(agent):
     settings = [
         "agent.gamma=0.8",

@@ -21,10 +21,19 @@ TASKS = [
     ("Noise", {"kind": kind}) for kind in SPACES if kind not in ("graph", "steering", "unbounded")
 ]
 TASKS += [("crowd", {}), ("crowd", {"unlike": True}), ("beacon", {}), ("lbf", {}), ("mpe", {})]
+ALIKE = [["dqn", "vdn", "iql"], ["impala", "a3c"]]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.parametrize(("name", "kwargs"), TASKS, ids=str)
+def cases():
+    """Agents that treat a lone agent's spaces with the same code take those tasks in turn."""
+    for turn, (name, kwargs) in enumerate(TASKS):
+        for agent in AGENTS:
+            alike = next((x for x in ALIKE if agent in x), [agent])
+            if name != "Noise" or agent == alike[turn % len(alike)]:
+                yield agent, name, kwargs
+
+
+@pytest.mark.parametrize(("agent", "name", "kwargs"), list(cases()), ids=str)
 def test_an_agent_trains_or_is_refused(agent, name, kwargs):
     # Every agent and every task is met both with a recurrent core and without.
     recurrent = (AGENTS.index(agent) + TASKS.index((name, kwargs))) % 2 == 1

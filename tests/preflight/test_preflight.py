@@ -22,6 +22,7 @@ def advice(message):
     return re.search(r"Try (\S+=\w+)", message)[1]
 
 
+@pytest.mark.slow
 def test_the_doctor_shows_needs_against_what_there_is_and_leaves_nothing():
     output = Command("doctor", "agent=ppo", "env=cartpole", "hardware=container").wait()
     for row in ("RAM", "shared memory", "descriptors", "disk", "cores", "device"):

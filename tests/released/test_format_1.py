@@ -80,6 +80,7 @@ def test_a_stored_job_plays_from_its_folder_and_from_the_stores_artifacts(client
             assert job["eval"].items() <= printed(capsys, "eval", place).items()
 
 
+@pytest.mark.slow
 def test_a_stored_sweep_resumes_and_extends_in_the_runs_that_it_had(client):
     (found,) = client.search_runs(["1"], "tags.sweep = 'true'")
     parent, stored = found.info.run_id, jobs()
@@ -106,6 +107,7 @@ def test_a_stored_sweep_compares_from_its_folder_and_from_its_store(client, caps
     assert scores_by_method(capsys, "--experiment", "rlplat") == {"ppo": ppo, "dqn": ([9], {})}
 
 
+@pytest.mark.slow
 def test_a_fresh_seed_joins_the_stored_runs_of_its_method(client, capsys):
     arguments = json.loads(Path("sweep/sweep.json").read_text())["arguments"]
     common = [line for line in arguments if not line.startswith(("-m", "seed=", "agent=", "hydra"))]

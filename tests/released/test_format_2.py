@@ -58,6 +58,7 @@ def test_a_stored_run_resumes_in_its_mlflow_run(name, client):
     assert set(changed_settings(client.get_run(after["mlflow_run_id"]))) <= stretched
 
 
+@pytest.mark.slow
 def test_a_stored_run_of_two_learners_resumes_with_both(client):
     before = summary("two_learners")
     Command("resume", "two_learners", "total_steps=320").wait()
@@ -71,6 +72,7 @@ def test_a_stored_sweep_compares_from_its_folder_and_from_its_store(capsys):
         assert [sorted(group["scores"]) for group in groups] == [[9, 11], [9, 11]]
 
 
+@pytest.mark.slow
 def test_a_stored_sweep_takes_a_seed_that_joins_its_methods(capsys):
     before = [summary(f"sweep/{number}") for number in range(4)]
     Command("resume", "sweep", "seed=0,1,2").wait()
@@ -79,6 +81,7 @@ def test_a_stored_sweep_takes_a_seed_that_joins_its_methods(capsys):
     assert [len(group["scores"]) for group in groups] == [3, 3]
 
 
+@pytest.mark.slow
 def test_a_stored_population_plays_and_takes_another_round(client, capsys):
     members = ["population/0", "population/1"]
     before = list(map(summary, members))

@@ -56,6 +56,7 @@ def test_episodes_that_the_step_limit_cuts_are_counted_and_a_time_limit_is_no_cu
     assert printed(capsys, "eval", "run", limit)["cut"] == 0
 
 
+@pytest.mark.slow
 def test_atari_games_that_end_at_the_frame_limit_are_counted():
     with started(configure("ppo", "atari", "env.max_frames=80", "eval.episodes=2")) as module:
         assert module.evaluate().get("cut") == 2

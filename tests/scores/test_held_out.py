@@ -38,6 +38,7 @@ def test_a_search_cannot_rank_by_held_out_episodes(capsys):
     assert "Try hydra.sweeper.metric=eval/return" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sweeper",
     [

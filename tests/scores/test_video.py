@@ -49,6 +49,7 @@ def test_a_black_film_is_refused_with_its_cause():
         film("play.gif")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("draws", "cause"), [("nothing", "unknown render mode"), ("crash", "SIGABRT")]
 )
@@ -61,6 +62,7 @@ def test_an_environment_that_cannot_draw_is_refused(draws, cause, messages):
     assert Path("play.gif").read_text() == "an earlier film"
 
 
+@pytest.mark.slow
 def test_mujoco_with_no_display_is_filmed_or_names_the_library_that_it_lacks(messages):
     rlplat.train(short_run("ppo", "gym", "env.id=InvertedPendulum-v5", "total_steps=32"))
     status = main(["eval", "run", "eval.max_steps=2", "--video", "play.gif"])

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from support.cases import slow
 from support.commands import (
     Command,
     has_checkpoint,
@@ -40,7 +41,7 @@ def ends_as_if_left_alone(settings):
     return same_weights("run", "whole") and summary()["updates"] == summary("whole")["updates"]
 
 
-@pytest.mark.parametrize("agent", SETTINGS)
+@pytest.mark.parametrize("agent", ["dqn", slow("ppo"), "a3c"])
 def test_an_exception_in_the_environment_saves_the_last_consistent_state(agent):
     Path("once").touch()
     with pytest.raises(RunFailed, match="the simulator broke"):
@@ -51,7 +52,7 @@ def test_an_exception_in_the_environment_saves_the_last_consistent_state(agent):
 
 @pytest.mark.parametrize(
     ("hook", "least"),
-    [("on_train_batch_end", 150), ("on_validation_start", 150), ("on_after_backward", 120)],
+    [("on_train_batch_end", 150), slow("on_validation_start", 150), ("on_after_backward", 120)],
 )
 def test_so_does_one_in_a_callback_in_any_phase(hook, least):
     Path("once").touch()
@@ -63,6 +64,7 @@ def test_so_does_one_in_a_callback_in_any_phase(hook, least):
     assert ends_as_if_left_alone(settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "fault", "workers", "number"),
     [
@@ -90,6 +92,7 @@ def test_a_signal_saves_within_ten_seconds_from_a_hung_environment(
     assert ends_as_if_left_alone(settings)
 
 
+@pytest.mark.slow
 def test_a_slow_run_saves_by_the_clock():
     settings = [*NO_SCHEDULE, "checkpoint.every_seconds=0.3"]
     run = Command("train", *short_run("dqn", "Faulty", *settings, fault="slow", after=0))
@@ -99,6 +102,7 @@ def test_a_slow_run_saves_by_the_clock():
     assert 0 < saved()["counts"]["steps"] < 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_output_never_fails_a_run(workers):
     settings = short_run("ppo", "Faulty", f"hardware.num_workers={workers}", fault="print", after=0)
@@ -125,6 +129,7 @@ def test_neither_a_forked_simulator_nor_a_state_that_raises_ends_a_run():
     assert saved()["counts"]["steps"] >= 200
 
 
+@pytest.mark.slow
 def test_a_signal_that_the_environment_reset_is_taken_back():
     Path("once").touch()
     run = Command("train", *faulty("ppo", "total_steps=1e9", fault="handler"))

@@ -77,6 +77,7 @@ def test_the_decay_of_a_run_of_an_earlier_release_stretches():
     assert settings_of()["agent"]["lr_decay_steps"] == 260
 
 
+@pytest.mark.slow
 def test_the_jobs_of_a_sweep_stretch_too():
     sweep("dqn", "cartpole", "seed=0,1", "agent.epsilon_steps=${total_steps}").wait()
     Command("resume", "sweep", "total_steps=300").wait()

@@ -119,6 +119,7 @@ def test_a_save_reads_few_checkpoints_however_many_are_kept(monkeypatch):
     assert sorted(int(path.name) for path in folder.replay.iterdir()) == list(range(8, 40))
 
 
+@pytest.mark.slow
 def test_a_run_played_from_elsewhere_finds_its_code_or_says_where_it_was(monkeypatch, tmp_path):
     Path("project").mkdir()
     Path("project/far_away.py").write_text(

@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 import signal
 import time
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.agents import SYNCHRONOUS
+from support.cases import slow, slow_except
 from support.commands import Command, has_checkpoint, same_weights, saved, short_run, summary
 
 import rlplat
@@ -23,7 +25,7 @@ TASKS = {
 }
 
 
-@pytest.mark.parametrize("agent", SYNCHRONOUS)
+@pytest.mark.parametrize("agent", slow_except(SYNCHRONOUS, "ppo", "qrdqn"))
 def test_a_run_killed_twice_ends_with_the_same_bits_as_one_left_alone(agent, mlflow):
     settings = [*TASKS[agent], "total_steps=1000", "agent.lr_decay_steps=900", "eval.episodes=1"]
     rlplat.train(short_run(agent, *settings, folder="whole"))
@@ -49,9 +51,9 @@ def test_a_run_killed_twice_ends_with_the_same_bits_as_one_left_alone(agent, mlf
     ("agent", "workers", "number"),
     [
         ("vdn", 1, signal.SIGINT),
-        ("impala", 1, signal.SIGTERM),
+        slow("impala", 1, signal.SIGTERM),
         ("a3c", 0, signal.SIGINT),
-        ("async_q", 2, signal.SIGTERM),
+        slow("async_q", 2, signal.SIGTERM),
     ],
 )
 def test_a_signal_checkpoints_and_the_run_goes_on_from_there(agent, workers, number, mlflow):
@@ -89,20 +91,32 @@ def test_episodes_that_cannot_be_restored_restart_and_the_run_says_so(messages):
     assert "2 of 2 episodes in flight cannot be restored" in messages.text
 
 
-@pytest.mark.parametrize("damaged", ["*.ckpt", "replay/*"])
-def test_damage_falls_back_to_the_checkpoint_before(damaged, messages):
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, empty_store):
+    """A run of 200 steps, and a whole one of 300."""
+    folder = tmp_path_factory.mktemp("trained")
+    shutil.copy(empty_store, folder / "mlflow.db")
     settings = ["dqn", "cartpole", "agent.lr_decay_steps=300"]
-    rlplat.train(short_run(*settings, "total_steps=300", folder="whole"))
-    rlplat.train(short_run(*settings, "checkpoint.every=100"))
+    settings += [f"tracking.uri=sqlite:///{folder}/mlflow.db"]
+    with contextlib.chdir(folder):
+        rlplat.train(short_run(*settings, "total_steps=300", folder="whole"))
+        rlplat.train(short_run(*settings, "checkpoint.every=100"))
+    return folder
+
+
+@pytest.mark.parametrize("damaged", ["*.ckpt", "replay/*"])
+def test_damage_falls_back_to_the_checkpoint_before(damaged, trained, messages):
+    shutil.copytree(trained / "run", "run")
     for file in (max(Path("run/checkpoints").glob(damaged)), Path("run/checkpoints/last.ckpt")):
         data = bytearray(file.read_bytes())
         data[len(data) // 2 : len(data) // 2 + 200] = bytes(range(200))
         file.write_bytes(data)
     assert 100 <= rlplat.resume("run", ["total_steps=300"])["resumed_from_step"] < 200
     assert "Falling back" in messages.text
-    assert same_weights("run", "whole")
+    assert same_weights("run", trained / "whole")
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_previous_checkpoint_whole():
     rlplat.train(short_run("ppo", "cartpole", "agent.network.hidden=[512,512]"))
     before = Path("run/checkpoints/last.ckpt").read_bytes()

@@ -160,6 +160,7 @@ def test_two_senders_modules_of_one_name_are_not_taken_for_each_other(marker, me
     assert "another module of that name" in messages.text
 
 
+@pytest.mark.slow
 def test_a_run_trained_against_a_trusted_opponent_is_ones_own(marker):
     game = ["ppo", "duel", "total_steps=64"]
     with as_sender():
@@ -287,6 +288,7 @@ def test_a_sent_sweep_is_refused_whichever_part_would_run_code(part, marker, mes
     assert "--trust-code" in messages.text
 
 
+@pytest.mark.slow
 def test_an_own_sweep_needs_no_flag_even_where_no_home_can_be_written(marker, monkeypatch):
     write_wrapper(marker)
     Path("a_file").touch()

@@ -1,8 +1,10 @@
+import contextlib
 import shutil
 
 import pytest
 import torch
 from support.agents import brief, configure, learn, started
+from support.cases import slow
 from support.commands import same_weights, saved, short_run
 
 import rlplat
@@ -12,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("mlflow")
 STILL = ["+agent.schedules.lr=[[0,0]]", "seed=1"]
 
 
-@pytest.mark.parametrize("agent", ["dqn", "ppo", "impala", "a3c"])
+@pytest.mark.parametrize("agent", ["dqn", "ppo", slow("impala"), slow("a3c")])
 def test_a_new_run_starts_from_anothers_weights_and_normalisers(agent):
     settings = [agent, "cartpole", "agent.normalise_obs=true"]
     first = rlplat.train(short_run(*settings, folder="first"))
@@ -43,8 +45,17 @@ def test_a_loaded_policy_acts_from_the_first_step_in_place_of_the_random_warm_up
     assert lowest["null"] < -0.8 < 0.5 < lowest["first"]
 
 
-def test_a_resume_does_not_start_from_it_again_or_need_it():
-    rlplat.train(short_run("ppo", "cartpole", folder="first"))
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, empty_store):
+    folder = tmp_path_factory.mktemp("trained")
+    shutil.copy(empty_store, folder / "mlflow.db")
+    with contextlib.chdir(folder):
+        rlplat.train(short_run("ppo", "cartpole", f"tracking.uri=sqlite:///{folder}/mlflow.db"))
+    return folder / "run"
+
+
+def test_a_resume_does_not_start_from_it_again_or_need_it(trained):
+    shutil.copytree(trained, "first")
     rlplat.train(short_run("ppo", "cartpole", "init_from=first", folder="whole"))
     rlplat.train(short_run("ppo", "cartpole", "init_from=first", "total_steps=100"))
     shutil.rmtree("first")
@@ -52,8 +63,10 @@ def test_a_resume_does_not_start_from_it_again_or_need_it():
     assert same_weights("run", "whole")
 
 
-def test_a_network_that_it_lacks_starts_afresh_and_a_policy_that_misfits_is_refused(messages):
-    rlplat.train(short_run("ppo", "cartpole", folder="first"))
+def test_a_network_that_it_lacks_starts_afresh_and_a_policy_that_misfits_is_refused(
+    trained, messages
+):
+    shutil.copytree(trained, "first")
     own = "agent.loss=support.research.ProbedPpo"
     rlplat.train(short_run("ppo", "cartpole", "init_from=first", own))
     assert "It has no probe that fits" in messages.text

@@ -46,6 +46,7 @@ def queue(monkeypatch):
     return gpus.GpuQueue(cores=1)
 
 
+@pytest.mark.slow
 def test_each_learner_of_each_job_has_a_gpu_of_its_own(mlflow, monkeypatch):
     monkeypatch.setattr(gpus, "free_memory", lambda: dict.fromkeys("357", 8 * GIB))
     Path("gpu_witness.py").write_text(WITNESS)

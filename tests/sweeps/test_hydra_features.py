@@ -59,6 +59,7 @@ def elsewhere(monkeypatch):
     monkeypatch.chdir("elsewhere")
 
 
+@pytest.mark.slow
 def test_an_experiment_sweeps_with_hydras_callbacks_and_resumes_elsewhere(mlflow, monkeypatch):
     write("sweep_recorder.py", RECORDER)
     write("conf/experiment/mine.yaml", EXPERIMENT)
@@ -110,6 +111,7 @@ def test_doctor_checks_every_job_of_a_sweep():
     assert "In the job agent=dqn" in Command("doctor", *jobs).wait(2)
 
 
+@pytest.mark.slow
 def test_the_best_trial_of_a_derived_agent_composes_anywhere(mlflow, monkeypatch):
     write("conf/agent/mine.yaml", "defaults: [ppo, _self_]\nclip: 0.3")
     settings = ["agent=mine", "env=gym", "env.id=Pendulum-v1", "tuned=none", "total_steps=32"]

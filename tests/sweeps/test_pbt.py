@@ -78,6 +78,7 @@ def schedules_in(folder):
     return RunFolder(folder).read_config()["agent"]["schedules"]
 
 
+@pytest.mark.slow
 def test_a_member_that_fails_takes_the_state_of_the_best(finished):
     first, second, _ = rounds_of(finished)
     assert first[1]["score"] is None
@@ -87,6 +88,7 @@ def test_a_member_that_fails_takes_the_state_of_the_best(finished):
     assert [summary(finished / str(n))["status"] for n in range(3)] == ["finished"] * 3
 
 
+@pytest.mark.slow
 def test_one_run_with_a_members_schedule_has_its_very_weights(finished, mlflow):
     number = next(n for n in range(3) if len(schedules_in(finished / str(n))["lr"]) > 1)
     lines = [
@@ -102,6 +104,7 @@ def test_one_run_with_a_members_schedule_has_its_very_weights(finished, mlflow):
     assert same_weights("best", finished / str(scores.index(max(scores))))
 
 
+@pytest.mark.slow
 def test_mlflow_has_a_run_for_each_member_with_each_point_once(finished):
     client = store.connect(f"sqlite:///{finished.parent}/mlflow.db")
     runs = {run.info.run_name: run for run in client.search_runs(["1"])}
@@ -128,6 +131,7 @@ def test_mlflow_has_a_run_for_each_member_with_each_point_once(finished):
     assert {"report/lineage.png", "report/schedule.png"} <= {x.path for x in artifacts}
 
 
+@pytest.mark.slow
 def test_the_report_has_the_winners_line_and_its_schedule(finished):
     with (finished / "report/lineage.csv").open() as file:
         line = [row for row in csv.DictReader(file) if row["winning_line"] == "True"]
@@ -153,6 +157,7 @@ def copy_here(finished):
     shutil.copytree(finished, "sweep", ignore=shutil.ignore_patterns("report"))
 
 
+@pytest.mark.slow
 def test_a_resume_restores_damaged_members_and_waits_for_one_in_use(finished, longer):
     def resumed():
         longer.reopen(opened := open_sweep(RunFolder("sweep")))
@@ -175,6 +180,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_a_handover_may_be_killed_before_any_of_its_writes(finished, longer, monkeypatch):
     replace = Path.replace
 
@@ -213,6 +219,7 @@ def test_a_handover_may_be_killed_before_any_of_its_writes(finished, longer, mon
         assert ours["tracking"]["token"] == read_json(Path("sweep/2/tracking.json"))["token"]
 
 
+@pytest.mark.slow
 def test_an_heir_goes_on_from_the_state_and_replay_of_each_of_its_parents_learners(mlflow):
     def train(folder, steps, rates):
         settings = ["hardware.learners=2", f"total_steps={steps}", f"agent.schedules.lr={rates}"]
@@ -231,6 +238,7 @@ def test_an_heir_goes_on_from_the_state_and_replay_of_each_of_its_parents_learne
     assert summary("heir")["resumed_from_step"] >= 60 and same_weights("heir", "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "words"),
     [

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import optuna
+import pytest
 import yaml
 from support.commands import saved, short_run, summary
 from support.held_sweeps import held_sweep
@@ -32,6 +33,7 @@ def config(job):
     return yaml.safe_load(Path(f"sweep/{job}/config.yaml").read_text())
 
 
+@pytest.mark.slow
 def test_what_is_lost_is_rebuilt_and_a_job_beyond_repair_blocks_no_other(mlflow, messages):
     finish_sweep("seed=range(4)", "eval.episodes=0", "checkpoint.every=${total_steps}")
     before = [config(job) for job in range(4)]
@@ -60,6 +62,7 @@ def test_what_is_lost_is_rebuilt_and_a_job_beyond_repair_blocks_no_other(mlflow,
     ]
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_without_its_database_and_a_trials_folder(mlflow, messages):
     search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "agent.lr=interval(1e-4,1e-2)"]
     finish_sweep(*search)
@@ -74,6 +77,7 @@ def test_a_search_goes_on_without_its_database_and_a_trials_folder(mlflow, messa
     assert [trial.value for trial in study.trials] == scores
 
 
+@pytest.mark.slow
 def test_a_closed_terminal_interrupts_a_sweep_with_a_checkpoint(mlflow):
     running = held_sweep(1)
     os.killpg(running.process.pid, signal.SIGHUP)

@@ -21,6 +21,7 @@ from rlplat.sweeps.seeds import add_seeds, split_seeds
 STORED = Path(__file__).parents[1] / "storage" / "format_1" / "sweep" / "sweep"
 
 
+@pytest.mark.slow
 def test_a_finished_sweep_takes_seeds_and_a_new_name(mlflow, capsys):
     def tracked():
         return {run.info.run_name: run.data.tags for run in mlflow.search_runs(["1"])}

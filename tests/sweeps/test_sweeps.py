@@ -19,6 +19,7 @@ from rlplat.cli.main import main
 from rlplat.tracking import store
 
 
+@pytest.mark.slow
 def test_sixteen_jobs_at_once_on_a_new_store_lose_nothing_and_match_lone_runs():
     grid = ["agent.lr=1e-3,1e-2", "seed=range(0,8)", "hardware.parallel_jobs=16", "total_steps=60"]
     output = sweep("ppo", "cartpole", *grid).wait()
@@ -64,6 +65,7 @@ def test_a_job_that_segfaults_or_raises_does_not_stop_the_rest_and_is_resumed(ml
     assert {run.info.status for run in mlflow.search_runs(["1"])} == {"FINISHED"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_sweep_goes_on_after_ctrl_c_or_a_kill(number, status, mlflow):
     settings = ["total_steps=1200", "checkpoint.every=200"]
@@ -81,6 +83,7 @@ def test_a_sweep_goes_on_after_ctrl_c_or_a_kill(number, status, mlflow):
     assert same_weights("run", "sweep/1")
 
 
+@pytest.mark.slow
 def test_a_search_resumes_and_writes_a_config_that_trains(mlflow):
     search = ["hydra/sweeper=optuna", "hydra.sweeper.startup_trials=2", "hydra.sweeper.n_trials=3"]
     ranges = ["agent.lr=tag(log,interval(1e-3,1e-2))", "agent.epochs=range(1,3)"]
@@ -96,6 +99,7 @@ def test_a_search_resumes_and_writes_a_config_that_trains(mlflow):
     assert again["eval"]["return_mean"] == best
 
 
+@pytest.mark.slow
 def test_a_trial_that_falls_behind_is_pruned(mlflow):
     search = ["hydra/sweeper=optuna", "hydra.sweeper.startup_trials=1", "hydra.sweeper.n_trials=3"]
     settings = ["total_steps=3000", "eval.every=100", "hardware.parallel_jobs=1", "agent.epochs=1"]

@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.commands import Command, summary, sweep
 
@@ -13,6 +14,7 @@ DOWNLOAD = 'button[data-component-id*="artifactview"]'
 expect.set_options(timeout=90_000)
 
 
+@pytest.mark.slow
 def test_runs_charts_the_nan_filter_and_a_checkpoint_download(mlflow):
     sweep("ppo", "Faulty", fault="reward", every="50,9999").wait()
     ui = Command("ui")

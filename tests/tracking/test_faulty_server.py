@@ -98,6 +98,7 @@ def test_a_param_that_meets_a_database_error_is_still_owed(proxy):
     assert "total_steps" in store.connect(proxy.uri).get_run(tracker.run_id).data.params
 
 
+@pytest.mark.slow
 def test_a_rate_limit_slows_delivery_and_no_batch_is_sent_twice(proxy):
     turns, accepted = itertools.cycle([None, None, TOO_MANY]), []
 

@@ -162,6 +162,7 @@ def test_a_run_with_the_placeholders_of_format_2_opens_and_resumes(mlflow, capsy
     assert not files_with_the_secret()
 
 
+@pytest.mark.slow
 def test_a_logger_that_records_the_command_line_gets_it_without_secrets(mlflow, monkeypatch):
     os.environ["WANDB_ERROR_REPORTING"] = "false"
     settings = short_run("ppo", "Cue", TOLD, "logger=wandb", "eval.episodes=0", api_key=SECRET)
@@ -244,6 +245,7 @@ def test_a_folder_is_where_a_variable_says_and_is_not_named_after_a_secret(tmp_p
     assert SECRET not in path.name
 
 
+@pytest.mark.slow
 def test_a_sweeps_jobs_each_get_the_secret_that_was_given_for_them(mlflow):
     os.environ["A"] = f"b-{SECRET}"
     write_experiment("hydra: {sweeper: {params: {env.kwargs.url: '${oc.env:A}'}}}")
@@ -283,6 +285,7 @@ def test_hydras_callbacks_and_variables_get_a_secret_that_its_files_do_not(mlflo
     assert not files_with_the_secret()
 
 
+@pytest.mark.slow
 def test_slurm_gets_a_launchers_secrets_and_the_sweeps_folder_does_not(mlflow, tmp_path_factory):
     tools = tmp_path_factory.mktemp("tools")
     scripts = {"sbatch": f"cp $1 {tools}/given; echo Submitted batch job 7"}

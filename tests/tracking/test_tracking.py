@@ -4,6 +4,7 @@ import signal
 import sqlite3
 from pathlib import Path
 
+import pytest
 from support.commands import Command, has_checkpoint, saved, short_run, summary
 from support.server import mlflow_server
 
@@ -38,6 +39,7 @@ def test_a_run_leaves_its_metrics_params_tags_and_checkpoints(mlflow):
     assert os.environ["MLFLOW_DISABLE_TELEMETRY"] == "true"
 
 
+@pytest.mark.slow
 def test_a_locked_database_never_stops_training(mlflow):
     run = Command("train", *short_run("ppo", "Cue", *ENDLESS))
     run.until(has_checkpoint())
@@ -51,6 +53,7 @@ def test_a_locked_database_never_stops_training(mlflow):
     assert delivered_whole(mlflow)
 
 
+@pytest.mark.slow
 def test_a_server_that_goes_away_gets_the_rest_later_and_its_password_is_never_saved(mlflow):
     database, port = Path("mlflow.db").absolute(), ui.free_port(0)
     uri = f"http://someone:hunter2@{ui.HOST}:{port}"

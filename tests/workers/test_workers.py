@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 from support.agents import brief, configure, learn, started
+from support.cases import slow
 from support.commands import Command, eventually, gone, has_checkpoint, short_run, summary
 
 from rlplat.system.processes.arena import Arena
@@ -26,10 +27,13 @@ CAUSES = {
 @pytest.mark.parametrize(
     ("agent", "fault"),
     [
-        *(("dqn", fault) for fault in CAUSES),
+        ("dqn", "raise"),
+        ("dqn", "segfault"),
+        ("dqn", "kill"),
+        slow("dqn", "hang"),
         ("ppo", "kill"),
-        ("impala", "segfault"),
-        ("a3c", "raise"),
+        slow("impala", "segfault"),
+        slow("a3c", "raise"),
     ],
 )
 def test_a_worker_that_fails_is_named_and_replaced(agent, fault, messages):
@@ -75,6 +79,7 @@ def test_past_the_restart_budget_the_run_fails(mlflow):
     assert mlflow.get_run(summary()["mlflow_run_id"]).info.status == "FAILED"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "async_q"])
 def test_nothing_outlives_a_kill_of_the_main_process(agent, mlflow):
     settings = ["hardware.num_workers=2", "total_steps=1e9", "checkpoint.every=50"]
@@ -102,6 +107,7 @@ def test_idle_workers_do_not_spin():
         assert sum(worker.cpu_times()[:2]) - before < 0.1
 
 
+@pytest.mark.slow
 def test_impala_on_neural_mmo_trains_with_few_descriptors_and_a_tiny_dev_shm(mlflow):
     overrides = (
         "agent=impala env=nmmo hardware.num_workers=8 agent.batch_size=32 agent.unroll_length=64"
@@ -128,6 +134,7 @@ def test_an_arena_takes_two_descriptors_however_many_arrays_it_holds(memfd, monk
     arena.close()
 
 
+@pytest.mark.slow
 def test_slow_steps_are_no_hang_however_long_an_unroll_takes():
     settings = ["hardware.num_workers=1", "agent.num_envs=16", "health.worker_timeout=0.8"]
     with started(configure("dqn", "Faulty", *settings, fault="slow", after=0)) as module:
@@ -135,6 +142,7 @@ def test_slow_steps_are_no_hang_however_long_an_unroll_takes():
     assert module.tally.worker_restarts == 0
 
 
+@pytest.mark.slow
 def test_a_pause_of_every_process_is_no_hang(mlflow):
     settings = ["hardware.num_workers=1", "health.worker_timeout=1.5", "checkpoint.every=4"]
     run = Command("train", *short_run("dqn", "Faulty", *settings, fault="slow", after=0))
