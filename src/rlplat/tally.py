@@ -93,6 +93,10 @@ class Tally:
     def counts(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in COUNTS}
 
+    def set_counts(self, counts: dict[str, int]) -> None:
+        for name, count in counts.items():
+            setattr(self, name, count)
+
     def take(self) -> Tally:
         """Everything so far. This tally starts again from nothing."""
         taken = Tally(**vars(self))
@@ -102,7 +106,7 @@ class Tally:
     def take_news(self) -> Tally:
         """All but the counts, which stay."""
         counts, taken = self.counts(), self.take()
-        vars(self).update(counts)
+        self.set_counts(counts)
         return taken
 
     def add(self, other: Tally, worker: int | None) -> None:

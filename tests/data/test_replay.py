@@ -70,12 +70,12 @@ def test_saving_writes_only_what_is_new_and_copies_little():
         replay, folder = module.replay, Path("replay")
         replay.count = replay.capacity
         tracemalloc.start()
-        replay.save(folder)
+        replay.write(replay.plan(), folder)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         before = set(folder.iterdir())
         learn(module, 8)
-        replay.save(folder)
+        replay.write(replay.plan(), folder)
     assert peak < replay.arrays["obs/obs"].nbytes / 3
     (new,) = set(folder.iterdir()) - before
     assert new.stat().st_size < 200_000

@@ -38,7 +38,9 @@ def test_each_environments_steps_reach_its_new_learner_with_their_frames(before,
 
     later, found = replays_of(after), {}
     with tempfile.TemporaryDirectory() as folder:
-        saved = [replay.save(Path(folder)) for replay in earlier]
+        for replay in earlier:
+            replay.write(replay.plan(), Path(folder))
+        saved = [replay.plan().state for replay in earlier]
         for rank, replay in enumerate(later):
             envs = range(rank * replay.num_envs, (rank + 1) * replay.num_envs)
             for row in rows_for(envs, each, saved, Path(folder), SPEC, CAPACITY):

@@ -88,7 +88,7 @@ def states_of_each(peers, configs):
     states = {}
     for name, cfg in configs.items():
         with module_of(peers, cfg) as module:
-            while not module.out_of_budget:
+            while not module.clock.out_of_budget:
                 module.training_step(0)
             states[name] = detached(module.state_dict()), module.tally.counts()
     return states

@@ -13,6 +13,7 @@ from rlplat.config.validation import evaluation_env
 from rlplat.envs.curriculum import Curriculum
 from rlplat.errors import Refusal
 from rlplat.experience.evaluation.play import evaluation_seed, held_out_seed
+from rlplat.modules.evaluation import evaluate_weights
 from rlplat.modules.opponents import digest_of
 from rlplat.storage import atomic, checkpoints, code
 from rlplat.storage.checkpoints import Checkpoint
@@ -86,7 +87,7 @@ class Contest:
 
     def _play(self, seed: int) -> Evaluation:
         saved = self._read()
-        return {"episodes": 0} if saved is None else self._module.evaluate_weights(saved, seed)
+        return {"episodes": 0} if saved is None else evaluate_weights(self._module, saved, seed)
 
     def _read(self) -> Checkpoint | None:
         saved = None

@@ -77,26 +77,26 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def after_step(self, trainer: Trainer) -> None:
         module = self.run.module
-        due = self._every.due(self.tally.steps) or time.monotonic() >= module.save_by
+        due = self._every.due(self.tally.steps) or time.monotonic() >= module.clock.save_by
         # Or else a resume might find only best.ckpt, from which it cannot be exact.
-        due |= module.evaluation_due and not (self._written or self._resumed)
+        due |= module.evaluations.due and not (self._written or self._resumed)
         due = self.ranks.any(due)
         self.agree_on_stopping(trainer)
         if trainer.should_stop or (due and not self.on_hold):
             self._try_to_save(trainer)
-        elif not self.on_hold and module.evaluation_due:
+        elif not self.on_hold and module.evaluations.due:
             self._snapshots.take(trainer)
         elif not self.on_hold:
             self._snapshots.take_if_affordable(trainer)
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if result := self.run.module.evaluation:
+        if result := self.run.module.evaluations.latest:
             self.offer_best(trainer, result)
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         """A save comes before an evaluation, which may fail; and again, with what came of it."""
         self.agree_on_stopping(trainer)
-        if self._saved_now and self.tally.steps == self.run.module.evaluated_at:
+        if self._saved_now and self.tally.steps == self.run.module.evaluations.step:
             self._try_to_save(trainer)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
@@ -114,7 +114,9 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def _restart_schedule(self) -> None:
         self._every.done(self.tally.steps)
-        self.run.module.save_by = time.monotonic() + (self.cfg.checkpoint.every_seconds or math.inf)
+        self.run.module.clock.save_by = time.monotonic() + (
+            self.cfg.checkpoint.every_seconds or math.inf
+        )
 
     def _try_to_save(self, trainer: Trainer) -> None:
         try:
@@ -130,7 +132,9 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def save(self, trainer: Trainer) -> None:
         run, snapshot = self.run, self._snapshots.take(trainer)
-        by_callback = trainer.should_stop and not (run.stop_requested() or run.module.out_of_budget)
+        by_callback = trainer.should_stop and not (
+            run.stop_requested() or run.module.clock.out_of_budget
+        )
         self._keep(trainer, snapshot, {"stopped_short_of": self.cfg.total_steps * by_callback})
 
     def rescue(self, trainer: Trainer, settled: bool) -> dict[str, int]:

@@ -55,7 +55,7 @@ class Loop(RunCallback):
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         epochs: Any = trainer.fit_loop.epoch_progress.current
-        done = self.run.module.evaluations
+        done = self.run.module.evaluations.count
         epochs.ready = epochs.started = epochs.processed = epochs.completed = done
         self._count(trainer)
         training = trainer.fit_loop.epoch_loop
@@ -86,7 +86,7 @@ class Loop(RunCallback):
 
     def after_step(self, trainer: Trainer) -> None:
         self._count(trainer)
-        if self.run.module.evaluation_due:
+        if self.run.module.evaluations.due:
             trainer.fit_loop.epoch_loop.batch_progress.is_last_batch = True
             trainer.val_check_batch = math.inf  # which validates after an epoch's last batch
         # It looks for exact multiples, which the step count strides over.

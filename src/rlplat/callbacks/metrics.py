@@ -12,7 +12,7 @@ from lightning.pytorch import LightningModule, Trainer
 from rlplat.callbacks.base import Run, RunCallback
 from rlplat.callbacks.optimizers import overridden
 from rlplat.envs.curriculum import Curriculum
-from rlplat.modules.base import ENTRIES_A_RUN, LONGEST_STEP_SECONDS
+from rlplat.modules.clock import ENTRIES_A_RUN, LONGEST_STEP_SECONDS
 from rlplat.spec import prefixed
 from rlplat.tally import means_by_name, rates_of
 
@@ -32,14 +32,14 @@ class Metrics(RunCallback):
         self.run.tracker.tag({"opponents": self.run.module.opposition.digest or "none"})
 
     def _mark(self) -> None:
-        self._counts, self._seconds = self.tally.counts(), self.run.module.train_seconds
+        self._counts, self._seconds = self.tally.counts(), self.run.module.clock.train_seconds
 
     def after_step(self, trainer: Trainer) -> None:
         module, step = self.run.module, self.tally.steps
         period = max(1, self.cfg.total_steps // ENTRIES_A_RUN)
         due = step // period > self._counts["steps"] // period
-        late = module.train_seconds - self._seconds >= LONGEST_STEP_SECONDS
-        if due or late or trainer.should_stop or module.evaluation_due:
+        late = module.clock.train_seconds - self._seconds >= LONGEST_STEP_SECONDS
+        if due or late or trainer.should_stop or module.evaluations.due:
             module.log_exactly(self._take())
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
@@ -73,17 +73,17 @@ class Metrics(RunCallback):
         tally = self.tally
         if tally.counts() == self._counts:
             return {}
-        seconds = max(self.run.module.train_seconds - self._seconds, 1e-9)
+        seconds = max(self.run.module.clock.train_seconds - self._seconds, 1e-9)
         metrics = {name: total / count for name, (total, count) in tally.sums.items()}
         metrics |= {
             "perf/steps_per_second": (tally.steps - self._counts["steps"]) / seconds,
-            "perf/train_seconds": self.run.module.train_seconds,
+            "perf/train_seconds": self.run.module.clock.train_seconds,
             "train/updates": tally.updates,
             "train/lr": self._lr(),
             "health/nan_events": tally.nan_events,
             "health/worker_restarts": tally.worker_restarts,
         }
-        if seconds_compiling := self.run.module.compile_seconds:
+        if seconds_compiling := self.run.module.clock.compile_seconds:
             metrics["perf/compile_seconds"] = seconds_compiling
         metrics |= prefixed("schedule", self.run.module.scheduled.values)
         for name, value in self._curriculum.at(tally.steps).items():

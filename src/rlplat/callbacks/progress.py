@@ -29,7 +29,7 @@ class Progress(RunCallback):
             redirect_stdout=False,
         )
         self._task = self._bar.add_task("", total=1.0)
-        self._history = deque([(self.tally.steps, run.module.train_seconds)], SPEED_WINDOW)
+        self._history = deque([(self.tally.steps, run.module.clock.train_seconds)], SPEED_WINDOW)
         self._printed = time.monotonic()
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -38,7 +38,7 @@ class Progress(RunCallback):
             self._bar.start()
 
     def after_step(self, trainer: Trainer) -> None:
-        self._history.append((self.tally.steps, self.run.module.train_seconds))
+        self._history.append((self.tally.steps, self.run.module.clock.train_seconds))
         if err.is_terminal:
             self._draw()
         elif trainer.should_stop or time.monotonic() - self._printed >= LINE_SECONDS:
@@ -53,7 +53,7 @@ class Progress(RunCallback):
             self._bar.stop()
 
     def _draw(self, activity: str = "") -> None:
-        by_time = self.run.module.train_seconds / (self.cfg.max_time or float("inf"))
+        by_time = self.run.module.clock.train_seconds / (self.cfg.max_time or float("inf"))
         done = max(self.tally.steps / self.cfg.total_steps, by_time)
         self._bar.update(self._task, completed=done, description=self._line(activity))
 
@@ -71,6 +71,6 @@ class Progress(RunCallback):
                 parts.append(f"{label} {format_score(float(latest[name]))}")
         parts += [f"{k} {format_score(x)}" for k, x in self._trainer.progress_bar_metrics.items()]
         if speed and not activity:
-            left = min((self.cfg.total_steps - step) / speed, self.run.module.seconds_left)
+            left = min((self.cfg.total_steps - step) / speed, self.run.module.clock.seconds_left)
             activity = f"{format_duration(max(0, left))} left"
         return "  ".join([*parts, activity])

@@ -35,11 +35,11 @@ class Snapshots:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.latest: Snapshot | None = None
-        self._spent, self._began = 0.0, run.module.train_seconds
+        self._spent, self._began = 0.0, run.module.clock.train_seconds
 
     def take_if_affordable(self, trainer: Trainer) -> None:
         module = self._run.module
-        allowed = ALLOWANCE_SECONDS + SHARE * (module.train_seconds - self._began)
+        allowed = ALLOWANCE_SECONDS + SHARE * (module.clock.train_seconds - self._began)
         if module.ranks.all(self._spent < allowed):
             began = time.thread_time()
             try:
@@ -52,8 +52,11 @@ class Snapshots:
 
     def take(self, trainer: Trainer) -> Snapshot:
         module = self._run.module
-        with module.deferred_writes() as writes:
+        writes = module.pending_writes = []
+        try:
             training = module.training_state(self._run.folder.staged)
+        finally:
+            module.pending_writes = None
         callbacks: list[Any] = vars(trainer)["callbacks"]
         states = {x.state_key: state for x in callbacks if (state := x.state_dict())}
         frozen = module.standing() | {

@@ -19,5 +19,5 @@ class Stopping(RunCallback):
                     interrupts.pass_on(number)
             self.interrupted = trainer.should_stop = True
             trainer.limit_val_batches = 0
-        elif self.run.module.out_of_budget or self.run.module.stopped_short:
+        elif self.run.module.clock.out_of_budget or self.run.module.stopped_short:
             trainer.should_stop = True

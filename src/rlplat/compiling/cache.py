@@ -27,6 +27,7 @@ from rlplat.compiling import NotCompilable
 from rlplat.compiling.graph import Graph
 from rlplat.system.folders import cache_folder
 from rlplat.system.heartbeat import beat
+from rlplat.system.processes.pool import finding_rlplat
 
 log = logging.getLogger(__name__)
 
@@ -125,12 +126,12 @@ def _compile(graph: Graph, entry: Path) -> Path:
 
 def _run_compiler(work: Path, output: Path) -> int:
     # Inductor's own variables would change the code, and are not in the key.
-    variables = {k: x for k, x in os.environ.items() if "INDUCTOR" not in k}
+    variables = {k: x for k, x in finding_rlplat().items() if "INDUCTOR" not in k}
     variables |= {"TORCHINDUCTOR_CACHE_DIR": str(work), "TMPDIR": str(work), "CXX": cxx()}
     with output.open("wb") as file:
         process = subprocess.Popen(
-            [sys.executable, "-P", COMPILER, work],
-            stdin=subprocess.PIPE,
+            [sys.executable, "-P", COMPILER, work, str(os.getpid())],
+            stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
             env=variables | {"PYTHONHASHSEED": "0"},

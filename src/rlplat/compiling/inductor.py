@@ -1,16 +1,16 @@
-"""The compiler's process: `python inductor.py FOLDER` compiles `job` there, into `built`."""
+"""The compiler's process: `inductor.py FOLDER PARENT` compiles FOLDER's `job` into `built`."""
 
 import contextlib
 import gc
 import os
 import pickle
 import shutil
-import signal
 import sys
-import threading
 from math import inf, nan
 from pathlib import Path
 from typing import Any
+
+from rlplat.system.processes.parent import end_with_parent
 
 OPTIONS = {
     "fallback_random": True,  # the same random numbers as an eager update draws
@@ -23,13 +23,7 @@ OPTIONS = {
 }
 
 
-def _end_with_the_run() -> None:
-    os.read(0, 1)  # The run holds the other end, and never writes.
-    os.killpg(0, signal.SIGKILL)
-
-
 def main(folder: Path) -> None:
-    threading.Thread(target=_end_with_the_run, daemon=True).start()
     with contextlib.suppress(OSError):  # Should memory run out, this is killed and not the run.
         Path("/proc/self/oom_score_adj").write_text("1000")
     gc.set_threshold(100_000)  # Its imports make millions of objects, and little garbage.
@@ -58,6 +52,7 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    end_with_parent(int(sys.argv[2]))
     main(Path(sys.argv[1]))
     sys.stdout.flush()
     os._exit(0)  # Unloading PyTorch takes a second.

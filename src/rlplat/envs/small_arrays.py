@@ -10,23 +10,15 @@ import numpy as np
 FEW = 64
 
 
-def count(flags: np.ndarray) -> int:
-    return flags.tobytes().count(1)
-
-
-def copier(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> Callable[[], None]:
-    """A function that copies the second of each pair of like, contiguous arrays into the first."""
-    views = [(_bytes(target), _bytes(source)) for target, source in pairs if target.size]
-
-    def copy() -> None:
-        for target, source in views:
-            target[:] = source
-
-    return copy
-
-
 def clearer(arrays: Iterable[np.ndarray]) -> Callable[[], None]:
-    return copier((array, np.zeros_like(array)) for array in arrays)
+    """A function that fills these contiguous arrays with zeros."""
+    views = [(_bytes(array), bytes(array.nbytes)) for array in arrays if array.size]
+
+    def clear() -> None:
+        for view, zeros in views:
+            view[:] = zeros
+
+    return clear
 
 
 def finite_check(arrays: list[np.ndarray]) -> Callable[[], bool]:
@@ -37,12 +29,12 @@ def finite_check(arrays: list[np.ndarray]) -> Callable[[], bool]:
 
     def check() -> bool:
         # Floats cannot overflow a sum that is made in doubles.
-        return math.isfinite(sum(map(sum, few))) and all(map(is_finite, many))
+        return math.isfinite(sum(map(sum, few))) and all(map(_is_finite, many))
 
     return check
 
 
-def is_finite(values: np.ndarray) -> bool:
+def _is_finite(values: np.ndarray) -> bool:
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # quicker than all()
 
 

@@ -20,7 +20,7 @@ from rlplat.spec import EnvSpec, Layout, size_of
 from rlplat.storage.atomic import replacing
 from rlplat.storage.upgrades.progress import upgraded_rows
 from rlplat.system.devices import arrays
-from rlplat.system.devices.transfers import CPU, Array, sent_home, to_device
+from rlplat.system.devices.transfers import CPU, sent_home, to_device
 from rlplat.system.units import MIB
 
 CHUNK_BYTES = 64 * MIB
@@ -175,11 +175,6 @@ class Replay:
         if plan is self._plan:
             self._plan = plan._replace(unsaved=range(0))
 
-    def save(self, folder: Path) -> dict[str, Any]:
-        plan = self.plan()
-        self.write(plan, folder)
-        return plan.state
-
     def load(self, folder: Path, saved: dict[str, Any]) -> np.ndarray:
         """Returns the rows that can no longer be learnt from, for want of a file."""
         self.count, self._chunks = saved["count"], [tuple(x) for x in saved["chunks"]]
@@ -206,11 +201,8 @@ class Replay:
         self._chunks = []  # so that the next save holds what is left, as it now is
         return rows
 
-    def files(self) -> list[str]:
-        return [name for _, _, name in self._chunks]
 
-
-def _frames(stored: Array, index: tuple[np.ndarray, ...], blank: np.ndarray) -> Array:
+def _frames(stored: Any, index: tuple[np.ndarray, ...], blank: np.ndarray) -> Any:
     if isinstance(stored, Tensor):
         places = to_device(np.ravel_multi_index(index, stored.shape[:3]), stored.device)
         blanks = to_device(blank.reshape(*blank.shape, *[1] * (stored.ndim - 3)), stored.device)
@@ -220,6 +212,6 @@ def _frames(stored: Array, index: tuple[np.ndarray, ...], blank: np.ndarray) -> 
     return frames
 
 
-def _kept(values: Array) -> Array:
+def _kept(values: Any) -> Any:
     """A copy in RAM. `write` waits for the GPU before it reads one."""
     return sent_home(values) if isinstance(values, Tensor) else values.copy()

@@ -19,7 +19,8 @@ from rlplat.experience.workers.hogwild import (
 )
 from rlplat.experience.workers.shared_weights import tensor_layout
 from rlplat.modules.asynchronous import AsynchronousModule
-from rlplat.modules.base import STEP_SECONDS, Needs
+from rlplat.modules.base import Needs
+from rlplat.modules.clock import STEP_SECONDS
 from rlplat.spec import Arrays, Layout, Trajectory, size_of
 from rlplat.system.processes.pool import LOST
 
@@ -60,7 +61,7 @@ class HogwildModule(AsynchronousModule):
     def cycle(self) -> None:
         pool, step, before = self.pool, self.tally.steps, self.tally.updates
         steps, updates = (
-            -(-n // pool.size) for n in (self.next_pause() - step, self.update_quota())
+            -(-n // pool.size) for n in (self.clock.next_pause() - step, self.update_quota())
         )
         trainable = [weight.requires_grad for weight in self.loss.parameters()]
         for worker in range(pool.size):

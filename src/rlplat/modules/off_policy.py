@@ -219,7 +219,10 @@ class OffPolicyModule(SynchronousModule):
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
         plan = self.replay.plan()
-        self.write_files(functools.partial(self.replay.write, plan), replay_folder)
+        if self.pending_writes is None:
+            self.replay.write(plan, replay_folder)
+        else:
+            self.pending_writes.append(functools.partial(self.replay.write, plan))
         return super().save_progress(replay_folder) | {
             "updated_to": self._updated_to,
             "learns_from": self._learns_from,

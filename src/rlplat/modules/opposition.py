@@ -55,6 +55,6 @@ class Opposition:
     def frozen_runs(self) -> Checkpoint:
         return {"opponents": self._opponents.kept} if self._opponents.kept else {}
 
-    def progress(self) -> Checkpoint:
+    def state_dict(self) -> Checkpoint:
         pool = self.pool
         return {"pool": {"weights": pool.state_dict(), "record": pool.record}} if pool else {}

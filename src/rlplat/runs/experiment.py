@@ -78,7 +78,7 @@ def run(
         run = Run(module.cfg, folder, module, tracker, interrupts, saved, origin)
         del saved
         callbacks = build_callbacks(cfg, folder)
-        mlflow = MlflowLogger(tracker, lambda: (module.tally.steps, module.train_seconds))
+        mlflow = MlflowLogger(tracker, lambda: (module.tally.steps, module.clock.train_seconds))
         fit = Fit(run, callbacks, [mlflow, *opened.enter_context(open_loggers(cfg, folder))], peers)
         err.print(plan.table())
         with folder.writing():
@@ -110,13 +110,13 @@ def _conclude(fit: Fit, result: Evaluation | None, problem: str | None) -> dict[
         **{name: count for name, count in counts.items() if name != "episodes"},
         "parameters": sum(weights.numel() for weights in trained(module.loss)),
         "resumed_from_step": fit.resumed_from,
-        "train_seconds": round(module.train_seconds, 3),
+        "train_seconds": round(module.clock.train_seconds, 3),
         "mlflow_run_id": run.tracker.run_id,
         **code.facts(run.origin),
         "opponents": module.opposition.digest,
         "eval": result or {"episodes": 0},
     } | ({"error": scrub(problem)} if problem else {})
-    if result is not None and not module.out_of_budget:
+    if result is not None and not module.clock.out_of_budget:
         summary["stopped_short_of"] = run.cfg.total_steps
     if digest := run.origin.get("tags", {}).get(START_WEIGHTS):
         summary[START_WEIGHTS] = digest

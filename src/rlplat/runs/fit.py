@@ -31,6 +31,7 @@ from rlplat.envs.source import EnvSource
 from rlplat.errors import RlplatError
 from rlplat.experience.evaluation.play import Stopped, held_out_seed, metrics_of
 from rlplat.modules.base import AgentModule
+from rlplat.modules.evaluation import evaluate_weights
 from rlplat.runs.trainer import build_trainer
 from rlplat.system.distributed.peers import Peers, is_lost_contact
 from rlplat.system.imports import load_class
@@ -67,8 +68,10 @@ class Fit:
         ours: list[Callback] = [Loop(run), Optimizers(run), Restoring(run), self._stopping]
         ours += [Notices(run), Health(run, self.saver), Metrics(run)]
         if module.ranks.leads:
-            ours += [self._progress] * bool(cfg.trainer.get("enable_progress_bar", True))
-            ours += [Profiling(run)] * bool(cfg.trainer.get("profiler"))
+            if cfg.trainer.get("enable_progress_bar", True):
+                ours.append(self._progress)
+            if cfg.trainer.get("profiler"):
+                ours.append(Profiling(run))
         guard_saving(module)
         for callback in theirs:
             guard_saving(callback)
@@ -109,8 +112,8 @@ class Fit:
             self.kept |= self.saver.rescue(self._trainer, settled)
         if self._stopping.interrupted:
             return None
-        result = module.evaluation
-        if result is None or module.evaluated_at != module.tally.steps:
+        result = module.evaluations.latest
+        if result is None or module.evaluations.step != module.tally.steps:
             result = module.evaluate()  # It was stopped before its first training step.
         result = self._score(result)
         self.saver.compare_with_best(result)
@@ -124,13 +127,13 @@ class Fit:
         """
         run, module = self.run, self.run.module
         result, metrics = own, metrics_of(own)
-        selected = not module.out_of_budget or run.origin.get("ranked", False)
+        selected = not module.clock.out_of_budget or run.origin.get("ranked", False)
         if own["episodes"] and module.ranks.from_leader(selected):
-            result = module.evaluate_weights(None, held_out_seed(run.cfg)) | {"selection": own}
+            result = evaluate_weights(module, None, held_out_seed(run.cfg)) | {"selection": own}
             for name, value in metrics_of(result).items():
                 metrics[name.replace("eval/", "eval/held_out/", 1)] = value
         if module.ranks.leads:
-            run.tracker.log(module.tally.steps, module.train_seconds, metrics, final=True)
+            run.tracker.log(module.tally.steps, module.clock.train_seconds, metrics, final=True)
         return result
 
     def give_up(self) -> str | None:

@@ -34,7 +34,7 @@ from rlplat.system.console import quiet_libraries
 from rlplat.system.distributed.peers import Peers, is_lost_contact
 from rlplat.system.imports import search_also
 from rlplat.system.interrupts import Interrupted
-from rlplat.system.processes.worker import die_with
+from rlplat.system.processes.parent import end_with_parent
 from rlplat.system.seeding import global_generators
 from rlplat.system.streams import forgiving_output
 from rlplat.system.watchdog import Watchdog
@@ -166,7 +166,7 @@ def _warnings_to(tally: Tally, rank: int) -> Iterator[None]:
 
 def main() -> None:
     store, (rank, size, parent) = sys.argv[1], map(int, sys.argv[2:])
-    die_with(parent)
+    end_with_parent(parent, by_kernel=True)
     logging.getLogger("rlplat").addHandler(logging.NullHandler())
     peers = Peers(torch.distributed.FileStore(store), rank, size, local_rank=rank)
     peers.watch.patience = math.inf  # A parent that is silent is paused, as by Ctrl-Z.

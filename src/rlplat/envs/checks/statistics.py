@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rlplat.envs.checks.first_steps import first_steps
-from rlplat.envs.game import Adapter, Game
+from rlplat.envs.game import Adapter
 from rlplat.envs.layers import each_has, environments_in, layers_of
-from rlplat.spec import EnvSpec
 
 FOR_OBSERVATIONS = "agent.normalise_obs=true"
 FOR_REWARDS = "agent.normalise_rewards=true or agent.reward_scale"
@@ -20,9 +18,13 @@ KNOWN = {"obs_rms": FOR_OBSERVATIONS, "return_rms": FOR_REWARDS, "ret_rms": FOR_
 STATISTIC = re.compile(r"(^|_)(means?|mu|avg|average|var|variance|std|sigma|m2)(_|$)")
 
 
-def running_statistics(game: Adapter, spec: EnvSpec) -> str | None:
-    """Which wrapper keeps some, and the setting to use in its place."""
-    for holder, fix in (*_known(game), *_home_made(game, spec)):
+def running_statistics(game: Adapter, drifting: list[str]) -> str | None:
+    """Which wrapper keeps some, and the setting to use in its place.
+
+    `drifting` names those whose statistics moved while the same episode came to look different.
+    """
+    either = f"{FOR_OBSERVATIONS} or agent.normalise_rewards=true"
+    for holder, fix in (*_known(game), *((name, either) for name in drifting)):
         return (
             f"{holder} keeps running statistics. They are not saved, so evaluation and the saved "
             f"policy would start them afresh.\nTake it out, and use {fix} in its place."
@@ -42,17 +44,10 @@ def _known(game: Adapter) -> Iterator[tuple[str, str]]:
                 yield "A wrapper inside the vector environment", fix
 
 
-def _home_made(game: Adapter, spec: EnvSpec) -> Iterator[tuple[str, str]]:
-    """The same episode looks different the second time, and a wrapper's mean has moved."""
+def wrapper_statistics(game: Adapter) -> list[tuple[str, list[bytes]]]:
+    """The name of each wrapper that seems to keep some, with their present values."""
     wrappers = [env for env in environments_in(game)[1:] if len(environments_in(env)) > 1]
-    if not isinstance(game, Game) or not any(map(_statistics_of, wrappers)):
-        return
-    first = [step.seen for step in first_steps(game, spec)]
-    before = list(map(_statistics_of, wrappers))
-    if [step.seen for step in first_steps(game, spec)] != first:
-        for wrapper, then in zip(wrappers, before, strict=True):
-            if _statistics_of(wrapper) != then:
-                yield type(wrapper).__name__, f"{FOR_OBSERVATIONS} or agent.normalise_rewards=true"
+    return [(type(x).__name__, values) for x in wrappers if (values := _statistics_of(x))]
 
 
 def _statistics_of(wrapper: object) -> list[bytes]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from rlplat.config import Config
 from rlplat.config.validation import evaluation_env
-from rlplat.envs.source import EnvSource, on_trial
+from rlplat.envs.probing import on_trial
+from rlplat.envs.source import EnvSource
 from rlplat.envs.teams import sides_of
 from rlplat.experience.actor import Actor
 from rlplat.experience.collector import Collector

@@ -10,16 +10,15 @@ import os
 import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Callable
 from multiprocessing import forkserver
-from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 from rlplat.storage import approvals
 from rlplat.storage.atomic import read_json, write_json
+from rlplat.system.processes.parent import end_with_parent
 
 SAFE_PATH = "PYTHONSAFEPATH"
 """Keeps the working folder, which may be one that was sent, off the server's import path."""
@@ -92,12 +91,5 @@ def _child(
     with output.open("ab") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    end_with_parent(None)
     sys.exit(function(*arguments))
-
-
-def _follow_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    wait([parent.sentinel])
-    os.killpg(0, signal.SIGKILL)

@@ -14,11 +14,9 @@ import torch
 from torch import Tensor
 
 CPU = torch.device("cpu")
-Array = np.ndarray | Tensor
-"""Data at rest: NumPy's on the host, and PyTorch's on a GPU."""
 
 
-def to_device(array: Array, device: torch.device, mirrored: bool = False) -> Tensor:
+def to_device(array: np.ndarray | Tensor, device: torch.device, mirrored: bool = False) -> Tensor:
     """If `mirrored`, the host keeps its copy for `host_copy`."""
     if isinstance(array, Tensor):
         return array
@@ -74,5 +72,5 @@ def fetched(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 def at_rest(tensor: Tensor) -> Any:
-    """The `Array` of a tensor, left where it is."""
+    """Left where it is: as NumPy's array on the host, and as a tensor on a GPU."""
     return tensor.numpy() if tensor.is_cpu else tensor.contiguous()

@@ -6,7 +6,6 @@ never imports the user's script again, and works the same under a notebook, Ray 
 
 from __future__ import annotations
 
-import ctypes
 import faulthandler
 import gc
 import os
@@ -14,7 +13,6 @@ import pickle
 import signal
 import sys
 import threading
-import time
 import traceback
 import warnings
 from multiprocessing.connection import Connection
@@ -23,24 +21,11 @@ from rlplat.errors import RlplatError, RunFailed
 from rlplat.system import heartbeat
 from rlplat.system.imports import collector_paused
 from rlplat.system.processes.arena import Arena
+from rlplat.system.processes.parent import end_with_parent
 from rlplat.system.streams import forgiving_output
 
-PR_SET_PDEATHSIG = 1
 SIGTERM_GRACE = 4.0
 """Seconds. A scheduler signals every process at once, and the main one stops within fewer."""
-
-
-def die_with(parent: int) -> None:
-    """End this process when its parent ends, even by `kill -9`."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_sigterm(number: int, _: object) -> None:
@@ -68,7 +53,7 @@ def serve(channel: Connection) -> None:
 
 def main() -> None:
     descriptor, parent, crash_log = map(int, sys.argv[1:])
-    die_with(parent)
+    end_with_parent(parent, by_kernel=True)
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR2):  # meant for the run as a whole
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _on_sigterm)

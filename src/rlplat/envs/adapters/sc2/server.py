@@ -4,26 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import os
 import random
 import signal
 import sys
-import threading
-import time
 import traceback
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
 
+from rlplat.system.processes.parent import end_with_parent
+
 QUITTING_SECONDS = 1
-
-
-def end_group_with(parent: int) -> None:
-    """Kill this process and the game when the parent ends, even by `kill -9`."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    time.sleep(QUITTING_SECONDS)  # An idle session sees its channel close, and tidies up.
-    os.killpg(0, signal.SIGKILL)
+"""For an idle session to see its channel close, and tidy up."""
 
 
 def make_pysc2_importable() -> None:
@@ -51,7 +43,7 @@ def serve(channel: Connection) -> None:
 
 def main() -> None:
     descriptor, parent = map(int, sys.argv[1:])
-    threading.Thread(target=end_group_with, args=(parent,), daemon=True).start()
+    end_with_parent(parent, QUITTING_SECONDS)
     # A scheduler signals every process at once, and the run still has its last steps to take.
     signal.signal(signal.SIGTERM, lambda *_: None)
     with contextlib.suppress(EOFError, BrokenPipeError, ConnectionResetError):
