@@ -22,7 +22,7 @@ from timing import run_quietly, seconds_a_step, settings_of, time_peer, time_rlp
 
 import rlplat
 from rlplat.config import parse
-from rlplat.experience import collector
+from rlplat.experience.guard import StepGuard
 from rlplat.modules.base import AgentModule
 from rlplat.runs import preflight
 from rlplat.system import machine
@@ -110,8 +110,7 @@ def tracking() -> None:
         return wrapper
 
     Tracker._deliver = timed(Tracker._deliver, "MLflow's thread", time.thread_time)
-    check = collector.finite_check
-    collector.finite_check = lambda arrays: timed(check(arrays), "NaN checks", time.perf_counter)
+    StepGuard.apply = timed(StepGuard.apply, "NaN checks", time.perf_counter)
     for name, steps in (("ppo_cartpole", 500_000), ("dqn_cartpole", 100_000)):
         out.quiet = err.quiet = True
         rlplat.train(workload(name, f"total_steps={steps}", f"hydra.run.dir={name}"))

@@ -46,11 +46,10 @@ class QConfig(AgentConfig):
     def constants(self) -> set[str]:
         return super().constants() | {"epsilon_start", "epsilon_end", "epsilon_end_max"}
 
-    def epsilon_at(self, step: int, end: float | None = None) -> float:
+    def epsilon_at(self, step: int) -> float:
         if "epsilon" in self.schedules:
             return float(vars(self).get("epsilon", self.epsilon_start))
-        end = self.epsilon_end if end is None else end
-        return ramp(self.epsilon_start, end, step, self.epsilon_steps)
+        return ramp(self.epsilon_start, self.epsilon_end, step, self.epsilon_steps)
 
     def build_mixer(self, spec: EnvSpec) -> Mixer | None:
         """What makes a team's value of its members'. With none, each agent learns alone."""

@@ -114,9 +114,8 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def _restart_schedule(self) -> None:
         self._every.done(self.tally.steps)
-        self.run.module.clock.save_by = time.monotonic() + (
-            self.cfg.checkpoint.every_seconds or math.inf
-        )
+        period = self.cfg.checkpoint.every_seconds or math.inf
+        self.run.module.clock.save_by = time.monotonic() + period
 
     def _try_to_save(self, trainer: Trainer) -> None:
         try:
@@ -132,9 +131,8 @@ class Checkpoints(RunCallback, Checkpoint):
 
     def save(self, trainer: Trainer) -> None:
         run, snapshot = self.run, self._snapshots.take(trainer)
-        by_callback = trainer.should_stop and not (
-            run.stop_requested() or run.module.clock.out_of_budget
-        )
+        by_rlplat = run.stop_requested() or run.module.clock.out_of_budget
+        by_callback = trainer.should_stop and not by_rlplat
         self._keep(trainer, snapshot, {"stopped_short_of": self.cfg.total_steps * by_callback})
 
     def rescue(self, trainer: Trainer, settled: bool) -> dict[str, int]:

@@ -81,7 +81,7 @@ class Optimizers(RunCallback):
 
         if listeners or overridden(type(module), IN_AN_UPDATE):
             for learner in self.run.module.learners.values():
-                learner.listen(call)
+                learner.hooks = call
 
     def _adopt(self, trainer: Trainer) -> None:
         configs, agent = trainer.lr_scheduler_configs, self.cfg.agent

@@ -14,12 +14,7 @@ from typing import Any
 from rlplat.config import EnvConfig
 from rlplat.envs.batched import BatchedGame
 from rlplat.envs.batched_env import BatchedEnv
-from rlplat.envs.checks.first_steps import (
-    first_batches,
-    first_steps,
-    repeats,
-    starts_alike,
-)
+from rlplat.envs.checks.first_steps import first_batches, first_steps, repeats, starts_alike
 from rlplat.envs.checks.kept_info import kept_by_game, kept_in_batch
 from rlplat.envs.checks.misplaced_masks import misplaced_mask
 from rlplat.envs.checks.statistics import running_statistics, wrapper_statistics

@@ -16,9 +16,7 @@ import cloudpickle
 from rlplat.config import EnvConfig
 from rlplat.envs.batched_env import BatchedEnv
 from rlplat.envs.bots import BotName, Bots
-from rlplat.envs.checks.first_steps import (
-    interference,
-)
+from rlplat.envs.checks.first_steps import interference
 from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Probabilities, Purpose, codec_for
 from rlplat.envs.isolated import isolated

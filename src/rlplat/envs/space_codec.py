@@ -67,7 +67,8 @@ class SpaceCodec(Codec):
         if "children" in node:
             return
         values, shape = np.asarray(action), tuple(node.get("shape", ()))
-        if values.shape != shape or values.dtype.kind not in "biu" + "f" * (node["kind"] == "box"):
+        kinds = "biuf" if node["kind"] == "box" else "biu"
+        if values.shape != shape or values.dtype.kind not in kinds:
             raise ValueError("is not in its action space")
         options = () if node["kind"] == "box" else np.ravel(values - np.asarray(node["start"]))
         for name, option in zip(node["heads"], options, strict=False):

@@ -14,7 +14,6 @@ from rlplat.envs.curriculum import Curriculum
 from rlplat.envs.game import Game, Outcome, codec_for
 from rlplat.envs.isolated import isolated
 from rlplat.envs.outcomes import write_outcome, write_state, write_winners
-from rlplat.envs.small_arrays import clearer
 from rlplat.envs.solo import plain_step
 from rlplat.envs.vector import VectorEnv
 from rlplat.spec import Agent, Arrays, EnvSpec
@@ -65,8 +64,6 @@ class SyncVectorEnv(VectorEnv):
         self._views = [
             {name: array[b, ...] for name, array in buffer.items()} for b in range(count)
         ]
-        news = ["alive", "first", "valid", "reward", "terminated", "truncated"]
-        self._clear = clearer(buffer[name] for name in news)
         self._action_names = [f"action/{name}" for name in spec.heads]
         self._step_bytes = sum(buffer[name][0].nbytes for name in self._action_names)
         self._actions = [[view[name].data for name in self._action_names] for view in self._views]
@@ -110,7 +107,8 @@ class SyncVectorEnv(VectorEnv):
         if not self.games:  # They were released, and their episodes with them.
             self._open()
             return range(len(self.games))
-        self._clear()
+        for name in ("alive", "first", "valid", "reward", "terminated", "truncated"):
+            buffer[name].fill(0)
         for b, done in enumerate(buffer["done"].tolist()):
             if not done:
                 self._step(b)

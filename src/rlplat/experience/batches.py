@@ -100,7 +100,7 @@ def gather(
 
 
 def blank(rows: Rows, length: int, groups: Groups) -> Rows:
-    """A batch with no valid step, with which a learner that has none joins the others' update."""
+    """A batch with no valid step, with which a rank that has none joins the others' update."""
     first = np.zeros(1, np.int64)
     batch = gather(rows, np.arange(length)[:, None], first, groups, first)
     batch["valid"][:] = False

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlplat.envs.small_arrays import finite_check
 from rlplat.envs.vector import VectorEnv
 from rlplat.experience.batches import Rows
 from rlplat.spec import Tensors
@@ -45,8 +44,6 @@ class StepGuard:
         spec, tensors = envs.spec, envs.tensors
         self._given = [*spec.view_layout(), "reward", *(f"info/{key}" for key in spec.kept_info)]
         self._floats = [name for name in self._given if tensors[name].is_floating_point()]
-        on_host = envs.device == CPU
-        self._all_finite = finite_check([envs.buffer[x] for x in self._floats]) if on_host else None
         self._streaks: dict[int, int] = {}
 
     def apply(self, row: Tensors, lost: Sequence[int]) -> Faults | None:
@@ -56,7 +53,8 @@ class StepGuard:
             row: The view and the actions of the step that the environments have just finished.
             lost: The environments whose worker was lost during it.
         """
-        if not lost and self._all_finite and self._all_finite():
+        floats = (self._envs.buffer[name] for name in self._floats)
+        if not lost and self._envs.device == CPU and arrays.all_finite(floats):
             return None
         now = self._envs.tensors
         abandoned = torch.zeros_like(now["done"])

@@ -161,13 +161,9 @@ class CompiledUpdates:
         buffers = list(self._algorithm.buffers())
         before, generator = [x.clone() for x in buffers], random_state(batch.valid.device)
         undo = _undoing(batch, buffers)
+        layers = list(self._algorithm.modules())
         try:
-            with (
-                logs_held(),
-                generators_kept(),
-                attributes_kept([*self._algorithm.modules()]),
-                within,
-            ):
+            with logs_held(), generators_kept(), attributes_kept(layers), within:
                 report = differentiate(self._algorithm, self._groups, batch)
             written = [x for x, old in zip(buffers, before, strict=True) if not torch.equal(x, old)]
             return report, written, not torch.equal(generator, random_state(batch.valid.device))

@@ -59,7 +59,7 @@ def backward(
     hooks: Hooks,
     final: bool = True,
 ) -> dict[str, Result]:
-    """Gradients are not `final` if other learners' are still to be averaged in."""
+    """Gradients are not `final` if other ranks' are still to be averaged in."""
     results = losses_for(algorithm, groups, batch)
     for left, (name, result) in enumerate(results.items(), 1 - len(results)):
         group = groups[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
@@ -74,9 +74,8 @@ class Learner:
             if isinstance(value, Optimizer | LRScheduler) and value not in self.optimizers
         }
         """What the algorithm steps by itself, or a module has configured. It is saved too."""
-        self._attributes = PlainAttributes(
-            algorithm, [*self.optimizers, *self._others.values(), tally]
-        )
+        saved_apart = [*self.optimizers, *self._others.values(), tally]
+        self._attributes = PlainAttributes(algorithm, saved_apart)
         self._frozen: list[str] | None = None
         """The frozen weights of a checkpoint, until they are restored."""
         self._schedulers: Sequence[LRScheduler] = ()
@@ -86,10 +85,8 @@ class Learner:
         self._reports_left = cfg.health.nan_reports
         self._streak = 0
         """How many of the latest updates were dropped."""
-        self._batches, self._values = (
-            BatchCheck(algorithm, tally),
-            DivergenceCheck(algorithm, tally),
-        )
+        self._batches = BatchCheck(algorithm, tally)
+        self._values = DivergenceCheck(algorithm, tally)
         self._compiled: CompiledUpdates | None = None
         self._must_compile, self._obstacle = False, ""
         """The obstacle is why updates have become eager. They stay so after a resume."""
@@ -97,7 +94,7 @@ class Learner:
         self._averaging: Averaging | None = None
 
     def average_over(self, ranks: Ranks) -> None:
-        """From now on each update is one of these learners together. It comes before `compile`."""
+        """From now on each update is one of these ranks together. It comes before `compile`."""
         self._ranks, self._averaging = ranks, Averaging(self.algorithm, self.groups, ranks)
 
     def compile(self, required: bool) -> None:
@@ -121,7 +118,7 @@ class Learner:
         self.watch.refresh()
         if list(map(Tensor.data_ptr, self._parameters)) != self._addresses:
             self._point_at(self.weights, keep_values=True)  # after someone's `weight.data = …`
-        rng, averaging = None, self._averaging
+        rng, average, averaging = None, None, self._averaging
         if averaging:
             batch = self.algorithm.with_all_batches(batch, self._ranks)
         if report := self._by_graph(batch, step):
@@ -131,10 +128,7 @@ class Learner:
             if averaging:
                 report, average = averaging.eagerly(batch, self.hooks)
             else:
-                report, average = (
-                    differentiate(self.algorithm, self.groups, batch, self.hooks),
-                    None,
-                )
+                report = differentiate(self.algorithm, self.groups, batch, self.hooks)
         norms, took_part, culprit = average or (report.norms, True, None if report.finite else 0)
         if culprit is not None:
             self._streak += 1
@@ -186,9 +180,6 @@ class Learner:
     def norm_metrics(self) -> dict[str, str]:
         """By group, the metric that shows that it has been trained."""
         return {self._label(x): of_policy(grad_norm_metric(x), self._policy) for x in self.groups}
-
-    def listen(self, hooks: Callable[..., None]) -> None:
-        self.hooks = hooks
 
     def _step(self, group: Group, norm: float, step: int) -> None:
         if norm > self._cfg.max_grad_norm:
@@ -295,7 +286,7 @@ class Learner:
         )
 
     def own_state(self) -> dict[str, Any]:
-        """The part of `state_dict` in which the learners of one run may differ."""
+        """The part of `state_dict` in which the ranks of one run may differ."""
         frozen = [name for name, x in self.algorithm.named_parameters() if not x.requires_grad]
         state = self._attributes.state_dict()
         state["frozen"] = frozen if self._frozen is None else self._frozen

@@ -64,12 +64,8 @@ class TracedUpdate:
         steps: bool,
     ) -> None:
         """`variables` names the real numbers that are inputs. None stands for all."""
-        self._algorithm, self._groups, self.padded, self._variables = (
-            algorithm,
-            groups,
-            padded,
-            variables,
-        )
+        self._algorithm, self._groups = algorithm, groups
+        self.padded, self._variables = padded, variables
         self._steps = steps and all(
             x.optimizers == [x.own]
             and isinstance(x.own, FlatAdam)
@@ -108,11 +104,8 @@ class TracedUpdate:
 
     def _attribute(self, owner: object, name: str, value: Any) -> Any:
         wanted = self._variables is None or name in self._variables
-        if (
-            isinstance(value, float)
-            and wanted
-            and (owner is self._algorithm or not callable(owner))
-        ):
+        holds_data = owner is self._algorithm or not callable(owner)
+        if isinstance(value, float) and wanted and holds_data:
             if (id(owner), name) not in self._read:
                 reader = functools.partial(getattr, owner, name)
                 self._read[id(owner), name] = self._number(reader).float()

@@ -59,13 +59,9 @@ class ActorLearnerModule(AsynchronousModule):
 
     def start(self) -> None:
         super().start()
-        self._waiting: dict[str | None, Arrays] = {
-            policy.name: {} for policy in self.policies.values()
-        }
+        self._waiting: dict[str | None, Arrays] = {name: {} for name in self.policies}
         """By policy, the sequences short of a batch, and the version of the weights behind each."""
-        self._groups = {
-            policy.name: _groups_of(policy.algorithm) for policy in self.policies.values()
-        }
+        self._groups = {name: _groups_of(x.algorithm) for name, x in self.policies.items()}
         for worker in range(self.pool.size):
             self.pool.send(worker, "fill", self.tally.steps)
 
@@ -83,7 +79,7 @@ class ActorLearnerModule(AsynchronousModule):
         for policy in self.policies.values():
             waiting = self._waiting[policy.name]
             held = self.ranks.each(waiting["valid"].shape[1] if waiting else 0)
-            # Where agents die, one learner may have far fewer than another, which cannot wait.
+            # Where agents die, one rank may have far fewer than another, which cannot wait.
             while min(held) >= size or max(held) >= 2 * size:
                 self._learn(policy, size)
                 held = [max(0, count - size) for count in held]
@@ -98,9 +94,8 @@ class ActorLearnerModule(AsynchronousModule):
             waiting[name] = np.concatenate([waiting[name], x], axis=1) if name in waiting else x
 
     def _learn(self, policy: Policy, size: int) -> None:
-        rollout = as_trajectory(
-            self._next_batch(policy, size), self.train_device, policy=policy.name
-        )
+        rows = self._next_batch(policy, size)
+        rollout = as_trajectory(rows, self.train_device, policy=policy.name)
         if self.learn_from(rollout, self.tally.steps):
             with self.ranks.pooling():
                 policy.algorithm.observe(rollout)

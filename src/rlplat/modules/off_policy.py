@@ -212,10 +212,9 @@ class OffPolicyModule(SynchronousModule):
     def _observe(self, policy: Policy, row: Rows) -> None:
         if policy.algorithm.observes:
             rows = rows_of(policy, {name: x[None] for name, x in row.items()}, self.spec)
+            step = _new_step(policy.algorithm, rows, self.train_device, policy.name)
             with self.ranks.pooling():
-                policy.algorithm.observe(
-                    _new_step(policy.algorithm, rows, self.train_device, policy.name)
-                )
+                policy.algorithm.observe(step)
 
     def save_progress(self, replay_folder: Path) -> dict[str, Any]:
         plan = self.replay.plan()

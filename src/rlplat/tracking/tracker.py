@@ -193,11 +193,9 @@ class Tracker:
             log.warning(
                 "Cannot write to MLflow at %s: %s\n"
                 "The run goes on. It is tried again for %s, and the rest is delivered.",
-                *(
-                    self.uri,
-                    store.cause_of(next(iter(pending.values())), self.uri),
-                    ", ".join(pending),
-                ),
+                self.uri,
+                store.cause_of(next(iter(pending.values())), self.uri),
+                ", ".join(pending),
             )
         elif not pending and (self.failing or self._pending):
             log.info("MLflow is back, and has caught up.")

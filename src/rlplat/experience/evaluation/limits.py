@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rlplat.envs.small_arrays import finite_check
 from rlplat.envs.vector import VectorEnv
+from rlplat.system.devices.arrays import all_finite
 
 
 class Ending(enum.Enum):
@@ -40,7 +40,6 @@ class EpisodeLimits(VectorEnv):
             name: self.buffer[name] for name in (*self.spec.view_layout(), "reward", *kept)
         }
         self._floats = {name: x for name, x in self._reported.items() if x.dtype.kind == "f"}
-        self._all_finite = finite_check(list(self._floats.values()))
         self._ages = np.zeros(len(self.buffer["done"]), np.int64)
         self._playing, self._acting = ~self.buffer["done"], self.buffer["valid"].copy()
         self.endings: dict[int, Ending] = {}
@@ -56,7 +55,7 @@ class EpisodeLimits(VectorEnv):
         buffer, self.endings = self.buffer, {}
         for row in self._envs.receive():
             self._lose(row)
-        if not self._all_finite():
+        if not all_finite(self._floats.values()):
             self._drop_non_finite()
         if self._frame_limit:
             for row in (buffer["done"] & buffer["truncated"].any(1)).nonzero()[0].tolist():

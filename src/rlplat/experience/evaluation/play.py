@@ -93,12 +93,11 @@ def evaluate(
     is the one at which `env.schedules` stand. `seed` picks the episodes: by default, the run's own.
     """
     source = source.for_evaluation(evaluation_env(cfg)) if cfg.eval.env else source
-    source, players = (
-        source.without_state().probed(),
-        (Trained(algorithm, cfg.eval.greedy), opponent),
-    )
+    source, home = source.without_state().probed(), Trained(algorithm, cfg.eval.greedy)
     with _float32(algorithm):
-        result = _play(cfg, source, players, watch, purpose, restarts, last, step, record, seed)
+        result = play_match(
+            cfg, source, home, opponent, 0, watch, purpose, restarts, last, step, record, seed
+        )
         if purpose == "eval" and not (memory_size(algorithm) or algorithm.spec.opposed):
             result |= source.assess(estimates.without_memory(algorithm, cfg.eval.greedy))
     if purpose == "eval":
@@ -107,16 +106,11 @@ def evaluate(
 
 
 def play_match(
-    cfg: Config, source: EnvSource, home: Contestant, away: Contestant, opening: int = 0
-) -> dict[str, Any]:
-    """What `evaluate` gives, for `home`. Each episode's first `opening` steps are random."""
-    return _play(cfg, source.without_state().probed(), (home, away), opening=opening)
-
-
-def _play(
     cfg: Config,
     source: EnvSource,
-    players: tuple[Contestant, Contestant | None],
+    home: Contestant,
+    away: Contestant | None,
+    opening: int = 0,
     watch: Callable[[VectorEnv], None] | None = None,
     purpose: Purpose = "eval",
     restarts: Tally | None = None,
@@ -124,8 +118,9 @@ def _play(
     step: int = 0,
     record: Recorder | None = None,
     seed: int | None = None,
-    opening: int = 0,
 ) -> dict[str, Any]:
+    """What `evaluate` gives, for `home`. Each episode's first `opening` steps are random."""
+    source, players = source.without_state().probed(), (home, away)
     streams, tally = evaluation_num_envs(cfg, source), Tally()
     seed = evaluation_seed(cfg) if seed is None else seed
     source = dataclasses.replace(source, max_steps=cfg.eval.max_steps, bots=bots_among(*players))

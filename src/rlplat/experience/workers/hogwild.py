@@ -26,16 +26,12 @@ def _untrained(algorithm: Algorithm) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in everything.items() if not tensor.requires_grad}
 
 
-def optimiser_layout(algorithm: Algorithm) -> Layout:
-    size = sum(parameter.numel() for parameter in trained(algorithm))
-    flat = dict.fromkeys(("weights", "mean", "variance"), ((size,), "float32"))
-    return {**flat, "step": ((), "float32")}
-
-
 def hogwild_layout(algorithm: Algorithm) -> Layout:
     """What is shared under Adam. It serves the memory plan, which has no optimiser to ask."""
+    size = sum(parameter.numel() for parameter in trained(algorithm))
+    flat = dict.fromkeys(("weights", "mean", "variance"), ((size,), "float32"))
     untrained = prefixed("untrained", tensor_layout(_untrained(algorithm)))
-    return prefixed("optimiser", optimiser_layout(algorithm)) | untrained
+    return prefixed("optimiser", {**flat, "step": ((), "float32")}) | untrained
 
 
 def shared_tensors(learner: Learner) -> dict[str, Tensor]:
@@ -46,9 +42,8 @@ def shared_tensors(learner: Learner) -> dict[str, Tensor]:
                 "which the algorithm steps by itself.\nDeclare it in weight_groups instead."
             )
     _make_state(learner)
-    return prefixed("optimiser", learner.state) | prefixed(
-        "untrained", _untrained(learner.algorithm)
-    )
+    untrained = prefixed("untrained", _untrained(learner.algorithm))
+    return prefixed("optimiser", learner.state) | untrained
 
 
 def _make_state(learner: Learner) -> None:

@@ -7,7 +7,7 @@ is a tensor, so a worker that has none stays small.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,10 @@ def is_tensor(item: object) -> bool:
 def maybe_any(flags: Any) -> bool:
     """On a GPU it would take a wait to look, so there it is true."""
     return not isinstance(flags, np.ndarray) or bool(np.count_nonzero(flags))
+
+
+def all_finite(arrays: Iterable[np.ndarray]) -> bool:
+    return all(np.count_nonzero(np.isfinite(x)) == x.size for x in arrays)  # quicker than .all()
 
 
 def mapped(function: Callable[[Any], Any], item: Any) -> Any:
