@@ -136,10 +136,10 @@ def test_a_hook_on_a_weight_is_not_ignored(way, register, message, graphs):
 def test_a_weight_that_was_frozen_stays_fixed_after_a_resume(way, graphs):
     cfg, loss, batches = prepared()
     first, second = (train(cfg, loss, [], way).learner for _ in range(2))
-    first_weight(first.loss).requires_grad_(False)
+    first_weight(first.algorithm).requires_grad_(False)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     for step, batch in enumerate(batches[:4]):
         first.update(batch, step)
         second.update(batch, step)
     assert torch.equal(first.weights, second.weights)
-    assert torch.equal(first_weight(second.loss), first_weight(loss))
+    assert torch.equal(first_weight(second.algorithm), first_weight(loss))
