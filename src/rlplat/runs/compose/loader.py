@@ -12,15 +12,18 @@ from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
 
 from rlplat.config.limits import check_interpolations
+from rlplat.config.run import flatten
 from rlplat.errors import Refusal
 from rlplat.runs.budget import FOLLOWERS, followers_in
 from rlplat.runs.compose.internals import ConfigLoaderImpl, sources_of
 from rlplat.runs.compose.overrides import OPEN_GROUPS, parse_override, quoted
 from rlplat.runs.compose.resolving import conceal
+from rlplat.runs.compose.scaling import FOLLOWING, MODEST_ENVS, SCALED, scaled
 from rlplat.runs.compose.source import CONF, NEARBY, SHIPPED, YamlSource
-from rlplat.runs.compose.trees import Tree, differences
+from rlplat.runs.compose.trees import Tree, differences, merged
 from rlplat.runs.compose.tuning import Tuning
 from rlplat.system.secrets import interpolation
 from rlplat.tracking.tags import TUNED_FILES
@@ -83,6 +86,10 @@ class Loader(ConfigLoaderImpl):
             cfg.hydra.runtime.choices["config_files"] = json.dumps(self._own_files)
             if tuning.if_continuous:
                 cfg.if_continuous = tuning.if_continuous
+            if (num_envs := _num_envs(cfg)) > MODEST_ENVS:
+                # Only now does the defaults list hold the tuned files.
+                found = self.compute_defaults_list(config_name, overrides, run_mode)
+                _scale(cfg, num_envs, Tuning(cfg, found.defaults, found.config_overrides))
         return _without_secrets(cfg)
 
     def compute_defaults_list(
@@ -136,6 +143,28 @@ class Loader(ConfigLoaderImpl):
                     raise Refusal(problem)
                 self._warned.add(path)
                 log.warning("%s", problem)
+
+
+def _num_envs(cfg: DictConfig) -> int:
+    """0 for a value that is no number, which validation refuses later."""
+    try:
+        return int(cfg.agent.num_envs)
+    except (OmegaConfBaseException, AttributeError, TypeError, ValueError, OverflowError):
+        return 0
+
+
+def _scale(cfg: DictConfig, num_envs: int, tuning: Tuning) -> None:
+    """Lets the shipped settings follow `num_envs`, and those that wait for the actions too."""
+    settings: Any = OmegaConf.to_container(cfg)
+    pending, shipped_envs = settings.pop("if_continuous", {}), tuning.shipped_envs()
+    changes = scaled(settings, tuning.given, num_envs, shipped_envs)
+    cfg.merge_with(changes)
+    keys = flatten(changes)
+    if pending:
+        changes = scaled(merged(settings, pending), tuning.given, num_envs, shipped_envs)
+        cfg.if_continuous = merged(pending, changes)
+        keys |= flatten(changes)
+    cfg.hydra.runtime.choices[SCALED] = " ".join(key for key in FOLLOWING if key in keys)
 
 
 def _own_files(cfg: DictConfig, paths: Iterable[str]) -> list[list[str]]:

@@ -39,11 +39,12 @@ class Tuning:
         self.files = self._tuned_files(untuned) if "tuned/auto" in self._paths else []
         """From the general to the particular."""
         self._own = self._users_settings()
-        self.if_continuous = without(self._continuous_settings(), self._own)
-        """What applies as well, should the actions turn out to be continuous."""
+        self.given = self._own
+        """The user's settings, from files and from the command line."""
         for override in overrides:
-            given = nested(override.key_or_group, override.value())
-            self.if_continuous = without(self.if_continuous, given)
+            self.given = merged(self.given, nested(override.key_or_group, override.value()))
+        self.if_continuous = without(self._continuous_settings(), self.given)
+        """What applies as well, should the actions turn out to be continuous."""
 
     @property
     def applied(self) -> list[str]:
@@ -58,6 +59,14 @@ class Tuning:
         # Neither is ever tuned, and Hydra's launchers write stored configs, passwords too, to disk.
         own = {key: x for key, x in self._own.items() if key not in ("hydra", "tracking")}
         return {"defaults": [*(f"/{path}" for path in self.files), "_self_"], **own}
+
+    def shipped_envs(self) -> int:
+        """`agent.num_envs`, by the shipped files of the defaults list alone."""
+        settings: Tree = {}
+        for path, default in zip(self._paths, self._defaults, strict=True):
+            if self._is_shipped(path):
+                settings = merged(settings, self._read(path, default.package))
+        return int(settings.get("agent", {}).get("num_envs", 1))
 
     def _source(self, path: str) -> ConfigSource | None:
         return next((source for source in self._sources if source.is_config(path)), None)

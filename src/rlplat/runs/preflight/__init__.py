@@ -16,6 +16,7 @@ from rlplat.modules.compiling import why_eager
 from rlplat.modules.opponents import with_opposed
 from rlplat.runs import trainer
 from rlplat.runs.compose.continuous import settle
+from rlplat.runs.compose.scaling import scaling_notice
 from rlplat.runs.preflight import environment
 from rlplat.runs.preflight.hardware import resolve_device, resolve_rest
 from rlplat.runs.preflight.idle import warn_of_idle_settings
@@ -24,6 +25,7 @@ from rlplat.runs.preflight.opponents import check_opponents
 from rlplat.runs.preflight.resources import GPU, Planner, Row
 from rlplat.runs.preflight.trial import check_pair, describe_device, try_update
 from rlplat.runs.preflight.zero_sum import choose_opponent
+from rlplat.storage.folder import RunFolder
 from rlplat.system import machine
 from rlplat.system.imports import load_class
 
@@ -64,6 +66,8 @@ def check(
     trainer.check(cfg)
     source = probe(cfg.env, ask_state=False)
     if notice := settle(cfg, any(head.continuous for head in source.spec.heads.values())):
+        log.info("%s", notice)
+    if not resuming and (notice := scaling_notice(cfg, RunFolder(folder))):
         log.info("%s", notice)
     check_learners(cfg, source, resuming)
     environment.check_environment(cfg, source, resuming)

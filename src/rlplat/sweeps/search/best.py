@@ -11,8 +11,9 @@ from rlplat.config.envs import TASK_KEYS
 from rlplat.runs.closing import describe_evaluation
 from rlplat.runs.compose import App
 from rlplat.runs.compose.overrides import quoted
+from rlplat.runs.compose.scaling import FOLLOWING, MODEST_ENVS
 from rlplat.runs.compose.source import SCHEME, SHIPPED
-from rlplat.runs.compose.trees import Tree, differences, merged, without
+from rlplat.runs.compose.trees import Tree, differences, merged, nested, without
 from rlplat.storage.atomic import read_json, write_text
 from rlplat.storage.folder import RunFolder
 from rlplat.sweeps.sweep import Job, Sweep
@@ -60,6 +61,9 @@ def as_config(master: DictConfig, job: RunFolder) -> Tree:
     del usual["hydra"]
     # A setting that waits for the action space is always written, so that it cannot move.
     usual = without(usual, usual.pop("if_continuous", {}))
+    if saved["agent"]["num_envs"] > MODEST_ENVS:  # So is one that would follow their number.
+        for key in FOLLOWING:
+            usual = without(usual, nested(key, None))
 
     changed = merged(without(differences(saved, usual), _interpolated(usual)), {"env": task})
     changed = merged(changed, differences(saved, _resolved(merged(usual, changed))))
