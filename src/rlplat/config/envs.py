@@ -66,6 +66,8 @@ class RoutingConfig(EnvConfig):
     graph: str | None
     directed: bool | Literal["auto"]
     columns: list[str] | None = None
+    legacy_graph: bool = False
+    """Set on loading a run whose copy of `graph` was read by an earlier release."""
 
     def __post_init__(self) -> None:
         if self.columns is not None and not (self.graph and 2 <= len(self.columns) <= 3):

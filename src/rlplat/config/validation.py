@@ -46,15 +46,14 @@ def parse(data: dict[str, Any]) -> Config:
                     f"{kind.__name__} is not a dataclass, so {group}.{min(own)} is not a setting.\n"
                     "Write @dataclass(kw_only=True) above the class."
                 )
-        if base is EnvConfig:
-            _require_shared_settings(schema)
         setattr(cfg, group, check_settings(schema, values, f"{group}."))
     cfg.agent = secrets.within_reach(cfg.agent)
     evaluation_env(cfg)
     return cfg
 
 
-def _require_shared_settings(schema: type[Any]) -> None:
+def require_shared_settings(schema: type[Any]) -> None:
+    """Before an environment is made. A stored policy loads without one, so `parse` does not ask."""
     for name in ("wrappers", "log_info", "keep_info", "schedules"):
         if schema.__dataclass_fields__[name].type != EnvConfig.__dataclass_fields__[name].type:
             raise Refusal(

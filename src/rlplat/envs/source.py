@@ -14,6 +14,7 @@ from typing import Any
 import cloudpickle
 
 from rlplat.config import EnvConfig
+from rlplat.config.validation import require_shared_settings
 from rlplat.envs.batched_env import BatchedEnv
 from rlplat.envs.bots import BotName, Bots
 from rlplat.envs.checks.first_steps import interference
@@ -197,4 +198,5 @@ class EnvSource(Findings):
 
 def probe(cfg: EnvConfig, ask_state: bool = True) -> EnvSource:
     """Without `ask_state` the environment's `state()` is not called."""
+    require_shared_settings(type(cfg))
     return EnvSource(**vars(examine(cfg, ask_state)))

@@ -35,7 +35,7 @@ def read_edges(
 
     An edge that is not `directed` is listed both ways. With `auto`, the file says which are.
     """
-    text, wanted = read_text(path), [_plain(name) for name in columns or ()]
+    text, wanted = read_text(path), [plain(name) for name in columns or ()]
     if directed == "auto" and re.search(ONE_WAY_FILE, text):
         directed = True
     delimiter, rows = _split(path, re.sub(COMMENT, "", text))
@@ -67,7 +67,7 @@ def read_edges(
     return edges
 
 
-def _plain(cell: object) -> str:
+def plain(cell: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split())
 
 
@@ -77,7 +77,7 @@ def _split(path: Path, text: str) -> tuple[str, Rows]:
     delimiter = next((x for x in "\t;|," if x in first), " ")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
-        lines = [(reader.line_num, "\t".join(map(_plain, cells)).rstrip()) for cells in reader]
+        lines = [(reader.line_num, "\t".join(map(plain, cells)).rstrip()) for cells in reader]
     except csv.Error as error:
         raise Refusal(f"{path} is not an edge list: {error}") from None
     rows = {line: joined.split("\t") for line, joined in lines if joined}
@@ -95,7 +95,7 @@ def _has_header(path: Path, rows: Rows, wanted: list[str]) -> bool:
         return True
     below = {cell for cells in rest for cell in cells}
     unseen = [cell for cell in first if cell not in below]
-    if _matching(SOURCE, unseen) and _matching(TARGET, unseen):
+    if matching(SOURCE, unseen) and matching(TARGET, unseen):
         return True
     has_number = any(re.fullmatch(r"[\d.,e+-]*\d", cell) for cell in first)
     if len(first) < 2 or (rest and not has_number and below.isdisjoint(filter(None, first))):
@@ -109,9 +109,9 @@ def _has_header(path: Path, rows: Rows, wanted: list[str]) -> bool:
 def _choose(path: Path, headings: list[str], width: int) -> list[int]:
     if not headings and width <= 3:
         return list(range(width))
-    source, target = _matching(SOURCE, headings), _matching(TARGET, headings)
-    weight = _matching("weight$", headings) or _matching(WEIGHT, headings)
-    others = {*range(width)} - {*source, *target, *_matching(f"type$|{ONE_WAY_COLUMN}", headings)}
+    source, target = matching(SOURCE, headings), matching(TARGET, headings)
+    weight = matching("weight$", headings) or matching(WEIGHT, headings)
+    others = {*range(width)} - {*source, *target, *matching(f"type$|{ONE_WAY_COLUMN}", headings)}
     if headings[:1] == [""]:  # Row numbers, as pandas and R write them.
         others.remove(0)
     if len(source) != 1 or len(target) != 1 or len(weight) > 1 or (others and not weight):
@@ -135,12 +135,12 @@ def _weight(where: str, cell: str, delimiter: str) -> float:
 
 def _is_one_way(where: str, cells: list[str], headings: list[str], chosen: list[int]) -> bool:
     """By a column such as `oneway`, or by Gephi's type `Directed`."""
-    flags = [cells[i] for i in _matching(ONE_WAY_COLUMN, headings)]
+    flags = [cells[i] for i in matching(ONE_WAY_COLUMN, headings)]
     if unknown := {*flags} - {*YES, *NO, "directed", "undirected"}:
         raise Refusal(f"{where} has the direction {min(unknown)}. Write yes or no there.")
     others = [cell.rstrip(".") for i, cell in enumerate(cells) if i not in chosen[:2]]
     return "directed" in others or any(flag in YES for flag in flags)
 
 
-def _matching(pattern: str, cells: list[str]) -> list[int]:
+def matching(pattern: str, cells: list[str]) -> list[int]:
     return [i for i, cell in enumerate(cells) if re.match(pattern, cell)]

@@ -20,6 +20,7 @@ from rlplat.envs.adapters.gym import SoloGame
 from rlplat.envs.game import Game, Purpose
 from rlplat.envs.spaces import MASK
 from rlplat.envs.tasks.edge_list import read_edges
+from rlplat.storage.upgrades.edge_lists import guess_edges
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,9 @@ def load_graph(cfg: RoutingConfig) -> nx.DiGraph:
     """Nodes are numbered in the order of their names, which are kept as `name`."""
     edges: list[Any] = _RING + _CHORDS
     if cfg.graph:
-        edges = read_edges(Path(cfg.graph), cfg.columns, cfg.directed)
+        path = Path(cfg.graph)
+        is_stored = cfg.legacy_graph and path.parent.name == "inputs" and path.is_file()
+        edges = (guess_edges if is_stored else read_edges)(path, cfg.columns, cfg.directed)
     elif cfg.directed is not True:
         edges += [(target, source, weight) for source, target, weight in edges]
     graph = nx.DiGraph()

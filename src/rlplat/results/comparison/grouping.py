@@ -26,6 +26,7 @@ BOOKKEEPING = (
     "env.auto_install",
     "env.log_info.",
     "env.keep_info",
+    "env.legacy_graph",
 )
 """Settings that do not change what is learnt or how it is scored."""
 TASK_SETTINGS = [f"env.{key}" for key in TASK_KEYS]

@@ -76,6 +76,9 @@ def upgrade(settings: dict[str, Any]) -> dict[str, Any]:
         group, name = _place_of(key, settings)
         if group.keys() & beside.split():
             group.setdefault(name, copy.deepcopy(value))
+    env, name = _place_of("env.legacy_graph", settings)
+    if env.get("schema") == "rlplat.config.RoutingConfig":
+        env.setdefault(name, True)
     return settings
 
 
@@ -110,6 +113,7 @@ def for_digest(settings: dict[str, Any]) -> dict[str, Any]:
         is_added = name in group and group.keys() & beside.split() and not ppo_had_it
         if is_added and group[name] == value:
             del group[name]
+    settings["env"].pop("legacy_graph", None)
     settings = with_format_3_paths(settings)
     for key in _PATHS:
         group, name = _place_of(key, settings)
