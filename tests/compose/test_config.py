@@ -82,7 +82,7 @@ def test_broken_yaml_is_refused_by_its_line(capsys):
 
 @pytest.mark.slow
 def test_every_tuned_file_is_valid():
-    by_id = ("gym", "vector", "envpool", "mpe")
+    by_id = ("gym", "vector", "envpool", "mpe", "tensor")
     for file in sorted(CONF.glob("tuned/*/**/*.yaml")):
         agent, env, *game = file.relative_to(CONF / "tuned").with_suffix("").parts
         naming = [f"env.{'id' if env in by_id else 'game'}={name}" for name in game]
