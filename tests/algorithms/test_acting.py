@@ -128,3 +128,21 @@ def test_the_recorded_probability_is_that_of_the_action_that_act_returns():
         batch = rollout(module, 8)
         expected = module.loss.evaluate(batch)[0]
     torch.testing.assert_close(batch.log_prob[batch.valid], expected[batch.valid])
+
+
+def test_a_forbidden_action_never_reaches_the_environment():
+    cfg = configure("ppo", "HighestLegal", OWN + "Reckless")
+    with started(cfg) as module, pytest.raises(RunFailed, match=r"Reckless\.act chose 0"):
+        learn(module, 64)
+
+
+def test_a_memory_or_an_extra_that_would_be_lost_is_refused():
+    refused("no memory", "ppo", "Counter", OWN + "Forgetful", "agent.recurrent=true")
+    refused("called advantage", "ppo", "Counter", OWN + "Clashing")
+
+
+def test_a_policy_with_an_act_of_its_own_gives_no_probabilities():
+    with started(configure("ppo", "cartpole", OWN + "Alternating")) as module:
+        policy = Policy(Saved(module.cfg, module.spec, module.loss))
+    with pytest.raises(Refusal, match="act of its own"):
+        policy.probabilities(np.zeros(4, np.float32))

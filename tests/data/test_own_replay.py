@@ -8,10 +8,10 @@ import torch
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from support.agents import brief, configure, learn, started
+from support.agents import brief, configure, learn, resumes_exactly, started
 
 from rlplat.envs.spaces import describe_spaces
-from rlplat.errors import Refusal
+from rlplat.errors import Refusal, RunFailed
 from rlplat.experience.episodes import Episode
 from rlplat.experience.replay import Replay
 from rlplat.experience.samplers import Episodes, Relabelled, Sequences, Transitions
@@ -101,6 +101,8 @@ def test_agents_that_leave_early_end_where_their_steps_do():
         ({"obs": {"obs": np.zeros((2, 3))}}, r"shape \(2, 3\)"),
         ({"action": {}}, "no action/action"),
         ({"action": {"action": [0.5, 1]}}, "int64 cannot"),
+        ({"action": {"action": [7, 1]}}, "outside its space"),
+        ({"terminated": [False, True]}, "terminated has shape"),
         ({"reward": [0, np.nan]}, "not finite"),
         ({"info": {"cost": [0, 1]}}, "does not hold"),
     ],
@@ -120,3 +122,26 @@ def test_a_run_learns_from_episodes_that_are_added_before_it_starts():
         assert (module.sampler.sample(200).reward >= 7).any()
         with pytest.raises(Refusal, match="unfinished"):
             module.replay.add_episodes([shown])
+
+
+def test_a_relabelled_batch_must_keep_its_shapes():
+    def flat(batch, others):
+        return dataclasses.replace(batch, reward=batch.reward.flatten())
+
+    with pytest.raises(RunFailed, match=r"reward the shape \[4\]"):
+        Relabelled(filled([3, 3]), flat).sample(4)
+
+
+def hindsight(*overrides):
+    module = "agent.module=support.tensors.Hindsight"
+    return configure("dqn", "Counter", *brief("dqn"), module, "agent.n_step=1", *overrides)
+
+
+def test_a_run_that_relabels_resumes_exactly_after_its_replay_has_wrapped():
+    assert resumes_exactly(hindsight("agent.buffer_size=60"), 100)
+
+
+@pytest.mark.parametrize("setting", ["n_step=3", "prioritised=true", "recurrent=true"])
+def test_a_sampler_that_would_pass_over_a_setting_is_refused(setting):
+    with pytest.raises(Refusal, match="build_sampler"), started(hindsight(f"agent.{setting}")):
+        pass

@@ -1,5 +1,7 @@
 """Simulators that take and give tensors, and algorithms that act in ways of their own."""
 
+import dataclasses
+
 import gymnasium
 import torch
 from gymnasium import spaces
@@ -8,6 +10,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from rlplat.algorithms.dqn import QLearning
 from rlplat.algorithms.ppo import Ppo
 from rlplat.envs.tensor import TensorTask, Transition
+from rlplat.experience.samplers import Relabelled
+from rlplat.modules.off_policy import OffPolicyModule
 
 SEEN = []
 
@@ -113,6 +117,30 @@ class Contrary(Ppo):
     def act(self, seen, greedy, epsilon):
         decision = super().act(seen, greedy, epsilon)
         return decision._replace(action={"action": 1 - decision.action["action"]})
+
+
+class Reckless(Ppo):
+    def act(self, seen, greedy, epsilon):
+        decision = super().act(seen, greedy, epsilon)
+        return decision._replace(action={"action": 0 * decision.action["action"]})
+
+
+class Forgetful(Ppo):
+    def act(self, seen, greedy, epsilon):
+        return super().act(seen, greedy, epsilon)._replace(memory=None)
+
+
+class Clashing(Ppo):
+    def act(self, seen, greedy, epsilon):
+        return super().act(seen, greedy, epsilon)._replace(extra={"advantage": seen.obs["obs"]})
+
+
+class Hindsight(OffPolicyModule):
+    def build_sampler(self):
+        return Relabelled(self.replay, self.relabel, rng=self.rng)
+
+    def relabel(self, batch, later):
+        return dataclasses.replace(batch, reward=later.obs["obs"][1:, ..., 0])
 
 
 class Misshapen(Ppo):

@@ -63,7 +63,9 @@ class Actor:
         self._asks_all = device != CPU or len(spec.agents) == 1
         """Whether those who do not act are asked too, and their answers dropped. To pick them out
         would take a wait on a GPU, and saves little where each environment has one agent."""
-        self._seen = [x for x in spec.view_layout() if x.startswith(("obs/", "mask/", "first"))]
+        self._seen = [
+            x for x in spec.view_layout() if x.startswith(("obs/", "mask/", "first", "valid"))
+        ]
 
         layout = spec.step_layout()
         carried = {x: (layout[x][0][1:], layout[x][1]) for x in layout if x.startswith("action/")}
@@ -102,7 +104,8 @@ class Actor:
 
         That is their actions; and in training also their memory before the step, and their extras.
         """
-        seen, valid = {x: view[x].flatten(0, 1) for x in self._seen}, view["valid"].flatten()
+        seen = {name: view[name].flatten(0, 1) for name in self._seen}
+        valid = seen["valid"]
         starting = not valid.is_cpu or seen["first"].any()
         before = cleared(self.carried, seen["first"]) if starting else self.carried
         chosen = self._choose(seen | before, valid, before | self._blank)
@@ -119,14 +122,14 @@ class Actor:
 
     def _choose(self, seen: Tensors, valid: Tensor, chosen: Tensors) -> Tensors:
         """Fills in `chosen`. Every player is set going before any is waited for."""
-        answers, devices = [], set()
+        answers = []
         for player, rows in self._turns(valid):
             own = seen if rows is None else {name: x[rows] for name, x in seen.items()}
-            answers.append((rows, player.act(own, self.epsilon)))
-            devices.add(player.device)
-        for device in devices - {self._device}:
+            answers.append((player, rows, own, player.act(own, self.epsilon)))
+        for device in {player.device for player, *_ in answers} - {self._device}:
             wait_for(device)
-        for rows, answer in answers:
+        for player, rows, own, answer in answers:
+            player.check(own, answer)
             for name, values in answer.items():
                 if name in chosen:
                     chosen[name] = (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlplat.errors import Refusal
-from rlplat.spec import PER_ENV, Arrays, Layout, allocate, prefixed
+from rlplat.spec import PER_ENV, Arrays, EnvSpec, Layout, allocate, prefixed
 from rlplat.system.devices import arrays
 
 
@@ -39,13 +39,14 @@ class Episode:
     """`[T, N]`: who took each step, where agents join or leave."""
 
 
-def side_by_side(episodes: Sequence[Episode], row: Layout) -> Iterator[Arrays]:
+def side_by_side(episodes: Sequence[Episode], spec: EnvSpec, row: Layout) -> Iterator[Arrays]:
     """Rows of this layout. Each environment gets some of the episodes, and then blank rows."""
     (num_envs,), _ = row["done"]
     columns: list[list[Arrays]] = [[] for _ in range(num_envs)]
     one = {name: (shape[1:], dtype) for name, (shape, dtype) in row.items()}
     for number, episode in enumerate(episodes):
         rows = _rows_of(episode, one, number)
+        _require_options(rows, spec, number)
         steps = ({name: x[t] for name, x in rows.items()} for t in range(len(rows["done"])))
         min(columns, key=len).extend(steps)
     blank = allocate(one) | {"done": np.ones((), bool)}
@@ -77,12 +78,29 @@ def _rows_of(episode: Episode, layout: Layout, number: int) -> Arrays:
     else:
         _copy(valid[:steps], episode.valid, f"Episode {number}'s valid")
     last = valid[:steps] & ~valid[1:]
-    rows["terminated"][:steps] = last & np.asarray(arrays.to_numpy(episode.terminated), bool)
+    terminated = np.asarray(arrays.to_numpy(episode.terminated), bool)
+    if terminated.shape not in ((), valid.shape[1:]):
+        raise Refusal(
+            f"Episode {number}'s terminated has shape {terminated.shape}.\nGive one flag for the "
+            "whole episode, or one for each agent."
+        )
+    rows["terminated"][:steps] = last & terminated
     rows["truncated"][:steps] = last & ~rows["terminated"][:steps]
     rows["first"][:] = valid & ~np.roll(valid, 1, 0)
     rows["alive"][:] = valid | np.roll(rows["truncated"], 1, 0)
     rows["done"][steps] = True
     return rows
+
+
+def _require_options(rows: Arrays, spec: EnvSpec, number: int) -> None:
+    counts = {f"action/{name}": x.size for name, x in spec.heads.items() if not x.continuous}
+    categories = {key: x.sizes or x.classes for key, x in spec.obs.items() if x.kind == "category"}
+    for name, count in (counts | prefixed("obs", categories)).items():
+        if ((rows[name] < 0) | (rows[name] >= count)).any():
+            raise Refusal(
+                f"Episode {number}'s {name} is outside its space, whose {count} options count from "
+                "0.\nCorrect it, or leave that episode out."
+            )
 
 
 def _copy(place: np.ndarray, given: Any, what: str) -> None:

@@ -64,6 +64,8 @@ class Rollout:
             fixed = algorithm.prepare(self.trajectory)
         for name, values in fixed.items():
             self._require_by_step(name, values)
+            if f"extra/{name}" in rows:
+                raise Refusal(f"Both act and prepare give an extra called {name}. Rename one.")
             self._steps[f"extra/{name}"] = at_rest(values.detach())
 
     def _require_by_step(self, name: str, values: Tensor) -> None:

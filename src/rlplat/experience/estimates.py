@@ -17,6 +17,7 @@ from rlplat.algorithms.ppo import Ppo
 from rlplat.algorithms.twin_critic import TwinCritic
 from rlplat.envs.game import Probabilities, codec_for
 from rlplat.errors import Refusal
+from rlplat.experience.players import acts_by_itself
 from rlplat.learning.policies import policies_of, seats_of
 from rlplat.maths.actions import ActionDistribution, ByHead
 from rlplat.networks.network import EVERY_ROW, Network
@@ -89,6 +90,11 @@ def without_memory(algorithm: Algorithm, greedy: bool) -> Probabilities:
 def probabilities(algorithm: Algorithm, row: Trajectory, greedy: bool) -> ByHead:
     """`[N, options]` for each discrete head. `greedy` takes the ε out of an ε-greedy policy."""
     heads = algorithm.spec.heads
+    if acts_by_itself(algorithm):
+        raise Refusal(
+            f"{type(algorithm).__name__} has an act of its own, so its network's probabilities may "
+            "not be its policy's.\nCall act, or ask its network yourself."
+        )
     if all(head.continuous for head in heads.values()):
         raise Refusal(
             "This policy's actions are continuous, so there are no options to give probabilities "

@@ -10,9 +10,10 @@ import torch
 from torch.nn import functional
 
 from rlplat.algorithms.base import Algorithm, Decision, Observation
-from rlplat.errors import Refusal
-from rlplat.learning.policies import Policy, Seat, memory_size, seats_of
+from rlplat.errors import Refusal, RunFailed
+from rlplat.learning.policies import Policy, Seat, memory_size, policies_of, seats_of
 from rlplat.maths.actions import uniform
+from rlplat.maths.distributions import pick
 from rlplat.spec import EnvSpec, Layout, Tensors, allocate, prefixed, under
 from rlplat.system.devices.generators import forked
 from rlplat.system.devices.transfers import CPU, sent_home, to_device
@@ -32,6 +33,9 @@ class Player(ABC):
         Both go by the names of a row, and are on the same device. An answer that comes from another
         device may be read only after a wait for it.
         """
+
+    def check(self, seen: Tensors, answer: Tensors) -> None:  # noqa: B027
+        """Raises if an agent that acts has been given an action that it may not take."""
 
 
 class RandomPlayer(Player):
@@ -71,6 +75,10 @@ class AlgorithmPlayer(Player):
         self._obs = {key: policy.stored_name(f"obs/{key}") for key in network.spec.obs}
         self._masks = {name: policy.stored_name(f"mask/{name}") for name in masked}
         self._actions = {name: policy.stored_name(f"action/{name}") for name in network.spec.heads}
+        discrete = [name for name, head in network.spec.heads.items() if not head.continuous]
+        self._checked = {
+            name: self._actions[name] for name in discrete if acts_by_itself(algorithm)
+        }
         # Only a user's layers may act differently in training, as dropout does.
         homes = {type(layer).__module__ for layer in network.modules()}
         self._modal = not all(home.startswith(("rlplat.", "torch.nn.")) for home in homes)
@@ -89,7 +97,12 @@ class AlgorithmPlayer(Player):
         for head, name in self._actions.items():
             action = decision.action[head]
             answer[name] = action.nan_to_num() if action.is_floating_point() else action
-        if size and decision.memory is not None:
+        if size:
+            if decision.memory is None:
+                raise Refusal(
+                    "The network is recurrent, and act returned no memory.\nReturn the one that "
+                    "network.step gives."
+                )
             unused = seen["hidden"].shape[1] - size  # An opponent's memory may be larger.
             answer["hidden"] = functional.pad(decision.memory.nan_to_num(), (0, unused))
         if self._learning:
@@ -98,6 +111,20 @@ class AlgorithmPlayer(Player):
                 with torch.inference_mode():
                     answer["log_prob"] = decision.distribution.log_prob(decision.action)
         return {name: sent_home(x) for name, x in answer.items()} if travels else answer
+
+    def check(self, seen: Tensors, answer: Tensors) -> None:
+        for head, name in self._checked.items():
+            action, mask = answer[name], seen.get(self._masks.get(head, ""))
+            inside = action.clamp(0, self._network.spec.heads[head].size - 1)
+            wrong = action != inside
+            if mask is not None:
+                wrong |= mask.any(-1) & ~pick(mask, inside)
+            if (wrong := wrong & seen["valid"]).any():
+                raise RunFailed(
+                    f"{type(self._algorithm).__name__}.act chose {int(action[wrong][0])} for "
+                    f"{head}, which is outside its space or forbidden by its mask.\nChoose only "
+                    "among the options that seen.mask allows."
+                )
 
     def _part(self, seen: Tensors, names: dict[str, str], travels: bool) -> Tensors:
         if travels:
@@ -114,6 +141,12 @@ class AlgorithmPlayer(Player):
         finally:
             if switch:
                 self._network.train()
+
+
+def acts_by_itself(algorithm: Algorithm) -> bool:
+    """Whether its `act` is the user's, so that its network alone does not say what it does."""
+    kinds = {type(policy.algorithm) for policy in policies_of(algorithm).values()}
+    return not all(kind.act.__module__.startswith("rlplat.") for kind in kinds)
 
 
 def row_layout(algorithm: Algorithm, *lead: int) -> Layout:

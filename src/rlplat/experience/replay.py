@@ -131,7 +131,7 @@ class Replay:
                 "Episodes cannot be added to a replay that holds unfinished ones.\n"
                 "Add them before training starts, or give them a Replay of their own."
             )
-        for row in side_by_side(episodes, self.row_layout):
+        for row in side_by_side(episodes, self.spec, self.row_layout):
             self.append(row)
 
     def read(self, times: np.ndarray, envs: np.ndarray, groups: Groups, chosen: np.ndarray) -> Rows:

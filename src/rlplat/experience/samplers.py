@@ -13,6 +13,7 @@ from rlplat.config import OffPolicyConfig
 from rlplat.errors import Refusal, RunFailed
 from rlplat.experience.batches import Groups, Rows, as_trajectory
 from rlplat.experience.replay import Replay
+from rlplat.learning.padding import tensors_of
 from rlplat.learning.policies import Policy
 from rlplat.spec import Trajectory
 
@@ -204,7 +205,15 @@ class Relabelled(Transitions):
         last = np.where(last < 0, self.replay.count - 2, last)
         earliest = {"future": times, "final": last, "episode": first.clip(self.replay.oldest)}
         others = self.read(self.rng.integers(earliest[self._other], last + 1), envs, chosen)
-        return self._relabel(self._batch_of(self.read(*starts)), self._batch_of(others))
+        batch = self._batch_of(self.read(*starts))
+        before = {(name, key): x.shape for name, key, x in tensors_of(batch)}
+        batch = self._relabel(batch, self._batch_of(others))
+        for name, key, values in tensors_of(batch):
+            if values.shape != (shape := before.get((name, key), values.shape)):
+                raise RunFailed(
+                    f"relabel gave {name} the shape {list(values.shape)}.\nKeep it {list(shape)}."
+                )
+        return batch
 
 
 class Episodes(Sampler):

@@ -70,6 +70,22 @@ def _sampler(
     return Prioritised(sampler, *exponents) if exponents else sampler
 
 
+def _require_agreement(sampler: Sampler, agent: OffPolicyConfig) -> None:
+    """The loss goes by the settings, so a sampler from a user's `build_sampler` has to as well."""
+    if not isinstance(sampler, Sequences):
+        return
+    kind, _, steps, burn_in, _ = agent.sampling
+    name = type(sampler).__name__
+    if kind != "episodes" and (sampler.steps, sampler.burn_in) != (steps, burn_in):
+        raise Refusal(
+            f"build_sampler's {name} draws {sampler.steps} steps after a burn-in of "
+            f"{sampler.burn_in}, and the agent's settings ask for {steps} after {burn_in}.\n"
+            "Make them agree. For single steps, set agent.n_step=1 agent.recurrent=false."
+        )
+    if agent.priority_exponents(0):
+        raise Refusal(f"build_sampler's {name} has no priorities. Set agent.prioritised=false.")
+
+
 def _stored(agent: Any, algorithm: Algorithm, num_envs: int) -> Layout:
     """A row of replay. Memory is left out where a sample starts without it, or rebuilds it."""
     layout, sampling, window = row_layout(algorithm, num_envs), agent.sampling, agent.network.window
@@ -168,6 +184,7 @@ class OffPolicyModule(SynchronousModule):
             for name, policy in self.policies.items()
         }
         """Policies share the replay, and each draws its own agents' steps from it."""
+        _require_agreement(self.sampler, agent)
         for policy in self.policies.values():
             policy.algorithm.warm_started = self.cfg.init_from is not None
         self._batch_size = agent.sampling.size

@@ -74,6 +74,8 @@ class EpisodeLimits(VectorEnv):
             values[bad] = 0
             if name.startswith("obs/"):
                 bad[gone] = False
+            elif name.startswith("info/"):  # No score depends on it.
+                continue
             broken |= bad.reshape(len(bad), -1).any(1)
         for row in broken.nonzero()[0].tolist():
             self._end(row, Ending.DROPPED)

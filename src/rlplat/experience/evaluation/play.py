@@ -25,6 +25,7 @@ from rlplat.experience.collector import Collector
 from rlplat.experience.contestants import Contestant, Trained, bots_among
 from rlplat.experience.evaluation.envs import evaluation_envs, seating
 from rlplat.experience.evaluation.limits import Ending, EpisodeLimits
+from rlplat.experience.players import acts_by_itself
 from rlplat.learning.policies import memory_size
 from rlplat.spec import Arrays, prefixed
 from rlplat.system.devices.generators import forked, seed_torch
@@ -98,7 +99,8 @@ def evaluate(
         result = play_match(
             cfg, source, home, opponent, 0, watch, purpose, restarts, last, step, record, seed
         )
-        if purpose == "eval" and not (memory_size(algorithm) or algorithm.spec.opposed):
+        is_plain = not (memory_size(algorithm) or acts_by_itself(algorithm))
+        if purpose == "eval" and is_plain and not algorithm.spec.opposed:
             result |= source.assess(estimates.without_memory(algorithm, cfg.eval.greedy))
     if purpose == "eval":
         _explain_endings(cfg, result)
