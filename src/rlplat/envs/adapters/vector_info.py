@@ -59,7 +59,7 @@ def stacked_masks(masks: Any) -> np.ndarray:
 def _numbers(key: str, values: Any) -> np.ndarray:
     try:
         if isinstance(values, list):
-            blank = np.full(np.shape(next(x for x in values if x is not None)), np.nan)
+            blank = np.full(np.shape(next((x for x in values if x is not None), 0)), np.nan)
             values = [blank if value is None else value for value in values]
         return np.asarray(values, float)
     except (TypeError, ValueError):
