@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.agents import AGENTS, CONTINUOUS_ONLY, brief, configure, learn, score, started
+from support.agents import (
+    AGENTS,
+    CONTINUOUS_ONLY,
+    brief,
+    configure,
+    learn,
+    resumes_exactly,
+    score,
+    started,
+)
 from support.commands import same_weights, saved, short_run
 from support.compiled import assert_agree, assert_replaced_tensors_are_kept, some_batches, train
 from support.waits import CASES, CUDA, configured, learn_with_few_waits
@@ -151,3 +160,19 @@ def test_a_resume_is_exact_for_one_learner_and_for_two_over_nccl(learners, mlflo
     assert resumed["updates"] == whole["updates"] > 0 and same_weights("whole", "run")
     generators = {x["cuda_rng"].numpy().tobytes() for x in (saved(), *saved().get("ranks", ()))}
     assert len(generators) == learners
+
+
+@pytest.mark.parametrize(
+    ("env", "name", "kwargs"),
+    [
+        ("tensor", "CartPole-v1", {}),
+        ("vector", "support.tensors:TensorClocks-v0", {"device": "cuda"}),
+    ],
+)
+def test_a_simulator_stays_on_the_gpu_and_resumes_exactly(env, name, kwargs):
+    cfg = configure("ppo", env, f"env.id={name}", *brief("ppo"), CUDA, **kwargs)
+    with started(cfg) as module:
+        learn(module, 200)
+        assert module.collector.envs.device.type == "cuda"
+        assert math.isfinite(score(module))
+    assert resumes_exactly(cfg, 100)

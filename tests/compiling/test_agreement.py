@@ -7,6 +7,7 @@ from support.agents import AGENTS, CONTINUOUS_ONLY, brief, configure
 from support.compiled import UPDATES, assert_agree, some_batches, train
 
 SHORT = ["agent.recurrent=true", "agent.network.core_size=8", "agent.unroll_length=3"]
+WINDOW = ["agent.network.core=transformer", "agent.network.context=3"]
 RAINBOW = ["agent.prioritised=true", "agent.n_step=3", "agent.double=true", "agent.dueling=true"]
 MAPPOS_LOSS = ["agent.value_clip=0.2", "agent.huber_delta=10", "agent.normalise_values=true"]
 SETTINGS = {
@@ -16,6 +17,8 @@ SETTINGS = {
     "qmix": ["agent.recurrent=false", "agent.replay=episodes", "agent.huber=true"],
     "iql": ["agent.recurrent=false"],
     "ppo": ["agent.schedules={clip:[[0,0.2],[9,0.01]],lr:[[0,1e-3],[9,1e-4]]}", *MAPPOS_LOSS],
+    "impala": SHORT,
+    "sac": [*SHORT[:2], *WINDOW, "agent.sequence_length=2", "agent.burn_in=0"],
     "td3": ["agent.policy_delay=2"],
 }
 EVERY_AGENT = [*AGENTS, *CONTINUOUS_ONLY]

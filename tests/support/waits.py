@@ -9,6 +9,7 @@ from support.agents import brief, configure, learn
 CUDA = "hardware.device=cuda"
 SMALL = ["agent.network.hidden=[32]", "agent.normalise_obs=true", "eval.episodes=1"]
 RECURRENT = ["agent.recurrent=true", "agent.network.core_size=8"]
+WINDOW = ["agent.network.core=transformer", "agent.network.context=3", "agent.burn_in=0"]
 ROLLOUTS = ["agent.unroll_length=8", "agent.batch_size=24"]
 CHUNKS = [*RECURRENT, *ROLLOUTS, "agent.sequence_length=3"]
 CASES = {
@@ -18,6 +19,7 @@ CASES = {
     "vdn": ("crowd", [*RECURRENT, "agent.replay=episodes"], {}),
     "qmix": ("crowd", [], {"with_state": True}),
     "sac": ("Noise", [], {"kind": "steering"}),
+    "sac transformer": ("Recall", [*RECURRENT, *WINDOW, "agent.sequence_length=3"], {}),
     "td3": ("Aim", [], {}),
     "ppo": ("Noise", ["agent.normalise_rewards=true", *ROLLOUTS], {"kind": "nested"}),
     "ppo pool": ("duel", ["opponent=pool", "opponent.size=2", *ROLLOUTS], {}),

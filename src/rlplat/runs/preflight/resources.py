@@ -111,7 +111,8 @@ class Planner:
         agent, hardware, source = share_of(cfg).agent, cfg.hardware, self._source
         workers, here = hardware.workers, local_ranks(hardware.learners)
         on_gpu = hardware.device != "cpu"
-        worker = ACTING_WORKER + 3 * self._weights if agent.asynchronous else STEPPING_WORKER
+        stepping = ACTING_WORKER if source.gpu else STEPPING_WORKER  # Its simulator is PyTorch.
+        worker = ACTING_WORKER + 3 * self._weights if agent.asynchronous else stepping
         each = {
             "the replay buffer": 0 if self._replay_on_gpu(cfg, needs) else needs.replay,
             # What is on its way to a GPU has a second, pinned copy.
@@ -126,7 +127,7 @@ class Planner:
         }
         parts = {name: here * size for name, size in each.items()}
         parts["the environments"] += evaluation_num_envs(cfg, source) * source.memory
-        parts["the workers"] += evaluation_workers(cfg, source) * STEPPING_WORKER
+        parts["the workers"] += evaluation_workers(cfg, source) * stepping
         parts["the other learners"] = 0 if placement(hardware.learners) else (here - 1) * RANK
         return parts
 
