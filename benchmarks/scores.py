@@ -35,6 +35,10 @@ NO_VELOCITY = (
     "--config-dir=examples/conf +experiment=no_velocity "
     "env.wrappers=[{_target_:examples.no_velocity.NoVelocity}]"
 )
+BLIND_PENDULUM = (
+    "--config-dir=examples/conf +experiment=blind_pendulum "
+    "env.wrappers=[{_target_:examples.no_velocity.NoVelocity,keep:[0,1]}]"
+)
 ROWS = {
     "dqn-cartpole": Row("agent=dqn env=cartpole", 475),
     "ppo-acrobot": Row("agent=ppo env=gym env.id=Acrobot-v1", -90),
@@ -52,8 +56,15 @@ ROWS = {
     "ppo-cartpole": Row("agent=ppo env=cartpole", 475),
     "ppo-vector": Row("agent=ppo env=vector env.id=CartPole-v1", 475),
     "ppo-envpool": Row("agent=ppo env=envpool env.id=CartPole-v1", 475),
+    "ppo-tensor": Row("agent=ppo env=tensor env.id=CartPole-v1", 475),
     "ppo-no-velocity": Row(NO_VELOCITY, 475, quick=False),
     "ppo-no-memory": Row(f"{NO_VELOCITY} agent.recurrent=false", 200, quick=False, ceiling=True),
+    "ppo-repeat": Row(
+        "agent=ppo env=gym env.id=popgym:popgym-RepeatPreviousEasy-v0", 0.9, quick=False
+    ),
+    "sac-no-velocity": Row(BLIND_PENDULUM, -220, quick=False),
+    # The target is the score of VMAS's heuristic policy, from balance.py.
+    "mappo-balance": Row("agent=mappo env=vmas env.scenario=balance", 1.0, seeds=1, quick=False),
     "qmix-smax": Row("agent=qmix env=smax", 0.8, "win_rate", seeds=1, quick=False),
     "sac-halfcheetah": Row("agent=sac env=gym env.id=HalfCheetah-v5", 5000, seeds=1, quick=False),
     "ppo-hopper": Row("agent=ppo env=gym env.id=Hopper-v5", 2300, quick=False),

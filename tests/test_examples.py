@@ -1,10 +1,12 @@
 import ast
 import importlib
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
+import gymnasium
 import pytest
 import torch
 from support.commands import Command, same_weights, saved, summary
@@ -99,6 +101,22 @@ def test_the_batched_simulator_is_learnt_in_workers_and_resumes_bit_for_bit():
 def test_the_wrapper_hides_the_velocities():
     Command(*WRAPPED, "total_steps=100", "eval.episodes=0", "hydra.run.dir=run").wait()
     assert saved()["spec"]["obs"]["obs"]["shape"] == (2,)
+
+
+def test_the_wrapper_keeps_the_entries_that_it_is_given():
+    whole = gymnasium.make("Pendulum-v1")
+    blind = runpy.run_path("no_velocity.py")["NoVelocity"](whole, keep=[0, 1])
+    cosine, sine, _ = whole.reset(seed=0)[0]
+    assert blind.reset(seed=0)[0].tolist() == [cosine, sine]
+    assert blind.observation_space.high.tolist() == [1, 1]
+
+
+@pytest.mark.slow
+def test_the_blind_pendulum_trains():
+    short = ["total_steps=1100", "eval.episodes=1", "hydra.run.dir=run"]
+    Command("train", "+experiment=blind_pendulum", *short).wait()
+    assert saved()["spec"]["obs"]["obs"]["shape"] == (2,)
+    assert summary()["updates"] and not summary()["nan_events"]
 
 
 @pytest.mark.slow

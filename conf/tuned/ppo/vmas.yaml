@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [/tuned/mappo/vmas, _self_]
