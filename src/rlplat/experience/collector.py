@@ -136,7 +136,7 @@ class Collector:
         for tensors, after, faults in self._unread:
             row: Rows = {name: x.numpy() if x.is_cpu else x for name, x in tensors.items()}
             self._after = {name: x.numpy() for name, x in after.items()} or self.envs.buffer
-            moved = ~row.pop("held", np.False_) | np.zeros_like(row["done"])
+            moved = ~row.pop("held", np.zeros_like(row["done"]))
             self._guard.report(row, faults)
             for env in faults.abandoned.nonzero()[:, 0].tolist() if faults else ():
                 self.episode_statistics.close(env, math.nan)

@@ -1,5 +1,5 @@
 # @package _global_
-# For env.id=popgym:popgym-RepeatPreviousEasy-v0. Windows allows no colon in a file's name.
+# For env.id=popgym:popgym-RepeatPreviousEasy-v0. Names are matched without punctuation.
 total_steps: 150_000
 eval: {episodes: 100, every: 50_000}
 agent:
