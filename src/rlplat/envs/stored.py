@@ -8,6 +8,7 @@ import functools
 import logging
 from typing import Any
 
+from rlplat.envs.adapters.gym import SoloGame
 from rlplat.envs.layers import layers_of
 from rlplat.envs.probing import PROBE_SIZE, Findings, on_trial
 from rlplat.errors import Refusal
@@ -55,7 +56,8 @@ def without_masks(make: Any, *arguments: Any) -> Any:
 
 
 def with_innermost_state(make: Any, *arguments: Any) -> Any:
-    """A wrapper's own `state()` was once passed over."""
+    """A Gymnasium wrapper's own `state()` was once passed over. A PettingZoo one's never was."""
     game = make(*arguments)
-    game.state_holder = layers_of(game)[-1]
+    if isinstance(game, SoloGame):
+        game.state_holder = layers_of(game)[-1]
     return game

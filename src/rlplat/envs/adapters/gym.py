@@ -14,8 +14,9 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from rlplat.config import LibraryConfig
 from rlplat.envs.adapters.factories import find_factory, is_factory
 from rlplat.envs.adapters.registrations import Registered, import_task
+from rlplat.envs.adapters.wrapped import WrappedGame
 from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
-from rlplat.envs.layers import layers_of, mask_method, state_holders
+from rlplat.envs.layers import layers_of, mask_method
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with_teams
 from rlplat.envs.wrappers import wrap
 from rlplat.errors import Refusal, suggest
@@ -26,7 +27,7 @@ RESET = "it should be an observation and a dict"
 STEP = "it should be an observation, a reward, the flags terminated and truncated, and a dict"
 
 
-class SoloGame(Game):
+class SoloGame(WrappedGame):
     """A Gymnasium environment with one agent. A subclass only has to construct it."""
 
     def __init__(self, env: gymnasium.Env, channels: str = "auto") -> None:
@@ -80,20 +81,6 @@ class SoloGame(Game):
 
     def ignore_masks(self) -> None:
         self._masks = None
-
-    @functools.cached_property
-    def state_holder(self) -> Any:
-        return state_holders(self.env)[0]
-
-    def state(self) -> np.ndarray:
-        return np.asarray(self.state_holder.state())
-
-    def render(self) -> np.ndarray | None:
-        picture = self.env.render()
-        return picture if isinstance(picture, np.ndarray) else None
-
-    def close(self) -> None:
-        self.env.close()
 
 
 class GymGame(SoloGame):

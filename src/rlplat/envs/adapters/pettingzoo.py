@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
@@ -18,8 +17,9 @@ from rlplat.config import LibraryConfig
 from rlplat.envs.adapters.aec import Turns, takes_turns
 from rlplat.envs.adapters.factories import Factory, find_factory, is_factory, lending
 from rlplat.envs.adapters.registrations import Registered, import_task
+from rlplat.envs.adapters.wrapped import WrappedGame
 from rlplat.envs.game import ByAgent, Game, Misreport, Outcome, Purpose
-from rlplat.envs.layers import mask_method, state_holders
+from rlplat.envs.layers import mask_method
 from rlplat.envs.spaces import MASK, describe_spaces, has_mask, with_state, with_teams
 from rlplat.errors import Refusal, suggest
 from rlplat.spec import EnvSpec
@@ -29,7 +29,7 @@ CONSTRUCTORS = ("parallel_env", "env", "raw_env")
 """In order of preference, as the registries are."""
 
 
-class PettingZooGame(Game):
+class PettingZooGame(WrappedGame):
     """`env.id` is a module that has one of `CONSTRUCTORS`, or an id in PettingZoo's registry."""
 
     _turns: Turns | None = None
@@ -137,20 +137,6 @@ class PettingZooGame(Game):
         assert self._masks is not None
         taken = inspect.signature(self._masks).parameters.values()
         return any(x.default is x.empty and x.kind < x.VAR_POSITIONAL for x in taken)
-
-    @functools.cached_property
-    def _state_holder(self) -> Any:
-        return state_holders(self.env)[0]
-
-    def state(self) -> np.ndarray:
-        return np.asarray(self._state_holder.state())
-
-    def render(self) -> np.ndarray | None:
-        picture = self.env.render()
-        return picture if isinstance(picture, np.ndarray) else None
-
-    def close(self) -> None:
-        self.env.close()
 
 
 def _of_entry(
