@@ -24,7 +24,7 @@ class Row(NamedTuple):
     shown: str = "{return}"
     """The page's cell. A name in braces is the median of that metric."""
     seeds: int = 3
-    """One is enough only where a run takes over 15 minutes."""
+    """One is enough where a run takes over 15 minutes, or over 3 and nothing is `published`."""
     alone: bool = False
     """Its runs get the whole machine, and are timed. Others get one core each."""
     measure: Callable[[Path], dict[str, float]] | None = None
@@ -104,11 +104,19 @@ SECTIONS: dict[str, dict[str, Row]] = {
             alone=True,
             **LIFESPAN,
         ),
-        "impala-nmmo": nmmo("impala", "survival", alone=True, **LIFESPAN),
+        "impala-nmmo": nmmo("impala", "survival", seeds=1, alone=True, **LIFESPAN),
         "ppo-team-battle": nmmo(FIGHTERS, "team_battle", seeds=1, alone=True, **AGAINST_BOTS),
-        "ppo-hill": nmmo(FIGHTERS, "king_of_the_hill", seeds=1, **AGAINST_BOTS),
+        "ppo-hill": nmmo(
+            FIGHTERS,
+            "king_of_the_hill",
+            reference="One of four equal teams: 25%",
+            metric="Fighters",
+            shown="{Fighters:%} wins against three teams of `Fighters`",
+            seeds=1,
+            measure=win_rates("Fighters", episodes=100),
+        ),
         "ppo-king": nmmo(FIGHTERS, "protect_the_king", seeds=1, **AGAINST_BOTS),
-        "ppo-sandwich": nmmo("ppo", "sandwich", **LIFESPAN),
+        "ppo-sandwich": nmmo("ppo", "sandwich", seeds=1, **LIFESPAN),
         "ppo-race": nmmo(
             "ppo",
             "race_to_center",
@@ -158,9 +166,7 @@ SECTIONS: dict[str, dict[str, Row]] = {
         ),
     },
     "atari": {
-        "pqn-minatar": minatar(
-            "pqn", seeds=1, alone=True, **cites("gymnax's PPO", 28, "at 10M steps")
-        ),
+        "pqn-minatar": minatar("pqn", **cites("gymnax's PPO", 28, "at 10M steps")),
         "dqn-minatar": minatar("dqn", **cites("MinAtar's authors", 8.3, "while exploring")),
         "qrdqn-minatar": minatar("qrdqn"),
         "ppo-pong": Row("agent=ppo env=atari env.game=pong", "Atari Pong", seeds=1),
@@ -197,10 +203,10 @@ SECTIONS: dict[str, dict[str, Row]] = {
         "vdn-lbf": foraging("vdn", **cites("Papoudakis et al.'s QMIX", 1, "at 2M steps")),
         "iql-lbf": foraging("iql"),
         "qmix-smax": smax("qmix", "3m"),
-        "qmix-2s3z": smax("qmix", "2s3z", "Mava's MAPPO: {}, at 3M steps", 0.89),
-        "mappo-2s3z": smax("mappo", "2s3z", "Mava: {}, at 3M steps", 0.89),
-        "qmix-3s5z": smax("qmix", "3s5z", "Mava's MAPPO: {}, at 3M steps", 0.8),
-        "mappo-3s5z": smax("mappo", "3s5z", "Mava: {}, at 3M steps", 0.8),
+        "qmix-2s3z": smax("qmix", "2s3z", "Mava's MAPPO: {}, at 10M steps", 0.94),
+        "mappo-2s3z": smax("mappo", "2s3z", "Mava: {}, at 10M steps", 0.94),
+        "qmix-3s5z": smax("qmix", "3s5z", "Mava's MAPPO: {}, at 10M steps", 0.97),
+        "mappo-3s5z": smax("mappo", "3s5z", "Mava: {}, at 10M steps", 0.97),
         "maddpg-speaker": Row(
             f"agent=maddpg {SPEAKER}",
             "MPE's speaker and listener, with continuous actions",

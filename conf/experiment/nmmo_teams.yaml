@@ -4,7 +4,7 @@ defaults:
   - override /agent: vdn
   - override /env: nmmo
 
-total_steps: 120_000
+total_steps: 48_000
 agent:
   recurrent: true
   group_size: null

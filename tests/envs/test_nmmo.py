@@ -56,9 +56,12 @@ def test_the_view_shows_eaten_food_and_hostile_creatures_where_the_simulator_has
         for agent, player in realm.players.items():
             places = [tuple(np.add(player.pos, x) - 7) for x in np.ndindex(15, 15)]
             scrub = [realm.map.tiles[x].state.tex == "scrub" for x in places]
-            shown = [buffer[f"obs/{key}"][0, agent - 1].ravel() for key in ("scrub", "hostiles")]
-            np.testing.assert_array_equal(shown, [scrub, [x in hostile for x in places]])
-            seen += np.sum(shown, 1)
+            np.testing.assert_array_equal(buffer["obs/scrub"][0, agent - 1].ravel(), scrub)
+            for level, *tile in np.ndindex(5, 3, 3):
+                there = np.add(player.pos, tile) - 1
+                near = any(abs(there - x).max() <= 3 + level for x in hostile & set(places))
+                assert buffer["obs/hostiles"][0, agent - 1, level, *tile] == near
+                seen += any(scrub), near
         moves = buffer["mask/Move.Direction"] * rng.random((1, 16, 5))
         buffer["action/Move.Direction"][:] = moves.argmax(-1)
     assert seen.all()
@@ -70,38 +73,13 @@ def test_the_routes_are_the_shortest_walks_within_the_view(tiles):
     grid = networkx.grid_2d_graph(7, 7)
     land = grid.subgraph(x for x in grid if tiles[x] not in (water, stone))
     shores = {x for x in land if any(tiles[y] == water for y in grid[x])}
-    expected = np.zeros((2, 6, 3, 3), bool)
+    expected = np.zeros((2, 8, 3, 3), bool)
     for kind, goals in enumerate([{x for x in land if tiles[x] == food}, shores]):
         walks = networkx.multi_source_dijkstra_path_length(land, goals) if goals else {}
         for row, column in grid[3, 3]:
             length = walks.get((row, column), np.inf)
-            expected[kind, :, row - 2, column - 2] = length <= np.arange(0, 12, 2)
-    np.testing.assert_array_equal(routes(tiles[None])[0], expected.reshape(12, 3, 3))
-
-
-@pytest.mark.parametrize(("purpose", "ticks"), [("train", 5), ("eval", 8)])
-def test_only_training_episodes_are_cut_short_and_their_agents_live_on(purpose, ticks):
-    cfg = configure("vdn", "nmmo", *SMALL, "env.horizon=8", "env.training_horizon=5")
-    game = probe(cfg.env).make(purpose)
-    outcome = game.reset(0)
-    while outcome.acting:
-        outcome = game.step({agent: {"Move": {"Direction": 4}} for agent in outcome.acting})
-    assert game.world.realm.tick == ticks
-    assert outcome.truncated == dict.fromkeys(range(1, 17), True)
-    assert outcome.reward == dict.fromkeys(range(1, 17), 1 / 8)
-
-
-@pytest.mark.parametrize(
-    ("setting", "cut"),
-    [
-        ("seed=0", 256),
-        ("env.game=team_battle", None),
-        ("env.observation=full", None),
-        ("env.settings.DEATH_FOG_ONSET=300", None),
-    ],
-)
-def test_by_default_nothing_is_cut_where_the_time_matters(setting, cut):
-    assert rules.training_horizon(configure("vdn", "nmmo", setting).env) == cut
+            expected[kind, :, row - 2, column - 2] = length <= np.arange(0, 16, 2)
+    np.testing.assert_array_equal(routes(tiles[None])[0], expected.reshape(16, 3, 3))
 
 
 def thrice_the_pay(env):
@@ -205,6 +183,7 @@ def test_a_resume_in_a_later_episode_is_exact(mlflow):
         (["env.heads=[Mvoe]"], "Did you mean Move"),
         (["env.heads=[Attack]", "env.systems=[terrain]"], "needs the combat system"),
         (["env.systems=[npc]"], "needs the combat one"),
+        (["env.shows=[hostiles]", "env.systems=[terrain]"], "hostiles in env.shows needs the npc"),
         (["env.map_size=50"], "multiple of 8"),
     ],
 )

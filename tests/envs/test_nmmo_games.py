@@ -240,7 +240,7 @@ def test_a_picture_has_each_teams_colour():
 
 def test_a_stored_run_that_attacks_keeps_its_observation():
     stored = configure("ppo", "nmmo", *SMALL, "env.heads=[Move,Attack]").to_dict()
-    for key in ("game", "observation", "tasks", "reward", "settings", "shows", "training_horizon"):
+    for key in ("game", "observation", "tasks", "reward", "settings", "shows"):
         del stored["env"][key]
     spec = NmmoGame.maker(parse(upgrade(stored)).env)("train").describe()
     shapes = {key: field.shape for key, field in spec.obs.items()}

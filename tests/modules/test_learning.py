@@ -140,3 +140,10 @@ def test_updates_wait_until_a_whole_burst_is_due():
             module.run_cycle()
             counts.add(module.tally.updates)
     assert counts == {0, 5, 10, 15, 20}
+
+
+def test_a_gaussian_policy_starts_with_the_deviation_that_was_asked_for():
+    with started(configure("ppo", "Aim", "agent.initial_log_std=-2")) as module:
+        batch = rollout(module, 300)
+    (actions,) = batch.action.values()
+    assert actions[batch.valid].std().item() == pytest.approx(torch.e**-2, rel=0.1)

@@ -1,7 +1,7 @@
 # @package _global_
-total_steps: 3_000_000
-eval: {every: 500_000}
-checkpoint: {every: 500_000}
+total_steps: 1_000_000
+eval: {every: 250_000}
+checkpoint: {every: 250_000}
 agent:
   num_envs: 128
   unroll_length: 32

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from rlplat.algorithms.base import Algorithm, Result
@@ -14,7 +15,7 @@ from rlplat.config import AgentConfig
 from rlplat.config.types import NonNegative
 from rlplat.maths.shapes import masked_mean, require_same_shape
 from rlplat.networks.critic import Critic
-from rlplat.networks.heads import ChoiceHead, build_head
+from rlplat.networks.heads import LOG_STD_RANGE, ChoiceHead, GaussianHead, build_head
 from rlplat.networks.network import Network
 from rlplat.networks.team_state import state_width
 from rlplat.spec import EnvSpec, Head, Trajectory
@@ -29,6 +30,10 @@ class PolicyGradientConfig(AgentConfig):
     entropy_coef: NonNegative
     value_coef: NonNegative
     critic: Literal["shared", "separate", "central"]
+    initial_log_std: Annotated[float, Field(ge=LOG_STD_RANGE[0], le=LOG_STD_RANGE[1])] = 0.0
+
+    def constants(self) -> set[str]:
+        return super().constants() | {"initial_log_std"}
 
 
 class ActorCritic(Algorithm):
@@ -73,6 +78,8 @@ class ActorCritic(Algorithm):
                 layer.weight.data.copy_(nn.init.orthogonal_(weight, gains.get(layer, math.sqrt(2))))
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
+            elif isinstance(layer, GaussianHead):
+                nn.init.constant_(layer.log_std, self.cfg.initial_log_std)
 
     def joint_state(self, teams: Trajectory) -> Tensor:
         state: Tensor = (self.critic.team_state if self.critic else super().joint_state)(teams)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from rlplat.config.types import Auto, Count, Fraction, Named, PositiveCount, Settings, Target
+from rlplat.config.types import Count, Fraction, Named, PositiveCount, Settings, Target
 from rlplat.errors import Refusal
 
 TASK_KEYS = ("id", "game", "map", "scenario")
@@ -116,8 +116,9 @@ class NmmoConfig(EnvConfig):
     auto_install: bool
     game: str = "survival"
     observation: Literal["auto", "basic", "full"] = "basic"
-    training_horizon: Auto | PositiveCount | None = None
-    shows: list[Literal["scrub", "hostiles", "routes"]] = field(default_factory=list)
+    shows: Literal["all"] | list[Literal["scrub", "hostiles", "routes"]] = field(
+        default_factory=list
+    )
     tasks: list[str | dict[str, Any]] = field(default_factory=list)
     reward: Named = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)

@@ -115,7 +115,7 @@ _SB3 = (
     Row("share_features_extractor", POLICY_GRADIENT, "agent.critic",
         "`shared` shares the hidden layers as well as the encoder. `separate` shares nothing."),
     Row("ortho_init", POLICY_GRADIENT, None, "The first weights are always orthogonal."),
-    Row("log_std_init", POLICY_GRADIENT, None, "The log standard deviation starts at 0."),
+    Row("log_std_init", POLICY_GRADIENT, "agent.initial_log_std"),
     Row("lstm_hidden_size", ALL, "agent.network.core_size", "Also set `agent.recurrent=true`."),
     Row("n_quantiles", QRDQN, "agent.quantiles"),
     Row("n_critics", TWIN_CRITIC, "agent.critics"),

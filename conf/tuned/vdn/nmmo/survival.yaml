@@ -1,7 +1,7 @@
 # @package _global_
-total_steps: 36_000
+total_steps: 26_000
 eval: {episodes: 8}
-checkpoint: {every: 12_000}
+checkpoint: {every: 10_000}
 agent:
   num_envs: 8
   recurrent: false

@@ -99,7 +99,7 @@ def idle_settings(cfg: Config, spec: EnvSpec) -> dict[str, str]:
             ("agent.unroll_length", not single_steps, "agent.recurrent=true or agent.n_step=null"),
             ("agent.unroll_length", agent.get("replay") != "episodes", "agent.replay=sequences"),
             (
-                "agent.continuous_head",
+                "agent.continuous_head agent.initial_log_std",
                 any(head.continuous for head in spec.heads.values()),
                 "continuous actions",
             ),

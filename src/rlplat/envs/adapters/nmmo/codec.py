@@ -21,7 +21,8 @@ _IMPASSABLE = np.isin(_MATERIALS, (0, 1, 5, 14, 15))  # void, water, stone, ocea
 _PLANES = np.stack([_MATERIALS == 1, _MATERIALS == 4, _IMPASSABLE])  # water, food, obstacles
 _STEPS = np.array([(-1, 0), (1, 0), (0, 1), (0, -1)])  # the game's order: north, south, east, west
 _OUTWARDS = np.array([0.25, 0.5, 0.75, 0.875])
-_ROUTE_LENGTHS = range(0, 12, 2)  # A step towards a place and one away from it differ by two.
+_ROUTE_LENGTHS = range(0, 16, 2)  # A step towards a place and one away from it differ by two.
+_DANGER_RANGES = np.arange(3, VISION + 1)  # A creature strikes from three tiles away.
 _GAUGES = [(FOOD, 5), (WATER, 5), (HEALTH, 10)]
 _GAUGE_COLUMN = np.concatenate([np.full(100 // step, column) for column, step in _GAUGES])
 _GAUGE_LEVEL = np.concatenate([np.arange(step, 101, step) for _, step in _GAUGES])
@@ -58,9 +59,12 @@ def describe(cfg: NmmoConfig) -> EnvSpec:
         # Food, water and health, each as a row of lamps that are lit up to its level.
         "gauges": Field((len(_GAUGE_LEVEL),), "bool"),
     }
-    for name in extras_shown(cfg):
-        planes = (2 * len(_ROUTE_LENGTHS), 3, 3) if name == "routes" else (1, side, side)
-        obs[name] = Field(planes, "bool", "image")
+    extras = {
+        "scrub": (1, side, side),
+        "hostiles": (len(_DANGER_RANGES), 3, 3),
+        "routes": (2 * len(_ROUTE_LENGTHS), 3, 3),
+    }
+    obs |= {name: Field(extras[name], "bool", "image") for name in extras_shown(cfg)}
     heads = {
         name: Head(HEADS[name].size, masked=True, points_at=HEADS[name].points_at)
         for name in heads_of(cfg)
@@ -86,29 +90,48 @@ def bearing(offsets: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return lamps
 
 
-def _with_neighbours(tiles: np.ndarray) -> np.ndarray:
-    grown = tiles.copy()
-    grown[..., 1:, :] |= tiles[..., :-1, :]
-    grown[..., :-1, :] |= tiles[..., 1:, :]
-    grown[..., 1:] |= tiles[..., :-1]
-    grown[..., :-1] |= tiles[..., 1:]
-    return grown
+def around(own: np.ndarray, grid: np.ndarray, radius: int) -> np.ndarray:
+    """The square of `grid` about each agent."""
+    windows = sliding_window_view(grid, (2 * radius + 1,) * 2)
+    return np.asarray(windows[own[:, ROW] - radius, own[:, COLUMN] - radius])
+
+
+def dangers(offsets: np.ndarray) -> np.ndarray:
+    """`[agents, ranges, 3, 3]`, from `[agents, creatures, 2]`. Those out of sight do not count.
+
+    A lamp on the agent's tile, and on each next to it, that has a creature within that range.
+    """
+    agents, creatures = (abs(offsets).max(-1) <= VISION).nonzero()
+    rows, columns = abs(offsets[agents, creatures].T[..., None] - np.arange(-1, 2))
+    nearest = np.full((len(offsets), 3, 3), 2 * VISION)
+    np.minimum.at(nearest, agents, np.maximum(rows[:, :, None], columns[:, None]))
+    return np.asarray(nearest[:, None] <= _DANGER_RANGES[:, None, None])
+
+
+def _with_neighbours(rows: np.ndarray) -> np.ndarray:
+    grown = rows | rows << 1 | rows >> 1
+    grown[1:] |= rows[:-1]
+    grown[:-1] |= rows[1:]
+    return np.asarray(grown)
 
 
 def routes(materials: np.ndarray) -> np.ndarray:
     """`[agents, 2 × lengths, 3, 3]`, from each agent's own view and nothing beyond it.
 
     For food and then for a shore, a lamp on each side from which a walk of that length gets there.
+    For speed, a row of tiles is the bits of one number, and the agents are the last axis.
     """
-    water, food, blocked = _PLANES[:, materials]
-    reached = np.stack([food, _with_neighbours(water) & ~blocked], 1)
-    beside, open_tiles = materials.shape[-1] // 2 + _STEPS, ~blocked[:, None]
+    side = materials.shape[-1]
+    bits = 1 << np.arange(side, dtype=np.uint16)
+    water, food, blocked = (_PLANES.take(materials, 1) @ bits).swapaxes(1, 2).copy()
+    open_tiles = (bits.sum(dtype=np.uint16) & ~blocked)[:, None]
+    reached = np.stack([food, _with_neighbours(water)], 1) & open_tiles
+    rows, columns = (side // 2 + _STEPS).T
     lamps = np.zeros((len(materials), 2, len(_ROUTE_LENGTHS), 3, 3), bool)
-    for length in range(_ROUTE_LENGTHS[-1] + 1):
-        if length in _ROUTE_LENGTHS:
-            its_lamps = lamps[:, :, _ROUTE_LENGTHS.index(length)]
-            its_lamps[:, :, *(1 + _STEPS).T] = reached[:, :, *beside.T]
-        reached = _with_neighbours(reached) & open_tiles
+    for level in range(len(_ROUTE_LENGTHS)):
+        lamps[:, :, level][:, :, *(1 + _STEPS).T] = reached[rows].T & bits[columns]
+        for _ in range(_ROUTE_LENGTHS.step):
+            reached = _with_neighbours(reached) & open_tiles
     return lamps.reshape(len(materials), -1, 3, 3)
 
 
@@ -135,31 +158,26 @@ class NmmoCodec(Codec):
             self._encode_all(agents, obs, view)
 
     def _encode_all(self, agents: Sequence[Agent], world: Overview, view: Arrays) -> None:
-        radius, slots = self._radius, [self.slot[agent] for agent in agents]
+        slots = [self.slot[agent] for agent in agents]
         own, everyone = np.stack([world[agent] for agent in agents]), np.stack(list(world.values()))
         crowd = np.zeros(world.materials.shape, np.int16)
         np.add.at(crowd, (everyone[:, ROW], everyone[:, COLUMN]), 1)
-        corner = (own[:, ROW] - radius, own[:, COLUMN] - radius)
-        materials, crowds = (
-            sliding_window_view(grid, (2 * radius + 1,) * 2)[corner]
-            for grid in (world.materials, crowd)
-        )
-        self._write(slots, own, materials, crowds, view)
+        materials = around(own, world.materials, VISION)
+        self._write(slots, own, materials, around(own, crowd, self._radius), view)
         self._write_hostiles(slots, own, world.entities, view)
         self._write_moves(slots, materials, view)
 
     def _write_moves(self, slots: list[int], materials: np.ndarray, view: Arrays) -> None:
-        beside = materials[:, *(self._radius + _STEPS).T]
+        beside = materials[:, *(VISION + _STEPS).T]
         view["mask/Move.Direction"][slots, :4] = ~_IMPASSABLE[beside]
         view["mask/Move.Direction"][slots, 4] = True
 
     def _encode_one(self, obs: dict[str, Any], slot: int, view: Arrays) -> None:
         radius, entities = self._radius, obs["Entity"]
-        near = slice(VISION - radius, VISION + radius + 1)
-        materials = obs["Tile"][:, 2].reshape(2 * VISION + 1, -1)[near, near]
+        materials = obs["Tile"][:, 2].reshape(2 * VISION + 1, -1)
         own = entities[[np.argmax(entities[:, ID] == obs["AgentId"])]]
         offsets = entities[:, [ROW, COLUMN]] - own[:, [ROW, COLUMN]]
-        crowd = np.zeros_like(materials)
+        crowd = np.zeros((2 * radius + 1,) * 2, np.int16)
         np.add.at(
             crowd,
             tuple(offsets[(entities[:, ID] > 0) & (abs(offsets).max(1) <= radius)].T + radius),
@@ -199,17 +217,15 @@ class NmmoCodec(Codec):
         if "hostiles" not in self.spec.obs:
             return
         places = entities[entities[:, KIND] == _HOSTILE][:, [ROW, COLUMN]]
-        offsets = places - own[:, None, [ROW, COLUMN]]
-        pairs = (abs(offsets).max(-1) <= self._radius).nonzero()
-        view["obs/hostiles"][slots] = False
-        view["obs/hostiles"][np.take(slots, pairs[0]), 0, *(offsets[pairs] + self._radius).T] = True
+        view["obs/hostiles"][slots] = dangers(places - own[:, None, [ROW, COLUMN]])
 
     def _write_surroundings(
         self, slots: list[int], own: np.ndarray, materials: np.ndarray, view: Arrays
     ) -> None:
-        view["obs/tiles"][slots, :3] = _PLANES[:, materials].swapaxes(0, 1)
+        near = slice(VISION - self._radius, VISION + self._radius + 1)
+        view["obs/tiles"][slots, :3] = _PLANES[:, materials[:, near, near]].swapaxes(0, 1)
         if "scrub" in self.spec.obs:
-            view["obs/scrub"][slots, 0] = materials == _SCRUB
+            view["obs/scrub"][slots, 0] = materials[:, near, near] == _SCRUB
         if "routes" in self.spec.obs:
             view["obs/routes"][slots] = routes(materials)
         view["obs/gauges"][slots] = own[:, _GAUGE_COLUMN] >= _GAUGE_LEVEL

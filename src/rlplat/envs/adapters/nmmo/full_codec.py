@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rlplat.config import NmmoConfig
 from rlplat.envs.adapters.nmmo import codec
@@ -106,7 +105,7 @@ class FullCodec(NmmoCodec):
                 self._copy_masks_and_items(obs[agent], slot, view)
         self._write_others(slots, own, seen, view)
         self._write_surroundings(slots, own, materials, view)
-        self._write_hostiles(slots, own, seen.rows, view)
+        self._write_hostiles(slots, own, seen.rows[np.unique(seen.rows[:, ID], return_index=True)[1]], view)
         outwards = own[:, PLACE] - (BORDER + self._half)
         view["obs/bearing"][slots] = codec.bearing(outwards, self._tiles_out)
         status = view["obs/status"]
@@ -119,28 +118,26 @@ class FullCodec(NmmoCodec):
         self, agents: Sequence[Agent], world: Overview
     ) -> tuple[np.ndarray, np.ndarray, Sightings]:
         own, table = np.array([world[agent] for agent in agents]), world.entities
-        windows = sliding_window_view(world.materials, (2 * self._radius + 1,) * 2)
         distances = np.maximum(*(abs(table[:, x] - own[:, x, None]) for x in (ROW, COLUMN)))
         places = (distances <= VISION).cumsum(1) - 1
         pairs = ((distances <= VISION) & (places < self._shown)).nonzero()
         immune = (table[:, KIND] < 0) | ((table[:, ID] > 0) & (table[:, AGE] < world.immunity))
         in_reach = (distances <= world.reach) & ~immune
         seen = Sightings(pairs[0], places[pairs], table[pairs[1]], in_reach[pairs])
-        return own, windows[*(own[:, PLACE] - self._radius).T], seen
+        return own, codec.around(own, world.materials, VISION), seen
 
     def _read_each(
         self, agents: Sequence[Agent], obs: ByAgent
     ) -> tuple[np.ndarray, np.ndarray, Sightings]:
         lists, tiles = (np.array([obs[a][key] for a in agents]) for key in ("Entity", "Tile"))
         own = lists[np.arange(len(agents)), (lists[..., ID] == np.c_[list(agents)]).argmax(1)]
-        near, side = slice(VISION - self._radius, VISION + self._radius + 1), 2 * VISION + 1
         agent, place = lists[..., ID].nonzero()
         in_reach = np.zeros(len(agent), bool)
         if "Attack.Target" in self.spec.heads:
             masks = np.array([obs[a]["ActionTargets"]["Attack"]["Target"] for a in agents], bool)
             in_reach = masks[agent, place]
         seen = Sightings(agent, place, lists[agent, place], in_reach)
-        return own, tiles[..., 2].reshape(-1, side, side)[:, near, near], seen
+        return own, tiles[..., 2].reshape(len(agents), 2 * VISION + 1, -1), seen
 
     def _leads(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray((rows[:, ID] > 0) & ((rows[:, ID] - 1) % self._team_size == 0))

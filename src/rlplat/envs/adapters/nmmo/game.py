@@ -38,7 +38,6 @@ class NmmoGame(Game):
         self.only_moves = actions <= ({"Move", "Attack"} if self._full else {"Move"})
         """Observations can be read off the table of entities. False asks for the simulator's."""
         self.world = World(game_config(cfg, unseen=purpose != "train", **self.more_settings()))
-        self._cut_at = rules.training_horizon(cfg) if purpose == "train" else None
         self._overview, self._quick, self._for_survival = self.only_moves, False, False
 
     def more_settings(self) -> dict[str, Any]:
@@ -85,8 +84,6 @@ class NmmoGame(Game):
         else:  # The simulator's list of agents misses those whom a game has killed or revived.
             decided = bool(world.game.winners)
             acting = [] if world.game.is_over else sorted(world.realm.players)
-        if world.realm.tick == self._cut_at:
-            acting = []
         winners = [] if acting else list(self.winning_agents())
         info = ledger.end_tick(winners, tasks_were_run=not self._for_survival)
         cut = {} if acting or decided else dict.fromkeys(world.realm.players, True)

@@ -12,7 +12,6 @@ VISION = 7
 """Tiles that the simulator shows in each direction."""
 BORDER = 16
 SMALLEST_MAP = 32
-SHORT_EPISODE = 256
 SYSTEMS = {
     "terrain": None,
     "resource": "terrain",
@@ -133,20 +132,13 @@ def has_full_observation(cfg: NmmoConfig) -> bool:
     return needed or any(HEADS[name].points_at == "entities" for name in heads_of(cfg))
 
 
-def training_horizon(cfg: NmmoConfig) -> int | None:
-    """Survivors settle down, and then meet nothing new. Short episodes show them more terrain.
-
-    `auto` cuts only where no rule, task or observation depends on the time.
-    """
-    if cfg.training_horizon != "auto":
-        return cfg.training_horizon
-    return None if has_full_observation(cfg) or cfg.settings else SHORT_EPISODE
-
-
 def extras_shown(cfg: NmmoConfig) -> list[str]:
-    """Those of `env.shows` that the game has the system for."""
     needs = {"scrub": "resource", "hostiles": "npc", "routes": "resource"}
-    return [name for name in needs if name in cfg.shows and needs[name] in systems_of(cfg)]
+    if cfg.shows == "all":
+        return [name for name, system in needs.items() if system in systems_of(cfg)]
+    for name in cfg.shows:
+        require_system(cfg, needs[name], f"{name} in env.shows")
+    return [name for name in needs if name in cfg.shows]
 
 
 def entities_shown(cfg: NmmoConfig) -> int:
@@ -158,6 +150,7 @@ def check(cfg: NmmoConfig) -> None:
     for system in mode_of(cfg).needs:
         require_system(cfg, system, f"env.game={cfg.game}")
     heads_of(cfg)
+    extras_shown(cfg)
     has_full_observation(cfg)
     if cfg.view_radius > VISION:
         raise Refusal(f"env.view_radius={cfg.view_radius} is beyond the game's {VISION} tiles.")
