@@ -72,7 +72,7 @@ def foraging(agent: str, **options: Any) -> Row:
 
 
 def nmmo(agent: str, game: str, **options: Any) -> Row:
-    return Row(f"agent={agent} env=nmmo env.game={game}", f"`{game}`", **options)
+    return Row(f"agent={agent} env=nmmo env.game={game}", f"Neural MMO's `{game}`", **options)
 
 
 SUCCESS: dict[str, Any] = {"metric": "success_rate", "shown": "{success_rate:%} success"}
@@ -96,10 +96,12 @@ FROM_SAC = "HalfCheetah-v5, from all that a 100k-step `sac` run saw"
 
 SECTIONS: dict[str, dict[str, Row]] = {
     "nmmo": {
-        "vdn-nmmo": Row("agent=vdn env=nmmo", "`survival`", seeds=5, alone=True, **LIFESPAN),
+        "vdn-nmmo": Row(
+            "agent=vdn env=nmmo", "Neural MMO's `survival`", seeds=5, alone=True, **LIFESPAN
+        ),
         "vdn-nmmo-teams": Row(
             "+experiment=nmmo_teams",
-            "`survival`, with memory and teams of eight",
+            "Neural MMO's `survival`, with memory and teams of eight",
             seeds=1,
             alone=True,
             **LIFESPAN,

@@ -22,7 +22,8 @@ def regenerated(page: str) -> str:
 
 
 if __name__ == "__main__":
-    for file in sorted(DOCS.rglob("*.md")):
+    # The algorithms' pages quote the scores page, so they come last.
+    for file in sorted(DOCS.rglob("*.md"), reverse=True):
         before = file.read_text("utf-8")
         if (after := regenerated(before)) != before:
             file.write_text(after, "utf-8")

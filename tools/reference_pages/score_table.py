@@ -8,6 +8,7 @@ from pathlib import Path
 from reference_pages.tables import table
 
 from rlplat.results.comparison import baseline_file, read_files
+from rlplat.results.comparison.baselines import FOLDER
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from rows import ROWS, SECTIONS
@@ -58,4 +59,4 @@ def table_of(names: list[str], columns: list[str]) -> str:
 
 
 def score_table(section: str) -> str:
-    return table_of(list(SECTIONS[section]), COLUMNS)
+    return table_of([x for x in SECTIONS[section] if (FOLDER / f"{x}.csv").exists()], COLUMNS)

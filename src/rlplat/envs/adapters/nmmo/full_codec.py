@@ -105,7 +105,8 @@ class FullCodec(NmmoCodec):
                 self._copy_masks_and_items(obs[agent], slot, view)
         self._write_others(slots, own, seen, view)
         self._write_surroundings(slots, own, materials, view)
-        self._write_hostiles(slots, own, seen.rows[np.unique(seen.rows[:, ID], return_index=True)[1]], view)
+        _, once_each = np.unique(seen.rows[:, ID], return_index=True)
+        self._write_hostiles(slots, own, seen.rows[once_each], view)
         outwards = own[:, PLACE] - (BORDER + self._half)
         view["obs/bearing"][slots] = codec.bearing(outwards, self._tiles_out)
         status = view["obs/status"]
