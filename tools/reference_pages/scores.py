@@ -19,7 +19,7 @@ def scores(agent: str) -> str:
         for cells in body:
             if cells[0].startswith(f"`{agent}-"):
                 named = dict(zip(headings, cells, strict=True))
-                rows.append([named[name] for name in COLUMNS])
+                rows.append([named.get(name, "") for name in COLUMNS])
     if not rows:
         return f"[The benchmarks]({LINK}) have no row for `{agent}`."
     text = table(COLUMNS, rows)
