@@ -146,9 +146,10 @@ def test_every_setting_of_an_agent_is_read_or_says_what_it_needs(agent):
         agent, "cartpole", "env.id=Screen-v0", *brief(agent), *on, continuous=continuous
     )
     never, idle = unread_in_training(cfg)
-    need_data = {"agent.demo_fraction", "agent.hindsight_goals"}  # Their own tests give them some.
-    assert never - need_data == ({"agent.unroll_length"} if continuous else set())
-    assert idle & left <= need_data
+    # These need data or continuous actions, which their own tests give them.
+    elsewhere = {"agent.demo_fraction", "agent.hindsight_goals", "agent.initial_log_std"}
+    assert never - elsewhere == ({"agent.unroll_length"} if continuous else set())
+    assert idle & left <= elsewhere
 
 
 @pytest.mark.parametrize("env", [slow(x) if x in SIMULATORS else x for x in ENVS if x != "none"])
