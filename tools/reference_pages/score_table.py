@@ -51,12 +51,8 @@ def cells_of(name: str) -> dict[str, str]:
     return dict(zip(COLUMNS, cells, strict=True))
 
 
-def table_of(names: list[str], columns: list[str]) -> str:
-    """Without the columns that would be empty."""
-    rows = [cells_of(name) for name in names]
-    filled = [column for column in columns if any(row[column] for row in rows)]
-    return table(filled, [[row[column] for column in filled] for row in rows])
-
-
 def score_table(section: str) -> str:
-    return table_of([x for x in SECTIONS[section] if (FOLDER / f"{x}.csv").exists()], COLUMNS)
+    """Of the rows that have curves, and without the columns that would be empty."""
+    rows = [cells_of(name) for name in SECTIONS[section] if (FOLDER / f"{name}.csv").exists()]
+    filled = [column for column in COLUMNS if any(row[column] for row in rows)]
+    return table(filled, [[row[column] for column in filled] for row in rows])
